@@ -1,6 +1,7 @@
 //! What the behaviour tests share: the devices that they run on.
 
-use biplane::{Call, Device, Grid, Result};
+use biplane::{Call, Device, Error, Grid};
+use std::fmt::Display;
 
 /// The simulated targets that every test runs on, unless `BIPLANE_DEVICE` names a device.
 pub const TESTED_TARGETS: [&str; 6] = ["sm_80", "sm_90a", "gfx942", "gfx950", "gfx1100", "gfx1201"];
@@ -9,7 +10,12 @@ pub const TESTED_TARGETS: [&str; 6] = ["sm_80", "sm_90a", "gfx942", "gfx950", "g
 ///
 /// # Panics
 /// If the test fails on any of them.
-pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
+pub fn on_each_device(test: impl Fn(&Device) -> biplane::Result<()>) {
+    try_each_device(test);
+}
+
+/// [`on_each_device`], for a test with another type of error.
+pub fn try_each_device<E: From<Error> + Display>(test: impl Fn(&Device) -> Result<(), E>) {
     let names = match std::env::var("BIPLANE_DEVICE") {
         Ok(name) if !name.is_empty() => vec![name],
         _ => TESTED_TARGETS.map(|target| format!("sim:{target}")).into(),
@@ -17,7 +23,7 @@ pub fn on_each_device(test: impl Fn(&Device) -> Result<()>) {
     for name in names {
         // Shown with a failed assertion.
         println!("on {name}");
-        if let Err(error) = Device::named(&name).and_then(|device| test(&device)) {
+        if let Err(error) = Device::named(&name).map_err(E::from).and_then(|device| test(&device)) {
             panic!("on {name}: {error}");
         }
     }

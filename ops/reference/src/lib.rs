@@ -1,0 +1,5 @@
+//! What each operation must give, computed plainly on the host in `f64`. It shares no logic with the kernels.
+
+mod numbers;
+
+pub use numbers::{Mismatch, Tolerance, assert_close, compare, random, widen};

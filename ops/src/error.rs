@@ -1,0 +1,34 @@
+//! What can go wrong.
+
+/// The result of an operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why an operation was not queued.
+#[derive(Clone, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    #[error(transparent)]
+    Device(#[from] biplane::Error),
+
+    #[error("{operation}: `{tensor}` has the shape {found:?}, but must have {expected:?}")]
+    Shape { operation: &'static str, tensor: &'static str, found: Vec<usize>, expected: Vec<usize> },
+
+    #[error("{operation}: {problem}")]
+    Argument { operation: &'static str, problem: String },
+}
+
+// `unwrap` and `fn main() -> Result<()>` print this, so it is the message.
+impl std::fmt::Debug for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+/// Refuses a tensor of another shape than the operation needs.
+pub fn expect_shape(operation: &'static str, tensor: &'static str, found: &[usize], expected: &[usize]) -> Result<()> {
+    if found == expected {
+        return Ok(());
+    }
+    Err(Error::Shape { operation, tensor, found: found.into(), expected: expected.into() })
+}
