@@ -11,6 +11,8 @@ pub struct Chain {
     pub item: Ty,
     pub reversible: bool,
     exact: bool,
+    /// Whether taking an item may log or panic.
+    effects: bool,
 }
 
 impl Generator {
@@ -40,11 +42,23 @@ impl Generator {
                 3 => ("iter().cloned()".into(), element),
                 _ => ("iter().copied()".into(), element),
             };
-            return Chain { text: format!("{}.{method}", place.text), item, reversible: true, exact: true };
+            return Chain {
+                text: format!("{}.{method}", place.text),
+                item,
+                reversible: true,
+                exact: true,
+                effects: false,
+            };
         }
         if self.chance(20) {
             let (item, len) = (self.any_type(), self.rng.usize(1..5));
-            return Chain { text: self.expr(&item.array(len)) + ".into_iter()", item, reversible: true, exact: true };
+            return Chain {
+                text: self.expr(&item.array(len)) + ".into_iter()",
+                item,
+                reversible: true,
+                exact: true,
+                effects: false,
+            };
         }
         let item = self.int_type();
         let forms =
@@ -52,7 +66,7 @@ impl Generator {
             ¦ ({ let @v = @T; @v..@v.saturating_add(5) }) ¦ ({ let @v = @T; @v.saturating_sub(2)..=@v }) ¦ (1..5#T)";
         let text = self.choose(&[forms], &item, &item);
         let exact = item.bits() <= 16 || !text.contains("..=") && (item.bits() == 32 || item == USIZE);
-        Chain { text, item, reversible: true, exact }
+        Chain { text, item, reversible: true, exact, effects: false }
     }
 
     /// A closure that lives beside the others of its chain. At most one of them has the log.
@@ -68,7 +82,8 @@ impl Generator {
     }
 
     fn adapt(&mut self, chain: Chain) -> Chain {
-        let Chain { text, mut item, mut reversible, mut exact } = chain;
+        let Chain { text, mut item, mut reversible, mut exact, mut effects } = chain;
+        let log = self.scope.log;
         let method = match self.rng.u8(..13) {
             0..3 => {
                 let result = self.any_type();
@@ -84,13 +99,14 @@ impl Generator {
                 exact = false;
                 format!("chain({})", self.expr(&item.array(2)))
             }
-            7 | 8 => {
+            // Rust leaves open whether a `zip` with no pair left takes any more items, so that must not show.
+            7 | 8 if !effects => {
                 let other = self.chain();
-                exact &= other.exact;
-                (item, reversible) = (item.with(&other.item), reversible && other.reversible && exact);
+                (exact, effects) = (exact && other.exact, other.effects);
+                (item, reversible) = (item.with(&other.item), reversible && other.reversible && exact && !effects);
                 format!("zip({})", other.text)
             }
-            9 | 10 => {
+            7..=10 => {
                 (item, reversible) = (USIZE.with(&item), reversible && exact);
                 "enumerate()".into()
             }
@@ -99,12 +115,13 @@ impl Generator {
                 self.choose(&["step_by(@I + 1) ¦ step_by(2) ¦ skip(@I) ¦ take(@I) ¦ ?step_by(@I)"], &USIZE, &USIZE)
             }
         };
-        Chain { text: format!("{text}.{method}"), item, reversible, exact }
+        effects |= log != self.scope.log || self.setting.faults && method.contains('|');
+        Chain { text: format!("{text}.{method}"), item, reversible, exact, effects }
     }
 
     /// A value that a chain's items give.
     pub(super) fn consume(&mut self, ty: &Ty) -> Option<String> {
-        let Chain { text, item, reversible, exact } = self.chain();
+        let Chain { text, item, reversible, exact, .. } = self.chain();
         let mapped = |g: &mut Self, to: &Ty| {
             if item == *to { text.clone() } else { format!("{text}.map({})", g.chain_closure(&[("", &item)], to)) }
         };

@@ -10,6 +10,7 @@
 //! | `@L` | A literal of the first type |
 //! | `@B`, `@N`, `@I` | A `bool`, a `u32`, a small `usize` |
 //! | `@F`, `@G`, `@Q`, `@Z` | A closure from `U` to `T`, from `U` to `Option<T>`, from `&T` to `bool`, from nothing to `T` |
+//! | `@A` | A method that unwraps an `Option` of the first type to its default, or to another value if it has none |
 //! | `@v` | A new name, the same throughout |
 //! | `@~` | Nothing; what follows changes no variable |
 
@@ -56,6 +57,8 @@ impl Generator {
             "G" => self.closure(&[("", second)], &first.optional()),
             "Q" => self.closure(&[("&", first)], &Ty::Bool),
             "Z" => self.closure(&[], first),
+            "A" if first.has_default() => "unwrap_or_default()".into(),
+            "A" => format!("unwrap_or({})", first.simplest()),
             "v" => name.into(),
             "~" => {
                 self.freeze();

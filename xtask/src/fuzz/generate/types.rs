@@ -63,6 +63,11 @@ impl Ty {
         matches!(self, Self::Int(name) if name.starts_with('i'))
     }
 
+    /// The standard library gives arrays a `Default` up to 32 elements.
+    pub fn has_default(&self) -> bool {
+        !matches!(self, Self::Array(_, 33..)) && self.fields().iter().all(|(_, field)| field.has_default())
+    }
+
     /// Of an integer.
     pub fn bits(&self) -> u32 {
         self.to_string()[1..].parse().unwrap_or(64)
@@ -95,6 +100,7 @@ impl Ty {
             Self::Tuple(first, second) => format!("({}, {})", first.simplest(), second.simplest()),
             Self::Array(element, len) => format!("[{}; {len}]", element.simplest()),
             Self::Option(inner) => format!("Some({})", inner.simplest()),
+            Self::Pair(side) if !self.has_default() => format!("(Pair {{ a: {0}, b: {0} }})", side.simplest()),
             _ => format!("<{self}>::default()"),
         }
     }

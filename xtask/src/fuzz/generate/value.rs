@@ -6,7 +6,7 @@ use super::{
     types::{F32, I32, Ty, U8, U16, U32},
 };
 
-const GENERAL: &str = "(@T, @U).0 ¦ (@U, @T).1 ¦ [@T, @t, @t][@I % 3] ¦ @O.unwrap_or(@t) ¦ @O.unwrap_or_default()
+const GENERAL: &str = "(@T, @U).0 ¦ (@U, @T).1 ¦ [@T, @t, @t][@I % 3] ¦ @O.unwrap_or(@t) ¦ @O.@A
     ¦ @O.unwrap_or_else(@Z) ¦ @P.map_or(@T, @F) ¦ (*&@T) ¦ @T.clone() ¦ (Pair { b: @T, a: @t }).a
     ¦ (*(Pair { a: @T, b: @t }).side(@B)) ¦ @O.ok_or(@U).unwrap_or_else(@F)
     ¦ ?@O.unwrap() ¦ ?@O.expect(\"nothing there\") ¦ ?[@T, @t, @t][@I]
