@@ -47,6 +47,10 @@ pub enum Error {
     Foreign { problem: String },
     #[error("a graph keeps its buffers, so it cannot use memory that is only borrowed; use `adopt_raw`")]
     BorrowedInGraph,
+    #[error(
+        "a stream that is being captured takes only launches, allocations, fills, writes and copies within the device"
+    )]
+    NotCapturable,
     #[error("this node is another graph's")]
     WrongGraph,
 

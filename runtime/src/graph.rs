@@ -6,6 +6,7 @@ use crate::{
     compile::{Argument, Variant},
     driver::{Direction, Launch, RawGraph},
     engine::{Allocation, BlockId, Engine, Point, QueueId, State, Step, Tag, fill_steps},
+    lock,
     memory::transfer,
     slice::Span,
 };
@@ -15,7 +16,7 @@ use std::{
     fmt,
     ops::Range,
     sync::{
-        Arc,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
 };
@@ -69,6 +70,16 @@ impl Device {
             runs: None,
             last_replay: None,
         }
+    }
+
+    /// A graph of the work that `queue_work` gives the stream which it is handed. None of that work runs now.
+    ///
+    /// The graph keeps what the work allocates. Whatever waits, or involves the host's memory or another stream at each
+    /// replay, is refused. Work that is given to the device itself, such as a buffer's `to_vec`, runs at once.
+    pub fn capture<E: From<Error>>(&self, queue_work: impl FnOnce(&Stream) -> Result<(), E>) -> Result<Graph, E> {
+        let graph = Arc::new(Mutex::new(self.graph()));
+        queue_work(&Stream::capturing(self.engine.clone(), graph.clone()))?;
+        Ok(std::mem::replace(&mut *lock(&graph), self.graph()))
     }
 }
 

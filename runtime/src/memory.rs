@@ -31,7 +31,8 @@ impl Stream {
     #[inline]
     fn allocate<T>(&self, place: Place, len: usize) -> Result<Allocation> {
         const { assert!(align_of::<T>() as u64 <= ALIGNMENT, "elements can be aligned to 256 bytes at most") };
-        let (mut state, queue) = self.lock()?;
+        let mut state = self.engine.lock();
+        let queue = self.likely_queue_in(&mut state)?;
         Allocation::new(&self.engine, &mut state, queue, place, len as u128 * size_of::<T>() as u128)
     }
 
@@ -62,6 +63,9 @@ impl Stream {
 
     /// Queues setting every element to a value.
     pub fn fill<'a, T: Pod>(&self, to: impl SliceMutArg<'a, T>, value: T) -> Result<()> {
+        if let Some(mut graph) = self.captured() {
+            return graph.fill(to, value);
+        }
         let (block, part) = self.engine.locate(to.into_slice_mut().span)?;
         let steps = fill_steps(part.address, bytemuck::bytes_of(&value), part.len as u64);
         let (mut state, queue) = self.lock()?;
@@ -74,6 +78,10 @@ impl Stream {
 
     /// Queues a copy of the host's values. They may change as soon as this returns.
     pub fn write<'a, T: Pod>(&self, to: impl SliceMutArg<'a, T>, values: &[T]) -> Result<()> {
+        if let Some(mut graph) = self.captured() {
+            // Each replay writes them again, from a copy that only the graph has.
+            return graph.copy(to, &self.device().upload(values)?);
+        }
         let (block, part) = self.engine.locate(to.into_slice_mut().span)?;
         same_length(part.len, values.len())?;
         // SAFETY: the slice is within the block, and as long as the values.
@@ -90,6 +98,9 @@ impl Stream {
 
     /// Queues a copy within the device.
     pub fn copy<'a, 'b, T: Pod>(&self, to: impl SliceMutArg<'a, T>, from: impl SliceArg<'b, T>) -> Result<()> {
+        if let Some(mut graph) = self.captured() {
+            return graph.copy(to, from);
+        }
         let (to, from) = (self.engine.locate(to.into_slice_mut().span)?, self.engine.locate(from.into_slice().span)?);
         self.queue_copy::<T>(Direction::Within, to, from)
     }

@@ -1,13 +1,14 @@
 //! Queues of work, and launching on them.
 
 use crate::{
-    Call, Device, Grid, Result,
+    Call, Device, Error, Graph, Grid, Result,
     compile::Variant,
     engine::{Engine, QueueId, State},
+    lock,
 };
 use std::{
     fmt,
-    sync::{Arc, MutexGuard},
+    sync::{Arc, Mutex, MutexGuard},
 };
 
 /// A queue of work on a device. Its work runs in order, and may overlap that of other streams.
@@ -16,8 +17,15 @@ use std::{
 /// thread's. Dropping a stream neither waits for its work nor cancels it.
 pub struct Stream {
     pub(crate) engine: Arc<Engine>,
-    /// `None` for the calling thread's queue.
-    claim: Option<Claim>,
+    route: Route,
+}
+
+/// Where a stream's work goes.
+enum Route {
+    /// To the calling thread's queue.
+    Thread,
+    Claimed(Claim),
+    Captured(Arc<Mutex<Graph>>),
 }
 
 struct Claim {
@@ -30,13 +38,23 @@ struct Claim {
 
 impl Stream {
     pub(crate) fn of_threads(engine: Arc<Engine>) -> Self {
-        Self { engine, claim: None }
+        Self { engine, route: Route::Thread }
+    }
+
+    pub(crate) fn capturing(engine: Arc<Engine>, graph: Arc<Mutex<Graph>>) -> Self {
+        Self { engine, route: Route::Captured(graph) }
+    }
+
+    /// The graph that work is added to, if this stream runs none.
+    #[inline]
+    pub(crate) fn captured(&self) -> Option<MutexGuard<'_, Graph>> {
+        if let Route::Captured(graph) = &self.route { Some(lock(graph)) } else { None }
     }
 
     pub(crate) fn new(engine: &Arc<Engine>) -> Result<Self> {
         let token = Arc::new(());
         let queue = engine.lock().claim_queue(Arc::downgrade(&token))?;
-        Ok(Self { engine: engine.clone(), claim: Some(Claim { queue, _token: token, is_lent: false }) })
+        Ok(Self { engine: engine.clone(), route: Route::Claimed(Claim { queue, _token: token, is_lent: false }) })
     }
 
     /// A stream whose work goes to `raw`.
@@ -46,7 +64,7 @@ impl Stream {
     /// `raw` is a stream of this device, and outlives the result.
     pub(crate) unsafe fn lent(engine: &Arc<Engine>, raw: crate::driver::RawStream) -> Result<Self> {
         let mut stream = Self::new(engine)?;
-        if let Some(claim) = &mut stream.claim {
+        if let Route::Claimed(claim) = &mut stream.route {
             // SAFETY: dropping the result redirects the queue back.
             unsafe { engine.lock().queues.redirect(claim.queue, Some(raw)) }?;
             claim.is_lent = true;
@@ -56,10 +74,17 @@ impl Stream {
 
     #[inline]
     pub(crate) fn queue_in(&self, state: &mut State) -> Result<QueueId> {
-        match &self.claim {
-            Some(claim) => Ok(claim.queue),
-            None => state.thread_queue(),
+        match &self.route {
+            Route::Thread => state.thread_queue(),
+            Route::Claimed(claim) => Ok(claim.queue),
+            Route::Captured(_) => Err(Error::NotCapturable),
         }
+    }
+
+    /// The queue that will probably be the first to use memory which this stream allocates.
+    #[inline]
+    pub(crate) fn likely_queue_in(&self, state: &mut State) -> Result<QueueId> {
+        if let Route::Claimed(claim) = &self.route { Ok(claim.queue) } else { state.thread_queue() }
     }
 
     #[inline]
@@ -83,6 +108,9 @@ impl Stream {
     /// A fault while it runs is reported by the next synchronisation that depends on it.
     pub fn launch(&self, grid: Grid, call: Call<'_>) -> Result<()> {
         crate::trace::span!(TRACE, "launch", kernel = call.name, blocks = ?grid.blocks(), block = ?grid.block());
+        if let Some(mut graph) = self.captured() {
+            return graph.launch(grid, call).map(drop);
+        }
         let target = self.engine.properties().target;
         let mut variant = Variant::without_arguments(&call, target, grid.within(target)?);
         variant.add_arguments(&call)?;
@@ -104,7 +132,7 @@ impl Stream {
 
 impl Drop for Stream {
     fn drop(&mut self) {
-        if let Some(Claim { queue, is_lent: true, .. }) = self.claim {
+        if let Route::Claimed(Claim { queue, is_lent: true, .. }) = self.route {
             // SAFETY: nothing is lent. If the driver can neither order nor wait, no work is running.
             let _ = unsafe { self.engine.lock().queues.redirect(queue, None) };
         }

@@ -1,6 +1,7 @@
 //! Behaviour that is the same on every device.
 
 mod assembly;
+mod capture;
 mod checks;
 mod divergence;
 mod fragments;
