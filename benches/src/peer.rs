@@ -7,8 +7,7 @@ use std::{
 };
 use tempfile::TempDir;
 
-const SOURCES: [(&str, &str); 3] = [
-    ("card_time.py", include_str!("../peers/card_time.py")),
+const SOURCES: [(&str, &str); 2] = [
     ("compile_time.py", include_str!("../peers/compile_time.py")),
     ("kernels.py", include_str!("../peers/kernels.py")),
 ];
@@ -17,7 +16,7 @@ const SOURCES: [(&str, &str); 3] = [
 pub struct Peers(TempDir);
 
 impl Peers {
-    /// `None`, with a notice, if the interpreter lacks the package. `BIPLANE_PYTHON` names the interpreter.
+    /// `None`, with a notice, if the interpreter lacks the package.
     pub fn needing(package: &str) -> Result<Option<Self>> {
         let look = "import importlib.util, sys; sys.exit(importlib.util.find_spec(sys.argv[1]) is None)";
         let found = python().args(["-c", look, package]).stderr(Stdio::null()).status();
@@ -38,6 +37,7 @@ impl Peers {
     }
 }
 
-fn python() -> Command {
+/// The interpreter that `BIPLANE_PYTHON` names, or else `python3`.
+pub fn python() -> Command {
     Command::new(env::var_os("BIPLANE_PYTHON").filter(|path| !path.is_empty()).unwrap_or_else(|| "python3".into()))
 }

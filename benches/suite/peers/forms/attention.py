@@ -1,0 +1,6 @@
+"""Attention."""
+
+import torch
+import torch.nn.functional as F
+
+from registry import form

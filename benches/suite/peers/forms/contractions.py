@@ -1,0 +1,6 @@
+"""Products and other contractions."""
+
+import torch
+import torch.nn.functional as F
+
+from registry import form

@@ -1,0 +1,6 @@
+"""Elementwise work, moves, reductions, scans and sorts."""
+
+import torch
+import torch.nn.functional as F
+
+from registry import form

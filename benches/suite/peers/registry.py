@@ -1,0 +1,46 @@
+"""Each operation's PyTorch form, and its other peers."""
+
+import collections
+
+Form = collections.namedtuple("Form", "function prepare ties compiles captures")
+
+FORMS = {}
+PEERS = collections.defaultdict(dict)
+
+
+class Unavailable(Exception):
+    """The peer does not do this case, or is not installed."""
+
+
+def form(function=None, *, long=(), prepare=None, ties=(), compiles=True, captures=True):
+    """Marks the PyTorch form of the operation with the function's name, written as PyTorch's users would.
+
+    It takes a case's inputs and parameters by name, and returns what the case expects, in order.
+
+    long: the inputs that it wants as int64. They are converted before the clock starts.
+    prepare: other work before the clock starts. It takes the same arguments, and gives a dict of new or changed ones.
+    ties: the results that ties can change, so that a card's peers are not held to them.
+    compiles: False if torch.compile has nothing to add.
+    captures: False if it must wait for the card, so that no graph can hold it.
+    """
+
+    def prepared(arguments):
+        arguments = {name: value.long() if name in long else value for name, value in arguments.items()}
+        return {**arguments, **(prepare(**arguments) if prepare else {})}
+
+    def register(function):
+        FORMS[function.__name__] = Form(function, prepared, ties, compiles, captures)
+        return function
+
+    return register(function) if function else register
+
+
+def peer(name, *operations):
+    """Marks another way to do these operations. It takes and returns what their forms do, or raises Unavailable."""
+
+    def register(function):
+        for operation in operations:
+            PEERS[operation][name] = function
+        return function
+
+    return register

@@ -1,0 +1,46 @@
+//! What the operations are meant to reach.
+
+use crate::Size;
+use serde::{Deserialize, Serialize};
+
+/// Something that cases are held to. The aims for times are set for an H100.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Aim {
+    /// Large elementwise work, reductions, softmax and norms: 0.95 of the copy's rate.
+    CopyRate,
+    /// Large scans: 0.9 of the copy's rate.
+    ScanRate,
+    /// All of those: never behind Triton or `torch.compile`.
+    Compilers,
+    /// Large fused chains: twice PyTorch eager.
+    FusedChain,
+    /// Attention forward, head 128, length 8192: at least PyTorch's fastest back end.
+    Attention,
+    /// Large sorts: at least CUB.
+    Sort,
+    /// Large bf16 products: at least cuBLAS.
+    LargeProduct,
+    /// Products of every shape: 0.9 of cuBLAS.
+    AnyProduct,
+    /// A short-K product with its bias and activation: 1.3 times the product followed by those.
+    Epilogue,
+    /// The model's decode at batch 1: twice `torch.compile` with CUDA graphs.
+    Decode,
+    /// Memory-bound work, by the simulator's counts: at most 1.05 times the least bytes, in 16-byte accesses, with no
+    /// spills and no bank conflicts.
+    LeastBytes,
+}
+
+impl Aim {
+    /// Those of elementwise work, reductions, softmax and norms.
+    pub const STREAMING: &[Self] = &[Self::CopyRate, Self::Compilers, Self::LeastBytes];
+
+    pub(crate) fn covers(self, size: Size) -> bool {
+        match self {
+            Self::LeastBytes => size == Size::Counted,
+            Self::AnyProduct => size <= Size::Small,
+            _ => size == Size::Large,
+        }
+    }
+}

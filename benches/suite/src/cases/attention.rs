@@ -1,0 +1,7 @@
+//! Attention.
+
+use crate::Case;
+
+pub(super) fn cases() -> Vec<Case> {
+    Vec::new()
+}

@@ -1,0 +1,7 @@
+//! Convolutions and pooling.
+
+use crate::Case;
+
+pub(super) fn cases() -> Vec<Case> {
+    Vec::new()
+}
