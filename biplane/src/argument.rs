@@ -102,17 +102,43 @@ macro_rules! scalars {
 scalars!(bool i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f16 bf16 f32 f64);
 
 macro_rules! tuples {
-    ($(($($index:tt $ty:ident)*))*) => {$(
+    ($(($($index:tt $ty:ident $host:ident)*))*) => {$(
         impl<$($ty: Argument),*> Argument for ($($ty,)*) {
             #[inline]
             fn push(value: Option<&Self>, sink: &mut impl Sink) {
                 $($ty::push(value.map(|tuple| &tuple.$index), sink);)*
             }
         }
+
+        // SAFETY: a tuple is its fields in order.
+        #[diagnostic::do_not_recommend]
+        unsafe impl<$($ty, $host: StructArg<$ty>),*> StructArg<($($ty,)*)> for ($($host,)*) {
+            #[inline]
+            fn push<'a>(self, call: &mut Call<'a>) where Self: 'a {
+                $(self.$index.push(call);)*
+            }
+        }
     )*};
 }
 
-tuples!((0 A) (0 A 1 B) (0 A 1 B 2 C) (0 A 1 B 2 C 3 D) (0 A 1 B 2 C 3 D 4 E) (0 A 1 B 2 C 3 D 4 E 5 F));
+tuples! {
+    (0 A U)
+    (0 A U 1 B V)
+    (0 A U 1 B V 2 C W)
+    (0 A U 1 B V 2 C W 3 D X)
+    (0 A U 1 B V 2 C W 3 D X 4 E Y)
+    (0 A U 1 B V 2 C W 3 D X 4 E Y 5 F Z)
+}
+
+// SAFETY: it has no fields.
+#[diagnostic::do_not_recommend]
+unsafe impl StructArg<()> for () {
+    fn push<'a>(self, _: &mut Call<'a>)
+    where
+        Self: 'a,
+    {
+    }
+}
 
 impl Argument for () {
     fn push(_: Option<&Self>, _: &mut impl Sink) {}

@@ -1,11 +1,14 @@
 //! A thread's block: its place, its barrier and its shared memory. Numbers count along x first, then y, then z.
 
-pub use crate::shared_slice::SharedSlice;
 use crate::{
     Argument, Atomic,
     atomic::AtomicNumber,
     device,
     intrinsic::{self, only_in_kernels},
+};
+pub use crate::{
+    between_planes::{PlaneValues, exchange},
+    shared_slice::SharedSlice,
 };
 use biplane_ir::{Axis, Index, Op, Scope};
 use std::ops::{Deref, DerefMut};

@@ -29,6 +29,8 @@ mod argument;
 pub mod asm;
 pub mod atomic;
 pub mod barrier;
+mod between_planes;
+mod bits;
 pub mod block;
 pub mod cluster;
 pub mod fp8;
@@ -58,6 +60,7 @@ pub use biplane_runtime::{
     Error, Event, Extent, Graph, Grid, Measurement, MemoryStats, Node, Pinned, Properties, Resources, Result,
     Simulation, Slice, SliceArg, SliceMut, SliceMutArg, Stream, compile_counts, interop, simulator,
 };
+pub use bits::reinterpret;
 pub use bytemuck;
 pub use fused::{FnArg, Fused};
 pub use half::{self, bf16, f16};

@@ -4,6 +4,8 @@
 
 #![forbid(unsafe_code)]
 
+pub mod chunk;
+pub mod collective;
 mod error;
 
 pub use error::{Error, Result, expect_shape};

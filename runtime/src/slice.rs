@@ -91,6 +91,11 @@ impl<'a, T: Pod> Slice<'a, T> {
         self.len() == 0
     }
 
+    /// Whether its address is a multiple of 16 bytes, as a kernel's widest accesses need.
+    pub fn is_aligned(&self) -> bool {
+        self.span.part.is_ok_and(|part| part.address.is_multiple_of(16))
+    }
+
     /// A range of this slice.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
         Self::new(self.span.narrow::<T>(range))

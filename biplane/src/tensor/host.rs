@@ -37,6 +37,19 @@ impl<const N: usize> Layout<N> {
         Ok(Self { start: 0, shape, strides })
     }
 
+    fn writable(shape: [usize; N], strides: [usize; N], len: usize) -> Result<Self> {
+        let layout = Self::within(shape, strides, len)?;
+        if !layout.is_nested() {
+            return refuse(format!("it is written, but the axes of {shape:?} with strides {strides:?} interleave"));
+        }
+        Ok(layout)
+    }
+
+    /// The offset of the first element, or zero if there is none.
+    fn first(&self) -> usize {
+        if self.shape.contains(&0) { 0 } else { self.start }
+    }
+
     /// Whether each axis steps over all of those with smaller strides. The layout lies within a slice.
     fn is_nested(&self) -> bool {
         let mut axes: [_; N] = std::array::from_fn(|axis| (self.strides[axis], self.shape[axis]));
@@ -69,6 +82,17 @@ impl<'a, T: Pod, const N: usize> TensorArg<'a, T, N> {
         Ok(Self { layout: Layout::within(shape, strides, data.len())?, data })
     }
 
+    /// The memory from the view's first element on.
+    pub fn into_data(self) -> Slice<'a, T> {
+        self.data.slice(self.layout.first()..)
+    }
+
+    /// Another view that starts at the same element, as [`with_strides`](Self::with_strides) makes one.
+    pub fn restride<const M: usize>(self, shape: [usize; M], strides: [usize; M]) -> Result<TensorArg<'a, T, M>> {
+        let data = self.into_data();
+        Ok(Strided { layout: Layout::within(shape, strides, data.len())?, data })
+    }
+
     /// Repeats axes of length 1, and new first axes, to fill a shape.
     pub fn broadcast<const M: usize>(self, shape: [usize; M]) -> Result<TensorArg<'a, T, M>> {
         let (own, mut strides) = (self.layout, [0; M]);
@@ -91,11 +115,18 @@ impl<'a, T: Pod, const N: usize> TensorMutArg<'a, T, N> {
     /// Elements of a buffer or slice, from its first on. Each axis must step over all those with smaller strides.
     pub fn with_strides(data: impl SliceMutArg<'a, T>, shape: [usize; N], strides: [usize; N]) -> Result<Self> {
         let data = data.into_slice_mut();
-        let layout = Layout::within(shape, strides, data.len())?;
-        if !layout.is_nested() {
-            return refuse(format!("it is written, but the axes of {shape:?} with strides {strides:?} interleave"));
-        }
-        Ok(Self { data, layout })
+        Ok(Self { layout: Layout::writable(shape, strides, data.len())?, data })
+    }
+
+    /// The memory from the view's first element on.
+    pub fn into_data(self) -> SliceMut<'a, T> {
+        self.data.split_at_mut(self.layout.first()).1
+    }
+
+    /// Another view that starts at the same element, as [`with_strides`](Self::with_strides) makes one.
+    pub fn restride<const M: usize>(self, shape: [usize; M], strides: [usize; M]) -> Result<TensorMutArg<'a, T, M>> {
+        let data = self.into_data();
+        Ok(Strided { layout: Layout::writable(shape, strides, data.len())?, data })
     }
 
     /// The same view for one launch, so that this one can be used again.

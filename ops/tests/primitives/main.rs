@@ -1,0 +1,3 @@
+//! Elementwise operations, data movement, reductions, scans and sorting.
+
+mod collective;
