@@ -6,6 +6,7 @@
 
 pub mod chunk;
 pub mod collective;
+pub mod attention;
 mod error;
 
 pub use error::{Error, Result, expect_shape};

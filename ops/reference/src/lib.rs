@@ -1,5 +1,6 @@
 //! What each operation must give, computed plainly on the host in `f64`. It shares no logic with the kernels.
 
+pub mod attention;
 mod numbers;
 
 pub use numbers::{Mismatch, Tolerance, assert_close, compare, random, widen};

@@ -1,0 +1,113 @@
+//! The form for a few rows and many keys, whose speed is that of memory. It needs no matrix instruction, and takes
+//! any head.
+//!
+//! A *team* of neighbouring lanes shares each key's columns, and keeps a softmax of its own over every so-manyth key.
+//! Each lane has its columns of all the tile's rows, but looks after the scores of only one. Its slot `s` holds the row
+//! `s ^ lane % rows`, so that the shuffles which add up the products also leave each score in the lane that wants it.
+
+use super::{
+    Position,
+    columns::{HELD, Held},
+    parts::{NO_PEAK, Part, merge_in_block},
+    work::{Outputs, Problem, Tiling},
+};
+use biplane::{block::SharedSlice, prelude::*, tensor::Tensor};
+use std::array;
+
+/// The most rows whose queries and sums fit a lane's registers.
+pub const MAX_ROWS: usize = 8;
+/// The keys, and as many values, that a team has on their way at once.
+pub const KEYS_AT_ONCE: usize = 4;
+
+/// The product of a key with the row in slot 0, summed over the team.
+#[device]
+fn product(queries: &[Held<f32>; MAX_ROWS], key: Held<f32>, tiling: Tiling) -> f32 {
+    let mut sums = [0.0; MAX_ROWS];
+    #[unroll]
+    for slot in 0..tiling.rows {
+        #[unroll]
+        for i in 0..HELD {
+            sums[slot] = queries[slot][i].mul_add(key[i], sums[slot]);
+        }
+    }
+    #[unroll]
+    for bit in (0..tiling.rows.ilog2()).rev() {
+        #[unroll]
+        for slot in 0..1_usize << bit {
+            sums[slot] += plane::shuffle_xor(sums[slot + (1 << bit)], 1 << bit);
+        }
+    }
+    #[unroll]
+    for bit in tiling.rows.ilog2()..tiling.columns.lanes.ilog2() {
+        sums[0] += plane::shuffle_xor(sums[0], 1 << bit);
+    }
+    sums[0]
+}
+
+/// From a number for each lane's own row, that for the row in a slot.
+#[device]
+fn for_slot(own: f32, slot: usize) -> f32 {
+    if slot == 0 { own } else { plane::shuffle_xor(own, slot) }
+}
+
+#[kernel]
+pub fn attention_decode<T: Float>(
+    problem: Problem<'_>,
+    queries: Tensor<'_, T, 4>,
+    keys: Tensor<'_, T, 4>,
+    values: Tensor<'_, T, 4>,
+    mut outputs: Outputs<'_, T>,
+    parts: &mut [f32],
+    mut shared: SharedSlice<f32>,
+    scale: f32,
+    #[comptime] tiling: Tiling,
+    score: impl Fn(f32, Position) -> f32,
+) {
+    let Some(work) = problem.own_work(tiling) else { return };
+    let (rows, columns) = (tiling.rows, tiling.columns);
+    let (team, lane) = (block::thread() / columns.lanes, block::thread() % columns.lanes);
+    let (keys, values) = (work.keys.of(keys, work.key_head), work.keys.of(values, work.key_head));
+    let mut held = [Held::<f32>::splat(0.0); MAX_ROWS];
+    #[unroll]
+    for slot in 0..rows {
+        let row = work.row(slot ^ (lane % rows));
+        held[slot] = columns.load(work.queries.of(queries, row.head), row.token, lane).cast();
+    }
+
+    let (own, teams) = (work.row(lane % rows), block::size() / columns.lanes);
+    let (mut peak, mut total, mut sums) = (NO_PEAK, 0.0, [Held::<f32>::splat(0.0); MAX_ROWS]);
+    for first in (work.first_key..work.end_key).step_by(tiling.step) {
+        let tokens: [usize; KEYS_AT_ONCE] = array::from_fn(|i| first + i * teams + team);
+        let own_keys = tokens.map(|token| columns.load(keys, token, lane));
+        let own_values = tokens.map(|token| columns.load(values, token, lane));
+        let scores = Vector::<f32, KEYS_AT_ONCE>::from_fn(|i| {
+            let scaled = product(&held, own_keys[i].cast(), tiling) * scale;
+            if tokens[i] < own.seen as usize { score(scaled, work.position(own, tokens[i])) } else { f32::NEG_INFINITY }
+        });
+        let higher = peak.max(scores.reduce(|a, b| a.max(b)));
+        let (decay, weights) = ((peak - higher).fast_exp(), scores.map(|score| (score - higher).fast_exp()));
+        (peak, total) = (higher, decay.mul_add(total, weights.sum()));
+        #[unroll]
+        for slot in 0..rows {
+            sums[slot] *= for_slot(decay, slot);
+        }
+        #[unroll]
+        for i in 0..KEYS_AT_ONCE {
+            let value = own_values[i].cast::<f32>();
+            #[unroll]
+            for slot in 0..rows {
+                let weight = for_slot(weights[i], slot);
+                sums[slot] = sums[slot].zip_map(value, |sum, value| value.mul_add(weight, sum));
+            }
+        }
+    }
+
+    let part = |slot: usize| Part { peak: for_slot(peak, slot), total: for_slot(total, slot), sums: sums[slot] };
+    merge_in_block(&mut shared[..], rows, columns, part, |row, lane, part| {
+        if work.splits == 1 {
+            outputs.finish(work, work.row(row), columns, lane, part);
+        } else {
+            problem.shelf(tiling).put(parts, problem.place(work.tile, work.split, row, tiling), lane, part);
+        }
+    });
+}

@@ -1,0 +1,178 @@
+//! The result of a row over some of its keys, and how those of lanes, planes and splits are put together.
+//!
+//! They are always merged in the same order, so results repeat bit for bit.
+
+use super::{
+    columns::{Columns, HELD, Held},
+    work::{Outputs, Problem, Tiling},
+};
+use biplane::{block::SharedSlice, prelude::*};
+
+/// The peak before any key. It is finite, so that a masked score less the peak is no NaN.
+pub const NO_PEAK: f32 = f32::MIN;
+
+/// The `f32`s in one access.
+const PIECE: usize = 4;
+
+/// A lane's share of a row. Each key has had the weight `exp(score - peak)`.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Part {
+    pub peak: f32,
+    /// Of the weights.
+    pub total: f32,
+    /// Of the weighted values.
+    pub sums: Held<f32>,
+}
+
+/// What turns sums of weighted values into their mean. A row with no weight keeps its zeros.
+#[device]
+pub fn inverse(total: f32) -> f32 {
+    if total == 0.0 { 1.0 } else { total.fast_recip() }
+}
+
+#[device]
+impl Part {
+    pub fn empty() -> Self {
+        Self { peak: NO_PEAK, total: 0.0, sums: Vector::splat(0.0) }
+    }
+
+    pub fn normalised(self) -> Held<f32> {
+        self.sums * inverse(self.total)
+    }
+
+    fn merge(self, other: Self) -> Self {
+        let peak = self.peak.max(other.peak);
+        let (own, theirs) = ((self.peak - peak).fast_exp(), (other.peak - peak).fast_exp());
+        let sum = |a: f32, b: f32| a.mul_add(own, b * theirs);
+        Self { peak, total: sum(self.total, other.total), sums: self.sums.zip_map(other.sums, sum) }
+    }
+}
+
+/// Where `count` rows' parts lie in a slice: first all their sums, in an order that keeps lanes side by side, and then
+/// their peaks and totals.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Shelf {
+    pub count: usize,
+    pub lanes: usize,
+}
+
+#[device]
+impl Shelf {
+    /// That of a block's planes.
+    pub fn of_planes(planes: usize, rows: usize, columns: Columns) -> Self {
+        Self { count: planes * rows, lanes: columns.lanes }
+    }
+
+    /// That of all the splits of a launch.
+    pub fn of_splits(blocks: usize, tiling: Tiling) -> Self {
+        Self { count: blocks * tiling.rows, lanes: tiling.columns.lanes }
+    }
+
+    pub fn size(self) -> usize {
+        self.peak(self.count)
+    }
+
+    fn piece(self, index: usize, lane: usize, piece: usize) -> usize {
+        (index * HELD + piece * PIECE) * self.lanes + lane * PIECE
+    }
+
+    fn peak(self, index: usize) -> usize {
+        self.count * self.lanes * HELD + 2 * index
+    }
+
+    pub fn put(self, memory: &mut [f32], index: usize, lane: usize, part: Part) {
+        #[unroll]
+        for piece in 0..HELD / PIECE {
+            let sums = Vector::<f32, PIECE>::from_fn(|i| part.sums[piece * PIECE + i]);
+            sums.store(memory, self.piece(index, lane, piece));
+        }
+        if lane == 0 {
+            Vector([part.peak, part.total]).store(memory, self.peak(index));
+        }
+    }
+
+    fn get(self, memory: &[f32], index: usize, lane: usize) -> Part {
+        let pieces = [0, 1].map(|piece| Vector::<f32, PIECE>::load(memory, self.piece(index, lane, piece)));
+        let [peak, total] = Vector::<f32, 2>::load(memory, self.peak(index)).to_array();
+        Part { peak, total, sums: Vector::from_fn(|i| pieces[i / PIECE][i % PIECE]) }
+    }
+}
+
+/// Merges the parts of all the block's threads, and hands each row and lane to one of them.
+///
+/// `own` gives a thread's part in each slot. A lane's slot `s` is of the row `s ^ lane % rows`.
+#[device]
+pub fn merge_in_block(
+    shared: &mut [f32],
+    rows: usize,
+    columns: Columns,
+    own: impl Fn(usize) -> Part,
+    mut take: impl FnMut(usize, usize, Part),
+) {
+    let (shelf, lanes) = (Shelf::of_planes(plane::count(), rows, columns), columns.lanes);
+    #[unroll]
+    for slot in 0..rows {
+        let mut part = own(slot);
+        #[unroll]
+        for bit in lanes.ilog2()..plane::width().ilog2() {
+            part = part.merge(plane::shuffle_xor(part, 1 << bit));
+        }
+        if plane::lane() < lanes {
+            shelf.put(shared, plane::index() * rows + (slot ^ (plane::lane() % rows)), plane::lane(), part);
+        }
+    }
+    block::sync();
+    for share in (block::thread()..rows * lanes).step_by(block::size()) {
+        let (row, lane) = (share / lanes, share % lanes);
+        let mut part = shelf.get(shared, row, lane);
+        #[unroll]
+        for plane in 1..plane::count() {
+            part = part.merge(shelf.get(shared, plane * rows + row, lane));
+        }
+        take(row, lane, part);
+    }
+}
+
+/// Each block finishes one row from its splits. A row that needed only one split is finished already.
+#[kernel]
+pub fn attention_merge<T: Float>(
+    problem: Problem<'_>,
+    parts: &[f32],
+    mut outputs: Outputs<'_, T>,
+    mut shared: SharedSlice<f32>,
+    #[comptime] tiling: Tiling,
+) {
+    let Some(work) = problem.work(block::index() / tiling.rows, 0, tiling) else { return };
+    let (index, columns) = (block::index() % tiling.rows, tiling.columns);
+    let row = work.row(index);
+    if work.splits == 1 || row.token >= work.queries.room {
+        return;
+    }
+    let (shelf, mut part) = (problem.shelf(tiling), Part::empty());
+    for split in (block::thread() / columns.lanes..work.splits).step_by(block::size() / columns.lanes) {
+        let place = problem.place(work.tile, split, index, tiling);
+        part = part.merge(shelf.get(parts, place, block::thread() % columns.lanes));
+    }
+    merge_in_block(
+        &mut shared[..],
+        1,
+        columns,
+        |_| part,
+        |_, lane, part| outputs.finish(work, row, columns, lane, part),
+    );
+}
+
+#[device]
+impl Problem<'_> {
+    /// Where the splits leave their parts.
+    pub fn shelf(self, tiling: Tiling) -> Shelf {
+        Shelf::of_splits((self.sequences * self.groups * self.tiles * self.splits) as usize, tiling)
+    }
+
+    /// The number there of one row of one split.
+    pub fn place(self, tile: usize, split: usize, row: usize, tiling: Tiling) -> usize {
+        (tile * self.splits as usize + split) * tiling.rows + row
+    }
+}

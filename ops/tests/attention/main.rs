@@ -1,0 +1,4 @@
+//! Attention against its reference.
+
+mod case;
+mod decode;
