@@ -46,6 +46,9 @@ pub trait Sink {
     /// Takes the next.
     fn put(&mut self, number: Constant);
 
+    /// Takes one of which the kernel is to know whether it is 1.
+    fn put_stride(&mut self, stride: usize);
+
     /// Takes the place and length of a new slice of shared memory.
     fn put_shared(&mut self, len: usize, element_bytes: usize);
 }
@@ -65,6 +68,11 @@ impl<const COMPTIME: bool> Sink for Arguments<'_, '_, COMPTIME> {
             Scalar::Bool => self.0.push_scalar((bits as u8).into()),
             _ => self.0.push_scalar(number),
         }
+    }
+
+    #[inline]
+    fn put_stride(&mut self, stride: usize) {
+        if COMPTIME { self.0.push_comptime(stride as u64) } else { self.0.push_stride(stride) }
     }
 
     #[inline]

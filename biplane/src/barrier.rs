@@ -11,11 +11,13 @@ use biplane_front::{
     Flow, Intrinsic,
     shape::{Form, Known, Shape, Shapes},
 };
-use biplane_ir::{Binary, Scalar, Type, Value, asynchronous::AsyncOp};
+use biplane_ir::{
+    Binary, Scalar, Type, Value,
+    asynchronous::{AsyncOp, PHASE_BARRIER_BYTES},
+};
 
 /// A phase counts fewer arrivals, and fewer bytes, than this.
 const PHASE_LIMIT: usize = 1 << 20;
-const BARRIER_BYTES: u64 = 8;
 /// Named barriers, but for the block's own.
 const NAMES: usize = 15;
 
@@ -60,7 +62,7 @@ fn lower_arrive(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
 
 fn lower_pick(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
     let (first, index) = (call.value(0), call.value(1));
-    Ok(vec![call.builder().offset(first, index, BARRIER_BYTES)])
+    Ok(vec![call.builder().offset(first, index, PHASE_BARRIER_BYTES)])
 }
 
 #[device]
@@ -126,7 +128,7 @@ impl<const COUNT: usize> Barriers<COUNT> {
         self.pick(index)
     }
 
-    #[device(lower = |call| Ok(vec![call.builder().shared(BARRIER_BYTES.saturating_mul(COUNT as u64), 8)]))]
+    #[device(lower = |call| Ok(vec![call.builder().shared(PHASE_BARRIER_BYTES.saturating_mul(COUNT as u64), 8)]))]
     pub(crate) fn reserve() -> Self {
         only_in_kernels("Barriers::new")
     }

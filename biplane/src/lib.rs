@@ -48,6 +48,7 @@ pub mod tensor;
 pub mod tile;
 pub mod tma;
 mod vector;
+mod view;
 pub mod warpgroup;
 
 pub use argument::{Argument, StructArg};

@@ -14,42 +14,8 @@ use crate::{
 use biplane_front::{Flow, Intrinsic};
 use biplane_ir::{Value, asynchronous::AsyncOp, target::Feature};
 
-/// Where a row-major matrix lies in a slice. All sizes count elements.
-#[device]
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct View {
-    // In the order of the IR's operands.
-    columns: usize,
-    rows: usize,
-    layers: usize,
-    stride: usize,
-    layer_stride: usize,
-    layer: usize,
-}
-
-#[device]
-impl View {
-    /// A matrix whose rows follow each other, from the start of the slice.
-    pub fn new(rows: usize, columns: usize) -> Self {
-        Self { columns, rows, layers: 1, stride: columns, layer_stride: 0, layer: 0 }
-    }
-
-    /// The same, with rows that are `stride` apart, which is at least the number of columns.
-    pub fn with_stride(self, stride: usize) -> Self {
-        Self { stride, ..self }
-    }
-
-    /// One of `layers` such matrices, which are `layer_stride` apart. One past the last has no elements.
-    pub fn layer(self, layer: usize, layers: usize, layer_stride: usize) -> Self {
-        Self { layers, layer_stride, layer, ..self }
-    }
-}
-
-/// The IR's operands for a slice, a view and a corner, which are the arguments from `first` on.
-pub(crate) fn window(call: &Intrinsic<'_>, first: usize) -> Vec<Value> {
-    let [slice, view, corner] = [0, 1, 2].map(|position| call.arg(first + position));
-    [&slice, &view[..5], &[corner[1], corner[0], view[5]]].concat()
-}
+pub use crate::view::View;
+pub(crate) use crate::view::window;
 
 /// Whether the card has a copy engine. It is a constant of the compiled kernel.
 #[device(lower = |call| crate::intrinsic::has(call, Feature::TensorCopies))]

@@ -12,6 +12,7 @@ mod error;
 mod evaluate;
 mod fold;
 mod format;
+mod formula;
 pub mod fragment;
 mod kernel;
 mod location;

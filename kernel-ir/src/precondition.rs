@@ -1,12 +1,11 @@
 //! Checks that the host makes once for a launch, in place of every thread.
 
 use crate::{
-    Axis, Constant, Pure, Scalar, Value,
+    Value,
     analysis::{Ceiling, Forecast, Linear, Part, Test},
-    evaluate::evaluate,
+    formula::{Formulas, Numbers},
 };
 use serde::{Deserialize, Serialize};
-use smallvec::SmallVec;
 
 /// The numbers of one launch.
 #[derive(Clone, Copy)]
@@ -21,23 +20,11 @@ pub struct LaunchValues<'a> {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Precondition {
     /// The values in the forecasts are positions in this list.
-    pub(crate) inputs: Vec<(Scalar, Input)>,
+    pub(crate) inputs: Formulas,
     pub(crate) forecasts: Vec<Forecast>,
     /// Some that failed for the sample, so that threads make their checks.
     pub(crate) declined: Vec<Forecast>,
 }
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Input {
-    Argument(usize),
-    BlockCount(Axis),
-    Constant(u128),
-    /// Of earlier inputs.
-    Computed(Pure, SmallVec<[Value; 4]>),
-}
-
-/// By position; `None` for a division by zero.
-pub(crate) type Numbers = SmallVec<[Option<i128>; 24]>;
 
 impl Precondition {
     /// Whether the launch may use the kernel. If not, it needs one that keeps its checks.
@@ -45,7 +32,7 @@ impl Precondition {
     pub fn holds(&self, launch: LaunchValues<'_>) -> bool {
         self.forecasts.is_empty() || {
             let mut numbers = Numbers::new();
-            self.compute(launch, &mut numbers);
+            self.inputs.compute(launch, &mut numbers);
             self.forecasts.iter().all(|forecast| passes(forecast, &numbers))
         }
     }
@@ -53,26 +40,8 @@ impl Precondition {
     /// Whether it holds, and preparing the kernel for this launch instead would leave no fewer checks.
     pub fn suits(&self, launch: LaunchValues<'_>) -> bool {
         let mut numbers = Numbers::new();
-        self.compute(launch, &mut numbers);
+        self.inputs.compute(launch, &mut numbers);
         self.holds(launch) && !self.declined.iter().any(|forecast| passes(forecast, &numbers))
-    }
-
-    /// Appends the inputs that `numbers` lacks.
-    pub(crate) fn compute(&self, launch: LaunchValues<'_>, numbers: &mut Numbers) {
-        for (scalar, input) in &self.inputs[numbers.len()..] {
-            let bits = match input {
-                Input::Argument(position) => Some((launch.argument)(*position).into()),
-                Input::BlockCount(axis) => Some(launch.blocks[*axis as usize].into()),
-                Input::Constant(bits) => Some(*bits),
-                Input::Computed(op, args) => {
-                    let operand =
-                        |arg: &Value| Some(Constant::new(self.inputs[arg.index()].0, numbers[arg.index()]? as u128));
-                    let args: Option<SmallVec<[_; 3]>> = args.iter().map(operand).collect();
-                    args.and_then(|args| evaluate(*op, &args, *scalar)).map(Constant::bits)
-                }
-            };
-            numbers.push(bits.map(|bits| Constant::new(*scalar, bits).int()));
-        }
     }
 }
 

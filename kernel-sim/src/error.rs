@@ -35,3 +35,10 @@ pub enum Error {
     #[error(transparent)]
     Llvm(#[from] biplane_llvm::Error),
 }
+
+impl Error {
+    /// Whether it matters even in a kernel that has faulted, because it harms other blocks.
+    pub fn outranks_faults(&self) -> bool {
+        matches!(self, Self::Finding(finding) if finding.kind == crate::FindingKind::CopyOutlivesBlock)
+    }
+}

@@ -41,8 +41,10 @@ pub enum FindingKind {
     Divergence,
     /// A value that the kernel claims to be uniform differs between threads.
     FalseClaim,
-    /// Memory that a copy fills is read before a wait covers the copy, or a block ends before one does.
+    /// Memory that a copy fills is read before a wait covers the copy.
     MissingWait,
+    /// A block ends while a copy still reads or fills its shared memory.
+    CopyOutlivesBlock,
     /// A copy engine or a warpgroup's product reads what a thread wrote, with no proxy fence between.
     MissingProxyFence,
     /// A barrier's phase expects more or fewer bytes than its copies bring.
@@ -84,6 +86,7 @@ impl fmt::Display for FindingKind {
             Self::Divergence => "divergent plane",
             Self::FalseClaim => "false claim of uniformity",
             Self::MissingWait => "missing wait",
+            Self::CopyOutlivesBlock => "copy left running",
             Self::MissingProxyFence => "missing proxy fence",
             Self::TransactionCount => "wrong transaction count",
             Self::StageReused => "stage reused too early",

@@ -2,7 +2,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "each loop indexes several arrays by axis")]
 
-use crate::device;
+use crate::{device, view::View};
 use std::array;
 
 #[device]
@@ -88,6 +88,21 @@ impl<const N: usize> Layout<N> {
             );
         }
         self.unchecked_tile(origin, shape)
+    }
+
+    /// The last two axes at an index of the others. The layout lies in a slice of length `len`.
+    pub fn matrix<const M: usize>(self, layer: [usize; M], len: usize) -> View {
+        const { assert!(M + 2 == N && M <= 3, "a matrix is the last two of two to five axes; the others need indices") };
+        let mut view = View::new(self.shape[M], self.shape[M + 1])
+            .with_start(self.start)
+            .with_stride(self.strides[M])
+            .with_column_stride(self.strides[M + 1]);
+        #[unroll]
+        for back in 0..M {
+            let axis = M - 1 - back;
+            view = view.layer(layer[axis], self.shape[axis], self.strides[axis]);
+        }
+        view.known_within(len)
     }
 
     pub fn select<const M: usize>(self, axis: usize, index: usize) -> Layout<M> {

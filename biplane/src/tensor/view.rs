@@ -1,7 +1,7 @@
 //! The views that kernels use. Every element of a view's layout lies in its slice.
 
 use super::layout::Layout;
-use crate::device;
+use crate::{device, view::View};
 use std::ops::{Index, IndexMut};
 
 /// A view with `N` axes that a kernel reads, as `tensor[[i, j]]`.
@@ -59,6 +59,12 @@ impl<'a, T, const N: usize> Tensor<'a, T, N> {
         self.layout.has_tile(origin, shape).then_some(tile)
     }
 
+    /// What a [pipeline](crate::pipeline) or a [tensor copy](crate::tma) takes for the last two axes, at this index of
+    /// the others. `M` is `N - 2`, and at most 3. Past the end of an axis, the matrix has no elements.
+    pub fn matrix<const M: usize>(&self, layer: [usize; M]) -> (&'a [T], View) {
+        (self.data, self.layout.matrix(layer, self.data.len()))
+    }
+
     /// The elements at one index of an axis. `M` is `N - 1`.
     pub fn select<const M: usize>(&self, axis: usize, index: usize) -> Tensor<'a, T, M> {
         Tensor { data: self.data, layout: self.layout.select::<M>(axis, index) }
@@ -112,6 +118,12 @@ impl<'a, T, const N: usize> TensorMut<'a, T, N> {
     pub fn get_tile_mut(&mut self, origin: [usize; N], shape: [usize; N]) -> Option<TensorMut<'_, T, N>> {
         let tile = TensorMut { data: self.data, layout: self.layout.unchecked_tile(origin, shape) };
         self.layout.has_tile(origin, shape).then_some(tile)
+    }
+
+    /// As [`Tensor::matrix`].
+    pub fn matrix_mut<const M: usize>(&mut self, layer: [usize; M]) -> (&mut [T], View) {
+        let view = self.layout.matrix(layer, self.data.len());
+        (self.data, view)
     }
 
     /// As [`Tensor::select`].

@@ -2,6 +2,7 @@
 
 mod clusters;
 mod faults;
+mod maps;
 mod mistakes;
 mod products;
 mod provable;

@@ -123,7 +123,7 @@ fn the_corrected_kernel_is_right() -> Result<()> {
 #[test]
 fn a_missing_wait_is_found() {
     assert_finds(run(Mistake::NoWaitForCopy), FindingKind::MissingWait);
-    assert_finds(run(Mistake::NoWaitForStore), FindingKind::MissingWait);
+    assert_finds(run(Mistake::NoWaitForStore), FindingKind::CopyOutlivesBlock);
 }
 
 #[test]

@@ -5,6 +5,7 @@ use biplane::{
     pipeline::{Pipeline, View},
     prelude::*,
     schedule::{self, Class},
+    tensor::{Tensor, TensorArg},
     tile::Tiles,
 };
 use biplane_conformance::{assert_mentions, failure, on_each_device};
@@ -86,6 +87,7 @@ fn aligned_tiles_take_the_best_route() {
 fn any_shape_and_alignment_arrives() {
     on_each_device(|device| {
         check::<f16, 8, 32, 2>(device, [1, 21, 44, 52], 64)?;
+        check::<u64, 8, 16, 2>(device, [1, 21, 44, 52], 64)?;
         check::<u8, 8, 32, 2>(device, [1, 21, 45, 47], 64)?;
         check::<f32, 5, 7, 4>(device, [1, 21, 45, 47], 43).map(drop)
     });
@@ -99,6 +101,45 @@ fn a_matrix_must_lie_in_its_slice() {
         assert_mentions(&error(View::new(33, 32)), &["ends at element 1056", "length 1024"]);
         assert_mentions(&error(View::new(2, 32).with_stride(16)), &["32 columns", "stride 16"]);
         assert_mentions(&error(View::new(usize::MAX, 32).with_stride(1 << 62)), &["out of range"]);
+        Ok(())
+    });
+}
+
+/// Writes out a tile of each matrix of a tensor with five axes, and of one past the end of the third.
+#[kernel]
+fn corners(x: Tensor<'_, u32, 5>, out: &mut [u32]) {
+    let (tiles, layer) = (Tiles::<u32, 8, 32, 2>::shared(), [block::index_z(), block::index_y(), block::index_x()]);
+    let (data, view) = x.matrix(layer);
+    Pipeline::<2>::new().run(
+        1,
+        |_, fill| fill.copy(tiles, data, view, [2, 4]),
+        |_, stage| {
+            let first = 256 * ((2 * layer[0] + layer[1]) * 4 + layer[2]);
+            out[first + block::thread()] = tiles.at(stage).get(block::thread() / 32, block::thread() % 32);
+        },
+    );
+}
+
+#[test]
+fn tiles_of_strided_tensors_arrive() {
+    on_each_device(|device| {
+        let (x, grid) = (device.upload(&(1..=20_000).collect::<Vec<u32>>())?, Grid::new([4, 2, 2], 256));
+        let (target, mut out) = (device.properties().target, device.zeros(16 * 256)?);
+        // Heads inside rows, and a repeated batch; then columns that are not neighbours.
+        for strides in [[0, 4000, 32, 128, 1], [9000, 4000, 1000, 1, 12]] {
+            let tensor = TensorArg::with_strides(&x, [2, 2, 3, 8, 28], strides)?.slice(4, 4..28)?;
+            let element = |at: usize| {
+                let index = [at / 2048, at / 1024 % 2, at / 256 % 4, 2 + at / 32 % 8, 8 + at % 32];
+                let offset: usize = index.iter().zip(strides).map(|(index, stride)| index * stride).sum();
+                if index[2] < 3 && index[3] < 8 && index[4] < 28 { 1 + offset as u32 } else { 0 }
+            };
+            device.launch(grid, corners(tensor, &mut out))?;
+            assert_eq!(out.to_vec()?, (0..16 * 256).map(element).collect::<Vec<_>>(), "{strides:?}");
+            if target.has(Feature::TensorCopies) {
+                let code = corners(tensor, &mut out).compile(target, grid)?.module.text();
+                assert_eq!(code.contains("cp.async.bulk.tensor.5d"), strides[4] == 1);
+            }
+        }
         Ok(())
     });
 }

@@ -125,6 +125,16 @@ impl Knowledge {
         self.definitions.get(&value).map(|(op, args, wrap)| (*op, &args[..], *wrap))
     }
 
+    /// The pointer that this one is an offset from, and each index with its stride.
+    pub fn trace(&self, mut pointer: Value) -> (Value, Vec<(Value, u64)>) {
+        let mut steps = Vec::new();
+        while let Some((Pure::Offset { stride }, &[base, index], _)) = self.definition(pointer) {
+            steps.push((index, stride));
+            pointer = base;
+        }
+        (pointer, steps)
+    }
+
     /// An integer as a sum of others.
     pub fn linear(&self, value: Value) -> Linear {
         match self.bounds[value.index()].constant() {

@@ -2,8 +2,10 @@
 
 pub mod group;
 mod tensor_map;
+mod window;
 
 pub use tensor_map::{TensorMap, TensorMapError, TiledTensor};
+pub use window::{AXES, Window};
 
 use crate::{
     Builder, Error, Op, Scalar, Scope, Type, Value, Values,
@@ -14,10 +16,10 @@ use crate::{
 /// The most blocks in a cluster on every chip that has clusters.
 pub const MAX_CLUSTER_BLOCKS: u32 = 8;
 
-/// Each variant's comment gives `operands -> results`.
-///
-/// A *window* is ten operands: a slice's pointer and length; a stack of matrices in it, as its columns, rows and
-/// layers, its stride and its layers' stride; and the column, row and layer of a tile's corner. All count elements.
+/// The shared memory that each phase barrier takes: its own 8 bytes, and a ledger for kernels that can fault.
+pub const PHASE_BARRIER_BYTES: u64 = 24;
+
+/// Each variant's comment gives `operands -> results`. A *window* is [several](Window::operands).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
 pub enum AsyncOp {
@@ -49,6 +51,8 @@ pub enum AsyncOp {
     Arrive,
     /// `phase barrier, bytes (u32) ->`. The phase also waits for so many more bytes.
     Expect { arrives: bool },
+    /// `phase barrier, bytes (u32) ->`. The phase no longer waits for so many of the bytes that it expects.
+    Forgo,
     /// `phase barrier, rank (u32) ->`. Arrives at the same barrier of a block of the cluster.
     ArriveAt,
     /// `phase barrier, parity (u32) -> bool`: whether the phase with that parity has ended. It may wait for a while,
@@ -76,6 +80,8 @@ pub enum AsyncOp {
     LoadRemote,
     /// `shared, rank (u32), value ->`
     StoreRemote,
+    /// `shared, u32 ->`, or if `remote` then `shared, rank (u32), u32 ->`. Adds atomically within the cluster.
+    Tally { remote: bool },
 
     /// `registers -> the same`. Orders their earlier writes before later products.
     GroupFence,
@@ -117,13 +123,13 @@ impl AsyncOp {
         Some(match self {
             Copy { .. } => Feature::AsyncCopies,
             DirectLoad { .. } => Feature::DirectLoads,
-            InitBarrier | PublishBarriers | Arrive | Expect { .. } | TestPhase { .. } | WaitPhase => {
+            InitBarrier | PublishBarriers | Arrive | Expect { .. } | Forgo | TestPhase { .. } | WaitPhase => {
                 Feature::PhaseBarriers
             }
             LoadTile { .. } | StoreTile(_) | LoadTensor { .. } | StoreTensor { .. } => Feature::TensorCopies,
             CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
-            ArriveAt | ClusterBarrier | LoadRemote | StoreRemote => Feature::Clusters,
+            ArriveAt | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
             GroupFence | GroupProduct { .. } | CommitProducts | WaitProducts { .. } => Feature::GroupProducts,
             StoreMatrices => Feature::MatrixStores,
             SetRegisters { .. } => Feature::RegisterBudgets,
@@ -163,10 +169,15 @@ impl AsyncOp {
         match (self, args, results) {
             (StartTile(_), [Pointer, U64, Pointer, Pointer, rest @ ..], [])
             | (LoadTile { .. }, [Pointer, Pointer, Pointer, rest @ ..], [])
-            | (StoreTile(_), [Pointer, Pointer, rest @ ..], []) => rest == [U64; 9],
+            | (StoreTile(_), [Pointer, Pointer, rest @ ..], []) => rest == [U64; Window::OPERANDS - 1],
             (LandTile(_), [Pointer, U64], [])
             | (Copy { .. } | DirectLoad { .. }, [Pointer, Pointer, Type::BOOL], [])
-            | (InitBarrier | Expect { .. } | ArriveAt | WaitPhase, [Pointer, U32], [])
+            | (
+                InitBarrier | Expect { .. } | Forgo | ArriveAt | WaitPhase | Tally { remote: false },
+                [Pointer, U32],
+                [],
+            )
+            | (Tally { remote: true }, [Pointer, U32, U32], [])
             | (Arrive, [Pointer], [])
             | (TestPhase { .. }, [Pointer, U32], [Type::BOOL])
             | (NamedBarrier { .. }, [U32], [])

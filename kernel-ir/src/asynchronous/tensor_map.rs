@@ -1,26 +1,39 @@
 //! What a copy engine is told about a tensor. The compiler finds a kernel's maps, and each launch fills them in.
 
-use crate::{Access, Kernel, ParamKind, Source, Value};
+use super::{AXES, Window};
+use crate::{
+    Access, Kernel, LaunchValues, ParamKind, Source, Value,
+    analysis::Knowledge,
+    formula::{Formulas, Numbers, Transcript},
+};
 use serde::{Deserialize, Serialize};
 
-/// A size that a launch knows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Size {
-    Constant(u64),
-    /// The parameter at this position.
-    Param(u32),
-}
+/// Each costs every launch a few nanoseconds.
+const MAX_GUARDS: usize = 8;
 
-/// A stack of matrices in one of a kernel's slices, and the box that one copy moves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// A tensor in one of a kernel's slices, and the box that one copy moves.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TensorMap {
-    /// The position of the slice's pointer, which its length follows.
-    buffer: u32,
-    /// Columns, rows and layers; then the stride of rows and that of layers.
-    sizes: [Size; 5],
-    element_bytes: u32,
+    tensor: Tensor,
     /// Columns and rows.
     pub(crate) part: [u32; 2],
+    /// No thread uses the map unless the value at each of these positions is as given.
+    guards: Vec<(Formulas, Value, bool)>,
+}
+
+/// Its values are positions in its formulas.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Tensor {
+    /// The position of the parameter's pointer, which its length follows; and the size of its elements.
+    buffer: (u32, u64),
+    formulas: Formulas,
+    /// Where the slice starts in the parameter: indices, each with its stride in bytes.
+    offsets: Vec<(Value, u64)>,
+    len: Value,
+    start: Value,
+    /// The size and stride of each axis.
+    axes: Vec<[Value; 2]>,
+    element_bytes: u32,
 }
 
 /// A map with all its numbers: the arguments of a driver's encoder. Axes count from the innermost.
@@ -50,6 +63,8 @@ pub enum TensorMapError {
     Stride { columns: u64, stride: u64 },
     #[error("a matrix that ends at element {end} is out of range for a slice of length {len}")]
     Range { end: u128, len: u64 },
+    #[error("a part that takes bytes {start} to {end} is out of range for a slice of {bytes} bytes")]
+    Part { start: i128, end: i128, bytes: i128 },
     #[error("a matrix has a side of {side}, but tensor copies reach {}", TensorMap::FAR)]
     Side { side: u64 },
 }
@@ -57,7 +72,7 @@ pub enum TensorMapError {
 impl std::fmt::Display for TensorMap {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let [columns, rows] = self.part;
-        write!(f, "box {columns}×{rows}, swizzle {}", columns * self.element_bytes)
+        write!(f, "box {columns}×{rows}, swizzle {}", columns * self.tensor.element_bytes)
     }
 }
 
@@ -67,73 +82,131 @@ impl TensorMap {
     /// The alignment of one among a kernel's parameters.
     pub const ALIGN: usize = 64;
     /// A coordinate that is outside every tensor, and from which no box reaches 2^31.
-    pub(crate) const FAR: u64 = (1 << 31) - 4096;
+    pub const FAR: u64 = (1 << 31) - 4096;
 
-    /// The map for a slice and its five sizes, if a launch knows them all and the parameter has that access.
+    /// The map for a window at the point that `knowledge` has come to, if a launch can compute all its numbers and its
+    /// slice is part of a parameter with that access.
     pub(crate) fn of(
         kernel: &Kernel,
-        matrix: &[Value],
+        knowledge: &Knowledge,
+        window: &Window,
         access: Access,
         element_bytes: u32,
         part: [u32; 2],
     ) -> Option<Self> {
-        let size = |at: usize| match kernel.source(matrix[at]) {
-            Source::Constant(constant) => Some(Size::Constant(constant.bits() as u64)),
-            Source::Param(position) => Some(Size::Param(position)),
-            _ => None,
+        let (root, steps) = knowledge.trace(window.data);
+        let Source::Param(position) = kernel.source(root) else { return None };
+        let param = Some(&kernel.params[position as usize]).filter(|param| param.kind == ParamKind::Buffer(access))?;
+        let mut transcript = Transcript::default();
+        let mut add = |value: Value| transcript.add(kernel, knowledge, value);
+        let axes = window.axes(kernel).into_iter();
+        let tensor = Tensor {
+            buffer: (position, param.element_bytes.unwrap_or(element_bytes.into())),
+            offsets: steps.into_iter().map(|(index, stride)| Some((add(index)?, stride))).collect::<Option<_>>()?,
+            len: add(window.len)?,
+            start: add(window.start)?,
+            axes: axes
+                .map(|axis| Some([add(window.sizes[axis])?, add(window.strides[axis])?]))
+                .collect::<Option<_>>()?,
+            element_bytes,
+            formulas: transcript.formulas,
         };
-        let Size::Param(buffer) = size(0)? else { return None };
-        let whole =
-            kernel.params[buffer as usize].kind == ParamKind::Buffer(access) && size(1)? == Size::Param(buffer + 1);
-        whole.then_some(Self { buffer, sizes: [size(2)?, size(3)?, size(4)?, size(5)?, size(6)?], element_bytes, part })
+        let guard = |&(condition, truth): &(Value, bool)| {
+            let mut transcript = Transcript::default();
+            let position = transcript.add(kernel, knowledge, condition)?;
+            Some((transcript.formulas, position, truth))
+        };
+        Some(Self { tensor, part, guards: knowledge.conditions().iter().filter_map(guard).take(MAX_GUARDS).collect() })
     }
 
-    /// The number of coordinates that a copy gives.
-    pub fn rank(&self) -> usize {
-        if self.sizes[2] == Size::Constant(1) { 2 } else { 3 }
+    /// Its position in a kernel's list, where it is added unless an equal one can serve.
+    pub(crate) fn join(self, maps: &mut Vec<Self>) -> u32 {
+        let equal = maps.iter().position(|known| known.tensor == self.tensor && known.part == self.part);
+        let position = equal.unwrap_or(maps.len());
+        match maps.get_mut(position) {
+            Some(known) => known.guards.retain(|guard| self.guards.contains(guard)),
+            None => maps.push(self),
+        }
+        position as u32
+    }
+
+    /// The bytes that one copy moves.
+    pub(crate) fn box_bytes(&self) -> u32 {
+        self.part[0] * self.part[1] * self.tensor.element_bytes
     }
 
     /// The position of the parameter that it points into.
     pub fn buffer(&self) -> usize {
-        self.buffer as usize
+        self.tensor.buffer.0 as usize
     }
 
-    /// The map for a launch, whose `argument` gives the bits of a parameter. It never reaches outside its slice.
+    /// The map for a launch. It never reaches outside its slice.
     ///
     /// Drivers refuse a side of zero. So an empty tensor becomes one element at the aligned address `spare`, and the
-    /// kernel's copies miss that element.
-    pub fn resolve(&self, argument: impl Fn(usize) -> u64, spare: u64) -> Result<TiledTensor, TensorMapError> {
-        let [columns, rows, layers, stride, layer_stride] = self.sizes.map(|size| match size {
-            Size::Constant(value) => value,
-            Size::Param(position) => argument(position as usize),
-        });
-        let (sides, len, bytes) = ([columns, rows, layers], argument(self.buffer() + 1), u64::from(self.element_bytes));
-        let mut tensor = TiledTensor {
+    /// kernel's copies miss that element. So does one that no thread of this launch can come to use.
+    pub fn resolve(&self, launch: LaunchValues<'_>, spare: u64) -> Result<TiledTensor, TensorMapError> {
+        let Tensor { ref formulas, ref axes, element_bytes, .. } = self.tensor;
+        let mut tiled = TiledTensor {
             address: spare,
-            element_bytes: self.element_bytes,
-            rank: self.rank(),
-            sizes: [1; 5],
-            strides: [16; 4],
+            element_bytes,
+            rank: axes.len(),
+            sizes: [1; AXES],
+            strides: [16; AXES - 1],
             part: [self.part[0], self.part[1], 1, 1, 1],
-            swizzle_bytes: self.part[0] * self.element_bytes,
+            swizzle_bytes: self.part[0] * element_bytes,
         };
-        if columns > stride {
+        let compute = |formulas: &Formulas| {
+            let mut numbers = Numbers::new();
+            formulas.compute(launch, &mut numbers);
+            numbers
+        };
+        let numbers = compute(formulas);
+        let is_shut =
+            |(formulas, at, truth): &(Formulas, Value, bool)| compute(formulas)[at.index()] == Some((!truth).into());
+        // A thread that divides by zero faults before its copy.
+        if !numbers.contains(&None) && !self.guards.iter().any(is_shut) {
+            self.tensor.fill(&mut tiled, launch, |at| numbers[at.index()].unwrap_or(0))?;
+        }
+        Ok(tiled)
+    }
+}
+
+impl Tensor {
+    fn fill(
+        &self,
+        tiled: &mut TiledTensor,
+        launch: LaunchValues<'_>,
+        number: impl Fn(Value) -> i128,
+    ) -> Result<(), TensorMapError> {
+        let (rank, bytes, mut axes) = (self.axes.len(), u64::from(self.element_bytes), [[1, 0]; AXES]);
+        axes.iter_mut().zip(&self.axes).for_each(|(axis, at)| *axis = at.map(|at| number(at) as u64));
+        let (sizes, [[columns, _], [rows, stride], ..]) = (axes.map(|axis| axis[0]), axes);
+        if rows > 1 && columns > stride {
             return Err(TensorMapError::Stride { columns, stride });
-        } else if sides.contains(&0) {
-            return Ok(tensor);
-        } else if let Some(side) = sides.into_iter().find(|&side| side > Self::FAR) {
+        } else if sizes.contains(&0) {
+            return Ok(());
+        } else if let Some(side) = sizes.into_iter().find(|&side| side > TensorMap::FAR) {
             return Err(TensorMapError::Side { side });
         }
-        let span = |count: u64, stride: u64| u128::from(count - 1) * u128::from(stride);
-        let end = span(layers, layer_stride) + span(rows, stride) + u128::from(columns);
+        let [start, len] = [self.start, self.len].map(|at| number(at) as u64);
+        let spans = axes.iter().map(|&[size, stride]| u128::from(size - 1) * u128::from(stride));
+        let end = u128::from(start) + spans.sum::<u128>() + 1;
         if end > len.into() {
             return Err(TensorMapError::Range { end, len });
         }
-        tensor.address = argument(self.buffer());
-        tensor.sizes[..3].copy_from_slice(&sides);
-        // The stride of a single row or layer is never used, and may be any number.
-        tensor.strides[0] = if rows > 1 { stride * bytes } else { (columns * bytes).next_multiple_of(16) };
-        tensor.strides[1] = if layers > 1 { layer_stride * bytes } else { tensor.strides[0] * rows };
-        Ok(tensor)
+        let [address, whole] = [0, 1].map(|next| (launch.argument)(self.buffer.0 as usize + next));
+        let offsets = self.offsets.iter().map(|&(index, stride)| number(index).saturating_mul(stride.into()));
+        let (first, whole) = (offsets.fold(0, i128::saturating_add), i128::from(whole) * i128::from(self.buffer.1));
+        let last = first.saturating_add(i128::from(len) * i128::from(bytes));
+        if first < 0 || last > whole {
+            return Err(TensorMapError::Part { start: first, end: last, bytes: whole });
+        }
+        (tiled.address, tiled.sizes) = (address + first as u64 + start * bytes, sizes);
+        // The stride of an axis of length 1 is never used, and may be any number.
+        let extent = ((end as u64 - start) * bytes).next_multiple_of(16);
+        for (encoded, &[size, stride]) in tiled.strides.iter_mut().zip(&axes[1..rank]) {
+            *encoded = if size > 1 { stride * bytes } else { extent };
+        }
+        Ok(())
     }
 }

@@ -4,6 +4,7 @@
 //! code that it runs by itself; then the plane votes, and leaves together.
 
 mod confine;
+mod drain;
 pub(super) mod persevere;
 
 use super::rewrite::Rewriter;
@@ -11,6 +12,7 @@ use crate::{
     AtomicOp, Axis, Binary, Builder, Compare, Index, Inst, Kernel, Label, MessageId, Op, Ordering, Scalar, Scope, Type,
     Value, Values,
     analysis::{Level, Shapes, Uniformities},
+    asynchronous::AsyncOp,
     contains, report, walk,
 };
 
@@ -38,11 +40,15 @@ pub(super) fn lower_faults(kernel: Kernel) -> Kernel {
         }
         return rewriter.b.finish();
     };
-    let tail = rewriter.b.label();
+    let (tail, copies) =
+        (rewriter.b.label(), contains(&body, &|inst| matches!(inst.op, Op::Async(AsyncOp::Copy { .. }))));
     let pass = Faults { shapes, uniformities, buffer, tail, fault_types };
     let body = rewriter.region(|rewriter| pass.converged(rewriter, &body, false));
     let fault = rewriter.b.block(tail, body, &pass.fault_types);
     write_report(&mut rewriter.b, buffer, tag, &fault);
+    if copies {
+        drain::finish_copies(&mut rewriter.b);
+    }
     rewriter.b.finish()
 }
 

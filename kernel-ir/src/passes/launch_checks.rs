@@ -2,16 +2,15 @@
 
 use super::rewrite::{Rewriter, rewrite};
 use crate::{
-    Axis, Builder, Index, Inst, Kernel, LaunchValues, Op, Precondition, Source, Value, Values,
+    Axis, Builder, Index, Inst, Kernel, LaunchValues, Op, Precondition, Source, Value,
     analysis::{Ceiling, Forecast, Invariants, Knowledge, Linear, Part, Test, tracked},
     contains,
-    precondition::{Input, Numbers, passes},
+    formula::{Numbers, Transcript},
+    precondition::passes,
 };
-use rustc_hash::FxHashMap;
 
 /// Each costs every launch a few nanoseconds.
 const MAX_FORECASTS: usize = 24;
-const MAX_INPUTS: usize = 64;
 const MAX_DECLINED: usize = 4;
 
 /// Removes the checks whose forecasts hold for `sample`, and gives those forecasts.
@@ -38,7 +37,8 @@ pub(super) fn move_checks_to_host(mut kernel: Kernel, sample: LaunchValues<'_>) 
     invariants.may_divide = true;
     let mut mover = Mover { invariants, sample, inputs: Inputs::default(), forecasts: Vec::new() };
     let kernel = rewrite(kernel, knowledge, &mut |rewriter, inst| mover.inst(rewriter, inst));
-    (kernel, Precondition { forecasts: mover.forecasts, ..mover.inputs.list })
+    let Inputs { transcript, declined, .. } = mover.inputs;
+    (kernel, Precondition { inputs: transcript.formulas, forecasts: mover.forecasts, declined })
 }
 
 struct Mover<'a> {
@@ -62,19 +62,19 @@ impl Mover<'_> {
             // Guards cost time at each launch, so they are kept only where the sample needs them.
             let guards = std::mem::take(&mut forecast.guards);
             match &mut forecast.test {
-                Test::Holds(condition) => *condition = inputs.add(kernel, knowledge, *condition, 0)?,
+                Test::Holds(condition) => *condition = inputs.transcript.add(kernel, knowledge, *condition)?,
                 Test::NoExcess(ceiling) => inputs.add_ceiling(kernel, knowledge, ceiling)?,
             }
             let mut guards = guards.into_iter();
             while !passes(&forecast, inputs.numbers(self.sample)) {
                 let Some((condition, truth)) = guards.next() else {
-                    if inputs.list.declined.len() < MAX_DECLINED {
-                        inputs.list.declined.push(forecast);
+                    if inputs.declined.len() < MAX_DECLINED {
+                        inputs.declined.push(forecast);
                         self.inputs = inputs;
                     }
                     return None;
                 };
-                forecast.guards.push((inputs.add(kernel, knowledge, condition, 0)?, truth));
+                forecast.guards.push((inputs.transcript.add(kernel, knowledge, condition)?, truth));
             }
             if !forecasts.iter_mut().any(|kept| kept.absorb(&forecast)) {
                 forecasts.push(forecast);
@@ -86,47 +86,21 @@ impl Mover<'_> {
 
 #[derive(Clone, Default)]
 struct Inputs {
-    list: Precondition,
-    positions: FxHashMap<Value, Value>,
+    transcript: Transcript,
+    declined: Vec<Forecast>,
     numbers: Numbers,
 }
 
 impl Inputs {
     fn numbers(&mut self, sample: LaunchValues<'_>) -> &[Option<i128>] {
-        self.list.compute(sample, &mut self.numbers);
+        self.transcript.formulas.compute(sample, &mut self.numbers);
         &self.numbers
-    }
-
-    /// Gives the position of an invariant value of the kernel.
-    fn add(&mut self, kernel: &Kernel, knowledge: &Knowledge, value: Value, depth: usize) -> Option<Value> {
-        if let Some(&position) = self.positions.get(&value) {
-            return Some(position);
-        }
-        if self.list.inputs.len() + depth >= MAX_INPUTS {
-            return None;
-        }
-        let input = match kernel.source(value) {
-            Source::Param(position) => Input::Argument(position as usize),
-            Source::Index(Index::BlockCount(axis)) => Input::BlockCount(axis),
-            Source::Constant(constant) => Input::Constant(constant.bits()),
-            _ => {
-                let (op, args, _) = knowledge.definition(value)?;
-                Input::Computed(
-                    op,
-                    args.iter().map(|&arg| self.add(kernel, knowledge, arg, depth + 1)).collect::<Option<Values>>()?,
-                )
-            }
-        };
-        let position = Value(self.list.inputs.len() as u32);
-        self.list.inputs.push((kernel.ty(value).scalar()?, input));
-        self.positions.insert(value, position);
-        Some(position)
     }
 
     fn add_sum(&mut self, kernel: &Kernel, knowledge: &Knowledge, sum: &mut Linear) -> Option<()> {
         sum.terms
             .iter_mut()
-            .try_for_each(|term| self.add(kernel, knowledge, term.0, 0).map(|position| term.0 = position))
+            .try_for_each(|term| self.transcript.add(kernel, knowledge, term.0).map(|position| term.0 = position))
     }
 
     fn add_ceiling(&mut self, kernel: &Kernel, knowledge: &Knowledge, ceiling: &mut Ceiling) -> Option<()> {

@@ -122,9 +122,7 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
     if hoisted {
         kernel = simplify(refine::refine(simplify(checked(kernel, "after hoisting checks")?)));
     }
-    if !kernel.perseveres {
-        kernel = checked(merge_checks::merge_checks(kernel), "after merging checks")?;
-    }
+    kernel = checked(merge_checks::merge_checks(kernel), "after merging checks")?;
     poll::poll_in_waiting_loops(&mut kernel);
     let (kernel, log) = prints::add_params(kernel);
     let (kernel, cooperative) = grid_barrier::expand_grid_barriers(report::add_params(kernel));

@@ -56,6 +56,7 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
         Expect { arrives: false } => {
             ("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [$0], $1;".into(), vec![shared(0), args[1]])
         }
+        Forgo => ("mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [$0], $1;".into(), vec![shared(0), args[1]]),
         ArriveAt => ("mbarrier.arrive.shared::cluster.b64 _, [$0];".into(), vec![remote()]),
         WaitPhase => {
             let test = "mbarrier.try_wait.parity.shared::cta.b64 ended, [$0], $1;";
@@ -94,6 +95,10 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
         }
         LoadRemote => (format!("ld.shared::cluster.b{} $0, [$1];", bits(results[0])), vec![remote()]),
         StoreRemote => (format!("st.shared::cluster.b{} [$0], $1;", bits(args[2].get_type())), vec![remote(), args[2]]),
+        Tally { remote: is_remote } => {
+            let (space, place) = if is_remote { ("cluster", remote()) } else { ("cta", shared(0)) };
+            (format!("red.relaxed.cluster.shared::{space}.add.u32 [$0], $1;"), vec![place, args[args.len() - 1]])
+        }
 
         GroupFence => return assembly(e, "wgmma.fence.sync.aligned;", results, &[], args),
         GroupProduct { instruction, a, b } => return product(e, instruction, a, b, args, results),

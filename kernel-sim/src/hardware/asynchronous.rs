@@ -19,6 +19,8 @@ pub(crate) enum Action {
         arrives: bool,
         expects: bool,
     },
+    /// `barrier, bytes`
+    Complete,
     /// `barrier, parity`. One that `repeats` is a loop that goes on until the test passes.
     Test {
         repeats: bool,
@@ -46,6 +48,8 @@ pub(crate) enum Action {
         bytes: u64,
         writes: bool,
     },
+    /// `shared in the cluster, value`
+    Add,
     GroupFence,
     /// `A's descriptor or registers, B's descriptor`
     Product(Product),

@@ -126,7 +126,7 @@ impl Variant {
 
     /// Gives the launch's numbers to `work`.
     #[inline]
-    pub(super) fn with_values<T>(&self, work: impl FnOnce(LaunchValues<'_>) -> T) -> T {
+    pub(crate) fn with_values<T>(&self, work: impl FnOnce(LaunchValues<'_>) -> T) -> T {
         work(LaunchValues { argument: &|position| self.arguments[position].bits, blocks: self.shape.blocks })
     }
 

@@ -46,7 +46,7 @@ impl Loaded {
         let (ranges, tensor_maps) = (&self.compiled.ranges, &self.compiled.tensor_maps);
         variant.pack(ranges, report, self.tag.0, packed);
         for (map, range) in tensor_maps.iter().zip(&ranges[ranges.len() - 2 - tensor_maps.len()..]) {
-            let tensor = map.resolve(|position| variant.arguments[position].bits, report).map_err(|error| {
+            let tensor = variant.with_values(|launch| map.resolve(launch, report)).map_err(|error| {
                 let problem = format!("in `{}`, {error}", self.compiled.names[map.buffer()]);
                 Error::Arguments { kernel: variant.name, problem }
             })?;

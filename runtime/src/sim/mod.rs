@@ -177,7 +177,7 @@ impl Simulator {
     fn step(&self, machine: &mut Machine, goal: Position) -> bool {
         let Some((stream, work)) = machine.schedule.next(goal) else { return false };
         if let Err(error) = self.perform(&work)
-            && !matches!(&work, Work::Run(run) if self.has_faulted(run))
+            && (error.outranks_faults() || !matches!(&work, Work::Run(run) if self.has_faulted(run)))
         {
             machine.schedule.streams[stream].finding.get_or_insert(match work {
                 Work::Run(run) => Error::Simulator { kernel: run.name, cause: Arc::new(error) },

@@ -3,7 +3,7 @@
 use crate::{assert_clean, assert_error, open};
 use biplane_ir::{
     Access, Builder, ParamKind, Scalar,
-    asynchronous::AsyncOp,
+    asynchronous::{AsyncOp, Window},
     tile::{Arrangement, TileLayout},
 };
 use biplane_runtime::{Buffer, Call, Grid, Result, SliceMutArg};
@@ -19,7 +19,9 @@ fn storing(out: &mut Buffer<u32>, rows: u64) -> Call<'_> {
             let [len, rows] = ["out.len", "rows"].map(|name| b.param(name, ParamKind::Scalar(Scalar::U64)));
             let layout = TileLayout::new(&b, Scalar::U32, [8, 16], Arrangement::Best)?;
             let (tile, [zero, one, columns, stride]) = (b.shared(512, 512), [0_u64, 1, 20, 24].map(|n| b.constant(n)));
-            b.issue(AsyncOp::StoreTile(layout), &[tile, out, len, columns, rows, one, stride, zero, zero, zero, zero]);
+            let (sizes, strides) = ([columns, rows, one, one, one], [one, stride, zero, zero, zero]);
+            let window = Window { data: out, len, known_len: zero, start: zero, sizes, strides, corner: [zero; 5] };
+            b.issue(AsyncOp::StoreTile(layout), &[vec![tile], window.operands()].concat());
             Ok(b.finish())
         })
     };

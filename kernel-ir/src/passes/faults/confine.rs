@@ -1,7 +1,7 @@
 //! Keeps in bounds the few accesses that a thread still makes after its fault.
 
 use crate::{
-    Binary, Builder, Compare, Inst, Kernel, Op, Pure, Scalar, Source, Type, Value,
+    Binary, Builder, Compare, Inst, Kernel, Op, Scalar, Source, Type, Value,
     analysis::Knowledge,
     asynchronous::AsyncOp,
     passes::rewrite::{Rewriter, rewrite},
@@ -39,16 +39,6 @@ fn visit(
     rewriter.b.push(Inst { args, ..inst.clone() });
 }
 
-/// The pointer that this one is an offset from, and each index with its stride.
-fn trace(knowledge: &Knowledge, mut pointer: Value) -> (Value, Vec<(Value, u64)>) {
-    let mut steps = Vec::new();
-    while let Some((Pure::Offset { stride }, &[base, index], _)) = knowledge.definition(pointer) {
-        steps.push((index, stride));
-        pointer = base;
-    }
-    (pointer, steps)
-}
-
 fn total(rewriter: &mut Rewriter<Knowledge>, steps: &[(Value, u64)]) -> Value {
     steps.iter().fold(rewriter.b.constant(0_u64), |sum, &(index, stride)| {
         let index = rewriter.b.convert(rewriter.get(index), Scalar::U64);
@@ -59,7 +49,7 @@ fn total(rewriter: &mut Rewriter<Knowledge>, steps: &[(Value, u64)]) -> Value {
 
 /// The pointer if it is good for `reach` aligned bytes of shared memory, or else another that is.
 fn clamp(rewriter: &mut Rewriter<Knowledge>, alive: Value, pointer: Value, reach: u64) -> Value {
-    let (root, steps) = trace(&rewriter.tracker, pointer);
+    let (root, steps) = rewriter.tracker.trace(pointer);
     let Source::Shared { bytes: bytes @ 1.., .. } = rewriter.b.kernel.source(root) else {
         let (alive, spare) = (rewriter.b.load(alive, Type::BOOL), rewriter.b.shared(reach, CHUNK_BYTES));
         return rewriter.b.select(alive, rewriter.get(pointer), spare);
@@ -93,7 +83,7 @@ fn size(b: &mut Builder, root: Value) -> Option<Value> {
 
 /// Makes a load give zero outside its allocation, and gives the result of the new load.
 fn load(rewriter: &mut Rewriter<Knowledge>, inst: &Inst) -> Option<Value> {
-    let (root, steps) = trace(&rewriter.tracker, inst.args[0]);
+    let (root, steps) = rewriter.tracker.trace(inst.args[0]);
     let Some(size) = size(&mut rewriter.b, root) else {
         rewriter.keep_whole(inst);
         return None;

@@ -3,9 +3,10 @@
 //! No pass takes a check of such a kernel for a fact. A thread that fails one is *dead*: it still takes the branches
 //! that lead to convergent instructions, and runs those, but it skips each *stretch* of accesses between them, whose
 //! loads then give zero. The loads that steer those branches are [confined](super::confine) instead, so that the dead
-//! and the living go the same way. A thread that waits for a phase dies when it sees any fault.
+//! and the living go the same way. A thread that waits for a phase dies when it sees any fault. At the end, the
+//! block [drains](super::drain) its copies.
 
-use super::{Exit, Faults, confine::confine, fault_types, word, write_report};
+use super::{Exit, Faults, confine::confine, drain::Drain, fault_types, word, write_report};
 use crate::{
     AtomicOp, Binary, Builder, Compare, Constant, Inst, Kernel, Label, Op, Ordering, Pure, Say, Scalar, Scope, Type,
     Unroll, Value, Values,
@@ -22,21 +23,28 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// none reaches into one that is gone.
 pub(in crate::passes) fn mark(mut kernel: Kernel) -> Kernel {
     let target = kernel.target;
-    let holds_threads = |inst: &Inst| matches!(inst.op, Op::Async(op) if op.is_awaited() && op.feature().is_some_and(|feature| target.has(feature)));
+    let holds = |op: AsyncOp| op.is_awaited() || matches!(op, AsyncOp::StoreTile(_));
+    let holds_threads = |inst: &Inst| matches!(inst.op, Op::Async(op) if holds(op) && op.feature().is_some_and(|feature| target.has(feature)));
     kernel.perseveres = kernel.cluster.is_some() || contains(&kernel.body, &holds_threads);
     if kernel.cluster.is_some() {
-        let (mut body, mut b) = (std::mem::take(&mut kernel.body), Builder::resume(kernel));
-        let label = b.label();
-        walk_mut(&mut body, &mut |inst| {
-            if inst.op.jump_target() == Some(Label::KERNEL) {
-                inst.op = Op::Break(label);
-            }
-        });
-        b.block(label, body, &[]);
+        let mut b = with_one_exit(kernel);
         b.issue(AsyncOp::ClusterBarrier, &[]);
         kernel = b.finish();
     }
     if kernel.perseveres { open_dead_ends(kernel) } else { kernel }
+}
+
+/// A builder at the point that every thread comes to when it is done.
+fn with_one_exit(mut kernel: Kernel) -> Builder {
+    let (mut body, mut b) = (std::mem::take(&mut kernel.body), Builder::resume(kernel));
+    let label = b.label();
+    walk_mut(&mut body, &mut |inst| {
+        if inst.op.jump_target() == Some(Label::KERNEL) {
+            inst.op = Op::Break(label);
+        }
+    });
+    b.block(label, body, &[]);
+    b
 }
 
 /// Lets a thread that has panicked leave the innermost construct.
@@ -62,11 +70,14 @@ fn leave(b: &mut Builder, label: Label, results: &[Value]) {
 
 /// Removes the checks and polls. The kernel has its report parameters.
 pub(in crate::passes) fn persevere(kernel: Kernel) -> Kernel {
-    let polls = contains(&kernel.body, &|inst| matches!(inst.op, Op::Check(_)));
-    let kernel = rewrite(kernel, (), &mut |rewriter, inst| expand_waits(rewriter, inst, polls));
-    let Some(fault_types) = fault_types(&kernel) else { return Kernel { messages: Vec::new(), ..kernel } };
+    let drain = contains(&kernel.body, &|inst| matches!(inst.op, Op::Check(_))).then(|| Drain::new(&kernel));
+    let mut watch = Watch { drain: drain.as_ref(), may_be_dead: false, has_waited: false };
+    let kernel = rewrite(kernel, (), &mut |rewriter, inst| watch.visit(rewriter, inst));
+    let (Some(fault_types), Some(drain)) = (fault_types(&kernel), drain) else {
+        return Kernel { messages: Vec::new(), ..kernel };
+    };
 
-    let (mut rewriter, body) = Rewriter::start(open_dead_ends(kernel), ());
+    let (mut rewriter, body) = Rewriter::start(with_one_exit(open_dead_ends(kernel)).finish(), ());
     let alive = rewriter.b.local(1, 1);
     set(&mut rewriter.b, alive, true);
     rewriter.each(&body, &mut Rewriter::keep_whole);
@@ -76,7 +87,12 @@ pub(in crate::passes) fn persevere(kernel: Kernel) -> Kernel {
 
     let pass = Pass::new(&kernel, fault_types, alive, confined);
     let (mut rewriter, body) = Rewriter::start(kernel, ());
-    pass.region(&mut rewriter, &body);
+    let flag = drain.open(&mut rewriter.b);
+    let leaves = body.last().is_some_and(|last| last.op.jump_target() == Some(Label::KERNEL));
+    pass.region(&mut rewriter, &body[..body.len() - usize::from(leaves)]);
+    let is_alive = rewriter.b.load(alive, Type::BOOL);
+    let dead = rewriter.b.is(is_alive, false);
+    drain.close(&mut rewriter.b, dead, flag);
     rewriter.b.finish()
 }
 
@@ -95,27 +111,57 @@ fn poll(b: &mut Builder) {
     }
 }
 
-fn expand_waits(rewriter: &mut Rewriter, inst: &Inst, polls: bool) {
-    match inst.op {
-        Op::PollFault if polls => poll(&mut rewriter.b),
-        Op::PollFault => {}
-        Op::Async(AsyncOp::WaitPhase) if polls => {
-            let (args, b) = (rewriter.args(inst), &mut rewriter.b);
-            let label = b.label();
-            let round = b.region(|b| {
-                // A look at the report is slow, so it comes only after a long wait.
-                for patient in [false, true] {
-                    let ended = b.emit(Op::Async(AsyncOp::TestPhase { patient }), &args, &[Type::BOOL])[0];
-                    let go_on = b.region(|b| b.jump_out(label, &[]));
-                    b.if_then(ended, go_on);
-                }
-                poll(b);
-                b.jump_back(label);
-            });
-            b.repeat(label, round, Unroll::Auto, &[]);
+/// Makes threads look at the report where they count on others, and keep the barriers' ledgers.
+struct Watch<'a> {
+    /// Unless no thread can fault.
+    drain: Option<&'a Drain>,
+    /// Whether a thread may have died before this point, and whether one may have given up a wait.
+    may_be_dead: bool,
+    has_waited: bool,
+}
+
+impl Watch<'_> {
+    fn visit(&mut self, rewriter: &mut Rewriter, inst: &Inst) {
+        let Some(drain) = self.drain else {
+            return super::without_polls(rewriter, inst);
+        };
+        // All of a loop may come before its next round.
+        if matches!(inst.op, Op::Loop { .. }) || inst.op.label().is_none() {
+            let whole = std::slice::from_ref(inst);
+            self.has_waited |= contains(whole, &|inner| matches!(inner.op, Op::Async(AsyncOp::WaitPhase)));
+            self.may_be_dead |=
+                self.has_waited || contains(whole, &|inner| matches!(inner.op, Op::Check(_) | Op::PollFault));
         }
-        _ => rewriter.keep(inst, &mut |rewriter, inner| expand_waits(rewriter, inner, polls)),
+        let (args, b) = (rewriter.args(inst), &mut rewriter.b);
+        match inst.op {
+            Op::PollFault => return poll(b),
+            Op::Async(AsyncOp::WaitPhase) => return wait_or_die(b, &args),
+            // A copy that was given up may have yet to signal this barrier.
+            Op::Async(AsyncOp::InitBarrier) if self.has_waited => poll(b),
+            _ => {}
+        }
+        drain.record(b, inst, &args);
+        rewriter.keep(inst, &mut |rewriter, inner| self.visit(rewriter, inner));
+        // A dead thread sets up no barriers.
+        if matches!(inst.op, Op::Async(AsyncOp::PublishBarriers)) && self.may_be_dead {
+            poll(&mut rewriter.b);
+        }
     }
+}
+
+fn wait_or_die(b: &mut Builder, args: &[Value]) {
+    let label = b.label();
+    let round = b.region(|b| {
+        // A look at the report is slow, so it comes only after a long wait.
+        for patient in [false, true] {
+            let ended = b.emit(Op::Async(AsyncOp::TestPhase { patient }), args, &[Type::BOOL])[0];
+            let go_on = b.region(|b| b.jump_out(label, &[]));
+            b.if_then(ended, go_on);
+        }
+        poll(b);
+        b.jump_back(label);
+    });
+    b.repeat(label, round, Unroll::Auto, &[]);
 }
 
 struct Pass {

@@ -64,6 +64,7 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         ["mbarrier", "arrive", "shared::cta" | "shared::cluster", "b64"] => signal(true, false),
         ["mbarrier", "arrive", "expect_tx", "shared::cta", "b64"] => signal(true, true),
         ["mbarrier", "expect_tx", "relaxed", "cta", "shared::cta", "b64"] => signal(false, true),
+        ["mbarrier", "complete_tx", "relaxed", "cta", "shared::cta", "b64"] => (Action::Complete, 90, 2),
         ["mbarrier", "try_wait", "parity", "shared::cta", "b64"] => {
             (Action::Test { repeats: false }, 90, operands.len().clamp(2, 3))
         }
@@ -75,6 +76,7 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         ["mapa", "shared::cluster", "u32"] => (Action::MapShared, 90, 2),
         ["ld", "shared::cluster", bits] => (Action::Remote { bytes: size(bits)?, writes: false }, 90, 1),
         ["st", "shared::cluster", bits] => (Action::Remote { bytes: size(bits)?, writes: true }, 90, 2),
+        ["red", "relaxed", "cluster", "shared::cta" | "shared::cluster", "add", "u32"] => (Action::Add, 90, 2),
         ["stmatrix", "sync", "aligned", "m8n8", count @ ("x1" | "x2" | "x4"), "shared", "b16"] => {
             (Action::StoreMatrices, 90, 1 + count[1..].parse::<usize>().ok()?)
         }

@@ -150,6 +150,15 @@ impl Block<'_> {
         Ok(())
     }
 
+    /// Counts bytes as having come, though no copy brings them.
+    pub(super) fn complete_bytes(&mut self, site: u32) -> Outcome {
+        let (at, bytes) = (self.barrier_operand(site, 0)?, self.operand(site, 1));
+        self.use_barrier(site, at)?;
+        let Some(left) = self.phases(at).expected_bytes.checked_sub(bytes) else { return Err(self.wrong_count(at)) };
+        self.phases(at).expected_bytes = left;
+        Ok(())
+    }
+
     pub(super) fn test_phase(&mut self, site: u32, on_failure: Next) -> Outcome<Next> {
         let (at, parity) = (self.barrier_operand(site, 0)?, self.operand(site, 1));
         self.demand(

@@ -1,6 +1,9 @@
 //! Clusters: blocks that take turns on one core, and reach into each other.
 
-use super::{Outcome, shared::RANK_SHIFT};
+use super::{
+    Outcome,
+    shared::{RANK_SHIFT, Span},
+};
 use crate::run::{
     Launch, Stop,
     block::{Block, Progress},
@@ -73,11 +76,26 @@ impl Block<'_> {
         Ok(())
     }
 
-    pub(super) fn remote(&mut self, site: u32, bytes: u64, writes: bool) -> Outcome {
+    /// The bytes that the first operand points to, in any block of the cluster.
+    fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
         let address = self.operand(site, 0);
         let span = self.span(site, address, bytes, bytes)?;
         let is_there = self.peer(span.rank).planes.iter().any(|plane| plane.live != 0);
-        self.demand(is_there, site, "that block has ended, and its shared memory is gone")?;
+        self.demand(is_there, site, "that block has ended, and its shared memory is gone").map(|()| span)
+    }
+
+    /// It counts as a read, so that it races with plain writes and not with its like.
+    pub(super) fn add_remotely(&mut self, site: u32) -> Outcome {
+        let (span, more) = (self.remote_span(site, 4)?, self.operand(site, 1) as u32);
+        self.access_now(site, span, false)?;
+        if let Some(word) = self.bytes_of(span).first_chunk_mut() {
+            *word = u32::from_le_bytes(*word).wrapping_add(more).to_le_bytes();
+        }
+        Ok(())
+    }
+
+    pub(super) fn remote(&mut self, site: u32, bytes: u64, writes: bool) -> Outcome {
+        let span = self.remote_span(site, bytes)?;
         self.access_now(site, span, writes)?;
         if writes {
             let value = self.operand(site, 1).to_le_bytes();

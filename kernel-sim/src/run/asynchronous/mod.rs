@@ -161,6 +161,8 @@ impl<'a> Block<'a> {
             Action::Wait(_) => return self.finish_copies(site).map(|()| next),
             Action::Init => self.init_barrier(site)?,
             Action::Signal { arrives, expects } => self.signal(site, arrives, expects)?,
+            Action::Complete => self.complete_bytes(site)?,
+            Action::Add => self.add_remotely(site)?,
             Action::Test { repeats } => {
                 next = self.test_phase(site, if repeats { Next::Again } else { Next::Later })?
             }
@@ -211,9 +213,12 @@ impl<'a> Block<'a> {
     pub fn check_landed(&mut self) -> Outcome {
         let loads = self.flight.barriers.values().filter_map(Phases::unawaited);
         let stores = self.flight.threads.iter().filter_map(|thread| Some(thread.stores.any()?.origin));
-        if let Some(origin) = loads.chain(stores).min_by_key(|origin| (origin.site, origin.thread)) {
+        // A wave does not end before its direct loads have.
+        let copies = self.flight.threads.iter().filter_map(|thread| Some(thread.copies.any()?.origin));
+        let copies = copies.filter(|origin| matches!(self.operation(origin.site).action, Action::Copy));
+        if let Some(origin) = loads.chain(stores).chain(copies).min_by_key(|origin| (origin.site, origin.thread)) {
             let summary = "a block ends while a copy still uses its shared memory".into();
-            return Err(self.launch.finding(FindingKind::MissingWait, summary, vec![self.started(origin)], None));
+            return Err(self.launch.finding(FindingKind::CopyOutlivesBlock, summary, vec![self.started(origin)], None));
         }
         self.check_warpgroups()
     }

@@ -1,0 +1,136 @@
+//! Copies in which each of a block's threads moves some pieces.
+
+use super::Transfer;
+use crate::{
+    Binary, Builder, Compare, Index, Op, Pure, Say, Scalar, Type, Value,
+    asynchronous::{AXES, AsyncOp, Window},
+    target::Feature,
+    tile::{CHUNK_BYTES, TileLayout},
+};
+
+pub(super) const CHUNK: Type = Type::Vector(Scalar::U32, 4);
+
+/// Emits what this thread does for each of its pieces of a tile, given the round and the piece's offset in bytes.
+pub(super) fn each_piece(
+    b: &mut Builder,
+    layout: TileLayout,
+    bytes: u32,
+    mut visit: impl FnMut(&mut Builder, u32, Value),
+) {
+    let (pieces, threads, thread) = (layout.bytes() / bytes, b.kernel.geometry.threads(), b.index(Index::LinearThread));
+    for round in 0..pieces.div_ceil(threads) {
+        let left = pieces - round * threads;
+        let mut piece = |b: &mut Builder| {
+            let own = b.binary_with(Binary::Mul, thread, bytes.into());
+            let offset = b.binary_with(Binary::Add, own, (round * threads * bytes).into());
+            visit(b, round, offset);
+        };
+        if left >= threads {
+            piece(b);
+        } else {
+            let left = b.constant(left);
+            let (exists, piece) = (b.compare(Compare::Lt, thread, left), b.region(piece));
+            b.if_then(exists, piece);
+        }
+    }
+}
+
+impl Transfer {
+    /// Checks that rows do not overlap and that the whole tensor lies in its slice, as a launch does for a tensor map.
+    pub fn check(&self, b: &mut Builder) {
+        let Window { len, known_len, start, sizes, strides, .. } = self.window;
+        if known_len == len {
+            return;
+        }
+        let (text, value, [zero, one]) = (Say::Text, Say::Value, [0_u64, 1].map(|number| b.constant(number)));
+        if self.window.has_dense_rows(&b.kernel) {
+            let (apart, alone) = (b.compare(Compare::Le, sizes[0], strides[1]), b.compare(Compare::Le, sizes[1], one));
+            let (ok, rest) = (b.binary(Binary::Or, apart, alone), text(" columns cannot have the stride "));
+            b.check(ok, &[text("a matrix of "), value(sizes[0]), rest, value(strides[1])]);
+        }
+        let wide = if self.small { Scalar::U64 } else { Scalar::U128 };
+        let (first, mut is_empty) = (b.convert(start, wide), b.constant(false));
+        let mut end = b.binary_with(Binary::Add, first, 1);
+        for (count, stride) in sizes.into_iter().zip(strides) {
+            let (none, before) = (b.compare(Compare::Eq, count, zero), b.binary_with(Binary::SaturatingSub, count, 1));
+            let [before, stride] = [before, stride].map(|factor| b.convert(factor, wide));
+            let span = b.binary(Binary::Mul, before, stride);
+            (end, is_empty) = (b.binary(Binary::SaturatingAdd, end, span), b.binary(Binary::Or, is_empty, none));
+        }
+        let limit = b.convert(len, wide);
+        let inside = b.compare(Compare::Le, end, limit);
+        let ok = b.binary(Binary::Or, inside, is_empty);
+        let rest = text(" is out of range for a slice of length ");
+        b.check(ok, &[text("a matrix that ends at element "), value(end), rest, value(len)]);
+    }
+
+    /// Whether the tensor has the element for an offset in the tile; and that byte's address, or else one in the slice.
+    fn source(&self, b: &mut Builder, offset: Value) -> (Value, Value) {
+        let (Window { data, start, sizes, strides, corner, .. }, zero) = (self.window, b.constant(0_u64));
+        let [row, column] = self.layout.position(b, offset).map(|index| b.convert(index, Scalar::U64));
+        let (last, within) = (b.constant(u64::from(self.layout.shape()[1])), [column, row, zero, zero, zero]);
+        let (mut inside, mut index) = (b.compare(Compare::Lt, column, last), start);
+        for axis in (0..AXES).rev() {
+            let at = b.binary(Binary::Add, corner[axis], within[axis]);
+            let (exists, step) = (b.compare(Compare::Lt, at, sizes[axis]), b.binary(Binary::Mul, at, strides[axis]));
+            (inside, index) = (b.binary(Binary::And, inside, exists), b.binary(Binary::Add, index, step));
+        }
+        let (index, bytes) = (b.select(inside, index, zero), self.layout.element().bytes());
+        // A direct load may move half an element.
+        let (element, byte) = (b.offset(data, index, bytes.into()), b.binary_with(Binary::Rem, offset, bytes.into()));
+        (inside, b.offset(element, byte, 1))
+    }
+
+    /// The 16 bytes for an offset in the tile.
+    fn load_chunk(&self, b: &mut Builder, offset: Value) -> Value {
+        let unit = [Scalar::U8, Scalar::U16, Scalar::U32, Scalar::U64].get(self.width.ilog2() as usize).copied();
+        let ty = unit.map_or(CHUNK, Type::from);
+        let load = |within: u32| {
+            let offset = b.binary_with(Binary::Add, offset, within.into());
+            let ((inside, address), label) = (self.source(b, offset), b.label());
+            let arms = [true, false].map(|reads| {
+                b.region(|b| {
+                    let value =
+                        if reads { b.emit(Op::Load { align: self.width }, &[address], &[ty])[0] } else { b.filler(ty) };
+                    b.jump_out(label, &[value]);
+                })
+            });
+            b.if_else(label, inside, arms, &[ty])[0]
+        };
+        let pieces: Vec<Value> = (0..CHUNK_BYTES).step_by(self.width as usize).map(load).collect();
+        let whole =
+            unit.map_or(pieces[0], |unit| b.pure(Pure::Vector, &pieces, Type::Vector(unit, pieces.len() as u8)));
+        b.bitcast(whole, CHUNK)
+    }
+
+    pub fn copy_by_threads(&self, b: &mut Builder, tile: Value, held: Option<Value>, is_global: bool) {
+        let (target, layout) = (b.kernel.target, self.layout);
+        let direct = target.has(Feature::DirectLoads);
+        let whole_planes = |bytes: u32| {
+            b.kernel.geometry.planes_are_full(target) && layout.bytes().is_multiple_of(bytes * target.plane_width)
+        };
+        let suits = |&bytes: &u32| is_global && bytes <= self.width && (!direct || whole_planes(bytes));
+        let Some(bytes) = target.copy_sizes().iter().copied().find(suits) else {
+            return each_piece(b, layout, CHUNK_BYTES, |b, round, offset| {
+                let chunk = self.load_chunk(b, offset);
+                let to = match held {
+                    Some(held) => b.offset_bytes(held, (round * CHUNK_BYTES).into()),
+                    None => b.offset(tile, offset, 1),
+                };
+                b.store(to, chunk);
+            });
+        };
+        let threads = b.kernel.geometry.threads();
+        each_piece(b, layout, bytes, |b, round, offset| {
+            let (inside, from) = self.source(b, offset);
+            if direct {
+                let (plane, first) = (b.index(Index::Plane), b.offset_bytes(tile, (round * threads * bytes).into()));
+                let to = b.offset(first, plane, (target.plane_width * bytes).into());
+                b.issue(AsyncOp::DirectLoad { bytes }, &[to, from, inside]);
+            } else {
+                let to = b.offset(tile, offset, 1);
+                b.issue(AsyncOp::Copy { bytes }, &[to, from, inside]);
+            }
+        });
+    }
+}
