@@ -65,9 +65,10 @@ impl View {
         assert!(sizes[2] == 1, "a view has at most three axes of layers");
         Self {
             known_len: UNKNOWN,
-            sizes: [sizes[0], if index[0] == 0 { sizes[1] } else { 0 }, sizes[3], sizes[4], layers],
+            sizes: [sizes[0], sizes[1], sizes[3], sizes[4], layers],
             strides: [strides[0], strides[1], strides[3], strides[4], layer_stride],
-            layer: [index[1], index[2], layer],
+            // The axis that makes room has one layer, and may have been asked for another.
+            layer: [index[1], index[2], if index[0] == 0 { layer } else { layers }],
             ..self
         }
     }

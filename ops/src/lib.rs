@@ -4,9 +4,9 @@
 
 #![forbid(unsafe_code)]
 
+pub mod attention;
 pub mod chunk;
 pub mod collective;
-pub mod attention;
 mod error;
 
 pub use error::{Error, Result, expect_shape};

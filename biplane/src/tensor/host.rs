@@ -2,6 +2,7 @@
 
 use super::{Tensor, TensorMut, layout::Layout};
 use crate::{Call, Error, Result, Slice, SliceArg, SliceMut, SliceMutArg, StructArg, argument::Hosted};
+use biplane_ir::asynchronous::{AXES, TensorMap};
 use bytemuck::Pod;
 use std::ops::Range;
 
@@ -60,6 +61,22 @@ impl<const N: usize> Layout<N> {
         self.shape.contains(&0) || axes.iter().try_fold(0, step).is_some()
     }
 
+    /// The same elements, if a kernel can prove what a tensor map needs of a slice with such elements.
+    fn mappable<T: Pod>(mut self, data: Slice<'_, T>) -> Option<Self> {
+        let [.., rows, columns] = self.shape[..] else { return None };
+        for axis in (0..N).filter(|&axis| self.shape[axis] <= 1) {
+            self.strides[axis] = usize::from(axis == N - 1);
+        }
+        // A kernel is not compiled for whether a number is even.
+        let (step, [layers @ .., stride, 1]) = ((16 / size_of::<T>().max(1)).max(4), &self.strides[..]) else {
+            return None;
+        };
+        let is_aligned =
+            data.is_aligned() && layers.iter().chain([stride, &self.start]).all(|n| n.is_multiple_of(step));
+        let fits = N <= AXES && self.shape.iter().all(|&side| side as u64 <= TensorMap::FAR);
+        (is_aligned && fits && (rows <= 1 || columns <= *stride)).then_some(self)
+    }
+
     /// Adds the fields, in their order.
     #[inline]
     fn push(self, call: &mut Call<'_>) {
@@ -91,6 +108,12 @@ impl<'a, T: Pod, const N: usize> TensorArg<'a, T, N> {
     pub fn restride<const M: usize>(self, shape: [usize; M], strides: [usize; M]) -> Result<TensorArg<'a, T, M>> {
         let data = self.into_data();
         Ok(Strided { layout: Layout::within(shape, strides, data.len())?, data })
+    }
+
+    /// The same elements, if [tensor copies](crate::tma) can move tiles of the last two axes. Axes of length 1 get
+    /// strides that suit.
+    pub fn mappable(self) -> Option<Self> {
+        Some(Self { layout: self.layout.mappable(self.data)?, ..self })
     }
 
     /// Repeats axes of length 1, and new first axes, to fill a shape.
@@ -127,6 +150,11 @@ impl<'a, T: Pod, const N: usize> TensorMutArg<'a, T, N> {
     pub fn restride<const M: usize>(self, shape: [usize; M], strides: [usize; M]) -> Result<TensorMutArg<'a, T, M>> {
         let data = self.into_data();
         Ok(Strided { layout: Layout::writable(shape, strides, data.len())?, data })
+    }
+
+    /// As [`TensorArg::mappable`], for one launch.
+    pub fn mappable(&mut self) -> Option<TensorMutArg<'_, T, N>> {
+        Some(Strided { layout: self.layout.mappable(self.data.slice(..))?, data: self.data.slice_mut(..) })
     }
 
     /// The same view for one launch, so that this one can be used again.

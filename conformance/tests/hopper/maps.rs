@@ -40,6 +40,20 @@ fn heads_move_between_layouts() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn the_host_knows_which_views_can_be_mapped() -> Result<()> {
+    let (device, grid) = (hopper(), Grid::new(1, 32));
+    let (x, mut y) = (device.upload(&(0..64).collect::<Vec<u32>>())?, device.zeros(16)?);
+    let view = |strides| TensorArg::with_strides(&x, [1, 1, 2, 8], strides);
+    let mut to = TensorMutArg::new(&mut y, [1, 1, 2, 8])?;
+    for bad in [view([0, 0, 9, 1])?, view([0, 0, 4, 1])?, view([0, 0, 16, 2])?, view([0, 0, 8, 1])?.slice(3, 2..8)?] {
+        assert!(bad.mappable().is_none() && device.launch(grid, copy(bad, to.reborrow())).is_err(), "{bad:?}");
+    }
+    device.launch(grid, copy(view([7, 1, 12, 1])?.mappable().unwrap(), to.mappable().unwrap()))?;
+    assert_eq!(y.to_vec()?, (0..8).chain(12..20).collect::<Vec<_>>());
+    Ok(())
+}
+
 #[device(host = PackedArg)]
 struct Packed<'a> {
     data: &'a [u32],
