@@ -76,7 +76,7 @@ fn lengths<T: Float>(function: usize, c_type: &str, folder: &Path) -> Result<[us
     );
     fs::write(&source, kernel)?;
     Command::new("nvcc").args(["-arch=sm_90a", "-ptx", "-o"]).args([&theirs, &source]).text()?;
-    let length = |path| Tools::on_path().machine_code(path).map(|code| code.instructions.len());
+    let length = |path| Tools::from_env().machine_code(path).map(|code| code.instructions.len());
     Ok([length(&ours)?, length(&theirs)?])
 }
 

@@ -1,7 +1,7 @@
 //! Work that is recorded once and replayed with one call.
 
 use crate::{
-    Call, Device, Error, Grid, Result, SliceArg, SliceMutArg, Stream,
+    Call, Compilation, Device, Error, Grid, Result, SliceArg, SliceMutArg, Stream,
     call::Arg,
     compile::{Argument, Variant},
     driver::{Direction, Launch, RawGraph},
@@ -169,6 +169,18 @@ impl Graph {
         **kernel = Kernel { variant, tag, bound_to: None };
         self.discard_runs();
         Ok(())
+    }
+
+    /// Compiles each different kernel of the graph anew, in order, as [`Call::compile`] does.
+    pub fn compilations(&self) -> impl Iterator<Item = Result<Compilation>> {
+        let mut seen = Vec::new();
+        self.items.iter().filter_map(move |item| {
+            let Item::Kernel(kernel) = item else { return None };
+            (!seen.contains(&kernel.tag)).then(|| {
+                seen.push(kernel.tag);
+                kernel.variant.launched_compilation()
+            })
+        })
     }
 
     fn discard_runs(&mut self) {

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Checks and times Biplane on the first card, or on the device that BIPLANE_DEVICE names.
 
-Writes results.json and summary.txt. The exit status is 0 only if every case ran and passed.
+Writes results.json, summary.txt and the operations' reports. The exit status is 0 only if every case ran and passed.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import itertools
 import json
 import os
 import platform
+import shlex
 import signal
 import subprocess
 import sys
@@ -27,6 +28,8 @@ CASE_SECONDS = 90
 MOST_JOBS = 16
 OUTPUT_BYTES = 8000
 GOOD = ("passed", "ignored")
+# It keeps to a budget of its own, and writes its own reports.
+OPERATIONS = "suite-operations"
 
 Ended = collections.namedtuple("Ended", "status seconds output")
 
@@ -156,13 +159,16 @@ def run_tests(runner, results, suites, jobs, limit):
         results.record(case, alone=run(suite, case).status)
 
 
-def run_timed(runner, results, planned):
+def run_timed(runner, results, planned, for_operations):
     """Runs examples and benchmarks one at a time, each with a fair share of the time that is left."""
-    for done, (program, case) in enumerate(planned):
-        limit = runner.left() / min(len(planned) - done, 3)
+    for done, (program, case) in enumerate(sorted(planned, key=lambda job: job[0]["name"] == OPERATIONS)):
+        limit, command = runner.left() / min(len(planned) - done, 3), [program["path"]]
+        if program["name"] == OPERATIONS:
+            budget = max(0, int(limit - min(10, limit / 10)))
+            command += ["--out", str(results.folder.resolve()), "--budget", str(budget), *shlex.split(for_operations)]
         with tempfile.TemporaryDirectory() as folder:
             figures = Path(folder) / "figures.jsonl"
-            ended = runner.run([program["path"]], limit, {"BIPLANE_FIGURES": str(figures)})
+            ended = runner.run(command, limit, {"BIPLANE_FIGURES": str(figures)})
             lines = figures.read_text().splitlines(keepends=True) if figures.exists() else []
         figures = [json.loads(line) for line in lines if line.endswith("\n")]
         results.record(case, status=ended.status, wall_seconds=ended.seconds, output=ended.output, figures=figures)
@@ -231,6 +237,7 @@ def main():
     parser.add_argument("--budget", type=float, default=BUDGET_SECONDS, help="seconds for everything")
     parser.add_argument("--case-limit", type=float, default=CASE_SECONDS, help="seconds for one test")
     parser.add_argument("--jobs", type=int, default=min(MOST_JOBS, len(os.sched_getaffinity(0))), help="tests at once")
+    parser.add_argument("--operations", default="", metavar="ARGUMENTS", help="for the benchmark of operations")
     options = parser.parse_args()
 
     root = Path(__file__).resolve().parent
@@ -259,7 +266,7 @@ def main():
         timed = [(p, results.plan(p, "main")) for p in programs if p["kind"] in ("example", "bench")]
         suites = [program for program in programs if program["kind"] == "test"]
         run_tests(runner, results, suites, max(1, options.jobs), options.case_limit)
-        run_timed(runner, results, timed)
+        run_timed(runner, results, timed, options.operations)
     header["wall_seconds"] = round(time.monotonic() - runner.start, 1)
     results.save()
     text = summary(results)

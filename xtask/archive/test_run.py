@@ -13,6 +13,7 @@ from pathlib import Path
 
 PROBE = """echo '{"name": "sim:sm_90a", "description": "sim:sm_90a", "is_card": false}'"""
 BENCH = """printf '{"kernel": "saxpy"}\\n{"cut' > "$BIPLANE_FIGURES"; kill -ABRT $$"""
+KINDS = {"suite-operations": "bench"}
 
 
 def suite(*tests):
@@ -34,11 +35,11 @@ def run(programs, *arguments, glibc=(2, 2)):
         root = Path(folder)
         shutil.copy(Path(__file__).with_name("run.py"), root)
         programs = {"bin": PROBE, **programs}
-        for kind, script in programs.items():
-            (root / kind).write_text(f"#!/bin/sh\n{script}\n")
-            (root / kind).chmod(0o755)
+        for name, script in programs.items():
+            (root / name).write_text(f"#!/bin/sh\n{script}\n")
+            (root / name).chmod(0o755)
         manifest = {"commit": "c0ffee", "rustc": "", "optimized": True, "llvm": "", "linker": None, "glibc": glibc}
-        manifest["programs"] = [{"kind": kind, "name": kind, "path": kind} for kind in programs]
+        manifest["programs"] = [{"kind": KINDS.get(name, name), "name": name, "path": name} for name in programs]
         (root / "manifest.json").write_text(json.dumps({**manifest, "machine": platform.machine()}))
         environment = {"PATH": os.defpath, "OUT": str(root / "out")}
         ended = subprocess.run([sys.executable, root / "run.py", *arguments], env=environment, capture_output=True)
@@ -63,6 +64,13 @@ class Script(unittest.TestCase):
         code, _, statuses = run({"test": suite("hangs", "passes"), "bench": "true"}, "--budget=4", "--jobs=1")
         self.assertLess(time.monotonic() - start, 30)
         self.assertEqual([code, *map(statuses.get, ("hangs", "passes", "main"))], [1, "timed out", "not run", "passed"])
+
+    def test_the_operations_get_the_time_that_is_left_and_their_arguments(self):
+        programs = {"suite-operations": 'printf "%s\\n" "$@"', "bench": "true"}
+        _, results, _ = run(programs, "--budget=300", "--operations=--resume 'softmax f32'")
+        out, folder, budget, seconds, *rest = results["cases"][0]["output"].splitlines()
+        self.assertEqual([out, Path(folder).name, budget, rest], ["--out", "out", "--budget", ["--resume", "softmax f32"]])
+        self.assertTrue(200 < int(seconds) < 290, seconds)
 
     def test_an_empty_suite_fails(self):
         self.assertEqual(run({"test": "true", "bench": "true"})[0], 1)

@@ -10,7 +10,7 @@ mod verify;
 mod workspace;
 
 use flags::XtaskCmd;
-use std::process::ExitCode;
+use std::{env, process::ExitCode};
 use workspace::Workspace;
 
 mod flags {
@@ -52,9 +52,8 @@ mod flags {
                 /// Lists every program that differs, instead of stopping to reduce the first.
                 optional --list
             }
-            /// Runs a benchmark, after installing its peers and the vendors' tools.
+            /// Checks and times every operation beside its peers, or runs the benchmark that is named first.
             cmd bench {
-                required name: String
                 /// Passed on to the benchmark.
                 repeated arguments: OsString
             }
@@ -63,7 +62,13 @@ mod flags {
 }
 
 fn main() -> ExitCode {
-    let command = flags::Xtask::from_env_or_exit().subcommand;
+    // A benchmark's flags are its own.
+    let command = match env::args_os().nth(1) {
+        Some(first) if first == "bench" => {
+            XtaskCmd::Bench(flags::Bench { arguments: env::args_os().skip(2).collect() })
+        }
+        _ => flags::Xtask::from_env_or_exit().subcommand,
+    };
     let outcome = Workspace::find().and_then(|workspace| match command {
         XtaskCmd::Verify(flags) if flags.list => {
             verify::list();
@@ -78,7 +83,7 @@ fn main() -> ExitCode {
             fuzz::run(&workspace, &fuzz::Plan { seed, numbers, jobs: flags.jobs.unwrap_or(0), list })
                 .map(|tally| println!("{tally}"))
         }
-        XtaskCmd::Bench(flags) => bench::run(&workspace, &flags.name, &flags.arguments),
+        XtaskCmd::Bench(flags) => bench::run(&workspace, &flags.arguments),
     });
     outcome.map_or_else(
         |error| {

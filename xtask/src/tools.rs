@@ -74,6 +74,12 @@ impl Toolset {
     }
 }
 
+/// The variables that give the benchmarks PyTorch for the CPU, and Triton.
+pub fn peers(workspace: &Workspace) -> Result<[(&'static str, PathBuf); 2]> {
+    let (torch, triton) = rayon::join(|| TORCH.install(workspace), || TRITON.install(workspace));
+    Ok([("BIPLANE_PYTHON", torch?.join("bin/python")), ("PYTHONPATH", triton?)])
+}
+
 /// The tools that read both vendors' machine code.
 pub fn inspectors(workspace: &Workspace) -> Result<Tools> {
     let (cuda, llvm) = rayon::join(|| CUDA.install(workspace), || LLVM.install(workspace));

@@ -25,13 +25,20 @@ pub struct Package {
     pub name: String,
     pub manifest_path: PathBuf,
     pub dependencies: Vec<Named>,
-    pub targets: Vec<Named>,
+    pub targets: Vec<Target>,
     metadata: Option<Metadata>,
 }
 
 #[derive(Deserialize)]
 pub struct Named {
     pub name: String,
+}
+
+#[derive(Deserialize)]
+pub struct Target {
+    pub name: String,
+    #[serde(default)]
+    pub kind: Vec<String>,
 }
 
 #[derive(Deserialize)]

@@ -25,7 +25,7 @@ impl Compiled {
         let folder = tempfile::tempdir()?;
         let file = folder.path().join("kernel").with_extension(compilation.object.extension());
         fs::write(&file, compilation.object.bytes())?;
-        let code = Tools::on_path().machine_code(&file)?;
+        let code = Tools::from_env().machine_code(&file)?;
         let path = code.hot_path().context("the kernel has no way through all its accesses")?;
         if env::args().any(|arg| arg == "--listing") {
             for (name, part) in

@@ -87,7 +87,7 @@ fn figures(samples: &[Sample], at: usize, file: &Path) -> Figures {
         let times = || samples.iter().skip(first % count).step_by(count).map(time);
         Time { wall: median(times().map(|time| time.wall)), cpu: median(times().map(|time| time.cpu)) }
     };
-    let code = Tools::on_path().machine_code(file).inspect_err(|error| {
+    let code = Tools::from_env().machine_code(file).inspect_err(|error| {
         static NOTICE: std::sync::Once = std::sync::Once::new();
         NOTICE.call_once(|| eprintln!("Some code is not counted: {error:#}"));
     });

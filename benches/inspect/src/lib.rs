@@ -10,7 +10,7 @@ pub use process::Run;
 
 use anyhow::{Context, Result, bail};
 use std::{
-    fs,
+    env, fs,
     ops::Range,
     path::{Path, PathBuf},
 };
@@ -97,9 +97,18 @@ impl Signature {
 }
 
 impl Tools {
-    /// The tools that `PATH` has.
-    pub fn on_path() -> Self {
-        Self { ptxas: "ptxas".into(), nvdisasm: "nvdisasm".into(), objdump: "llvm-objdump".into() }
+    /// The tools that [`variables`](Self::variables) name, or else those that `PATH` has.
+    pub fn from_env() -> Self {
+        let usual = Self { ptxas: "ptxas".into(), nvdisasm: "nvdisasm".into(), objdump: "llvm-objdump".into() };
+        let [ptxas, nvdisasm, objdump] = usual.variables().map(|(name, usual)| {
+            env::var_os(name).filter(|path| !path.is_empty()).map_or_else(|| usual.into(), PathBuf::from)
+        });
+        Self { ptxas, nvdisasm, objdump }
+    }
+
+    /// The environment variables that pass these tools to another program.
+    pub fn variables(&self) -> [(&'static str, &Path); 3] {
+        [("BIPLANE_PTXAS", &self.ptxas), ("BIPLANE_NVDISASM", &self.nvdisasm), ("BIPLANE_OBJDUMP", &self.objdump)]
     }
 
     /// Assembles a `.ptx` file for its own target. A warning is an error.

@@ -3,6 +3,7 @@
 import collections
 
 Form = collections.namedtuple("Form", "function prepare ties compiles captures")
+Peer = collections.namedtuple("Peer", "function prepare captures applies")
 
 FORMS = {}
 PEERS = collections.defaultdict(dict)
@@ -35,12 +36,22 @@ def form(function=None, *, long=(), prepare=None, ties=(), compiles=True, captur
     return register(function) if function else register
 
 
-def peer(name, *operations):
-    """Marks another way to do these operations. It takes and returns what their forms do, or raises Unavailable."""
+def peer(name, *operations, prepare=None, applies=lambda: True):
+    """Marks another way to do these operations. It takes and returns what their forms do, or raises Unavailable.
+
+    applies: whether it is listed at all, on this machine.
+    """
 
     def register(function):
+        prepared = lambda arguments: {**arguments, **(prepare(**arguments) if prepare else {})}
         for operation in operations:
-            PEERS[operation][name] = function
+            PEERS[operation][name] = Peer(function, prepared, True, applies)
         return function
 
     return register
+
+
+def form_of(operation):
+    if operation not in FORMS:
+        raise LookupError(f"peers/forms/ has no form named {operation}")
+    return FORMS[operation]

@@ -43,5 +43,8 @@ def save_doubles(values, path):
         torch.from_file(path, shared=True, size=len(values), dtype=torch.float64).copy_(values)
 
 
-def as_list(results):
-    return list(results) if isinstance(results, (tuple, list)) else [results]
+def as_list(results, count):
+    results = list(results) if isinstance(results, (tuple, list)) else [results]
+    if len(results) != count:
+        raise ValueError(f"it gives {len(results)} results, and the case expects {count}")
+    return results

@@ -36,6 +36,41 @@ impl Aim {
     /// Those of elementwise work, reductions, softmax and norms.
     pub const STREAMING: &[Self] = &[Self::CopyRate, Self::Compilers, Self::LeastBytes];
 
+    pub(crate) const ALL: &[Self] = &[
+        Self::CopyRate,
+        Self::ScanRate,
+        Self::Compilers,
+        Self::FusedChain,
+        Self::Attention,
+        Self::Sort,
+        Self::LargeProduct,
+        Self::AnyProduct,
+        Self::Epilogue,
+        Self::Decode,
+        Self::LeastBytes,
+    ];
+
+    /// The work, and what it is to reach.
+    pub(crate) fn words(self) -> [&'static str; 2] {
+        match self {
+            Self::CopyRate => ["Large elementwise, reduce, softmax, norms", "0.95 of the copy's rate"],
+            Self::ScanRate => ["Large scans", "0.9 of the copy's rate"],
+            Self::Compilers => ["All of those", "never behind Triton or torch.compile"],
+            Self::FusedChain => ["Fused chains", "2 times PyTorch eager"],
+            Self::Attention => ["Attention, head 128, length 8192", "at least PyTorch's fastest back end"],
+            Self::Sort => ["Sort", "at least CUB"],
+            Self::LargeProduct => ["Large bf16 products", "at least cuBLAS"],
+            Self::AnyProduct => ["Products of every shape", "0.9 of cuBLAS"],
+            Self::Epilogue => ["Short-K products with bias and activation", "1.3 times the product and then those"],
+            Self::Decode => ["The model's decode, batch 1", "2 times torch.compile with CUDA graphs"],
+            Self::LeastBytes => ["Memory-bound work, counted", "1.05 of least bytes, 16 wide, no spills or conflicts"],
+        }
+    }
+
+    pub(crate) fn needs_card(self) -> bool {
+        self != Self::LeastBytes
+    }
+
     pub(crate) fn covers(self, size: Size) -> bool {
         match self {
             Self::LeastBytes => size == Size::Counted,

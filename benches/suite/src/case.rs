@@ -26,6 +26,12 @@ pub enum Size {
     Edge,
 }
 
+impl Size {
+    pub(crate) fn name(self) -> &'static str {
+        ["large", "odd", "small", "counted", "edge"][self as usize]
+    }
+}
+
 /// A tensor of a [`Case`], in row-major order.
 #[derive(Debug)]
 pub struct Operand<T, const N: usize> {

@@ -1,22 +1,54 @@
 //! The command line.
 
-use crate::{Size, agree, cases, python::Python};
-use anyhow::{Result, ensure};
-use biplane::Device;
-use std::process::ExitCode;
+use crate::{
+    Aim, Case, Size, agree, cases,
+    helper::Answer,
+    report,
+    results::{Card, Run},
+    session::{self, Plan, Stage},
+    verdict::{self, Status},
+    worker,
+};
+use anyhow::{Context, Result, bail, ensure};
+use biplane::{Device, DeviceKind, Target};
+use std::{env, path::PathBuf, process::ExitCode, time::Duration};
+
+const USUAL_TARGETS: [&str; 2] = ["sm_90a", "gfx942"];
 
 mod flags {
+    use std::path::PathBuf;
+
     xflags::xflags! {
-        /// Checks and times the operations.
+        /// Checks and times every operation beside its peers. With no card, it counts bytes and reads code.
         cmd operations {
             /// Only the cases whose names hold one of these.
             repeated words: String
-            /// Compares the results on the simulator with PyTorch's.
-            optional --agree
-            /// The simulated targets. The default is sm_90a and gfx942.
+            /// Only the cases of this size: large, odd, small, counted or edge.
+            repeated --size size: String
+            /// Lists the cases instead.
+            optional --list
+            /// The folder for the table, the JSON and the page. The default is $OUT, or else the current one.
+            optional --out folder: PathBuf
+            /// Stops after so many seconds.
+            optional --budget seconds: u64
+            /// Keeps what the last run in the folder finished, and does the rest.
+            optional --resume
+            /// Leaves the peers out.
+            optional --no-peers
+            /// Compares two runs instead. Give it twice, the older JSON file first.
+            repeated --compare run: PathBuf
+            /// Simulates this target, card or not. With no card, the default is sm_90a and gfx942.
             repeated --target target: String
-            /// Runs each case on each target, and not on one in turn.
+            /// Fails unless each memory-bound operation is within its bytes and widths, with no spills or conflicts.
+            optional --require-least-bytes
+            /// Compares the results on the simulator with PyTorch's instead, each operation on one target in turn.
+            optional --agree
+            /// With --agree, runs each case on every target.
             optional --every
+            /// Goes through a card's steps with tiny cases on the simulator and the CPU, and fails if a peer does.
+            optional --rehearse
+            /// For the suite's own use.
+            optional --serve
             /// Cargo adds this.
             optional --bench
         }
@@ -25,7 +57,7 @@ mod flags {
 
 /// Does what the command line asks.
 pub fn main() -> ExitCode {
-    match run(flags::Operations::from_env_or_exit()) {
+    match run(&flags::Operations::from_env_or_exit()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {error:#}");
@@ -34,17 +66,83 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn run(flags: flags::Operations) -> Result<()> {
-    let mut cases = cases::all();
-    cases.retain(|case| case.size >= Size::Counted);
-    cases.retain(|case| flags.words.is_empty() || flags.words.iter().any(|word| case.name().contains(word)));
-    ensure!(!cases.is_empty(), "no case is named like that");
-    let targets = if flags.target.is_empty() { vec!["sm_90a".into(), "gfx942".into()] } else { flags.target };
-    let devices = targets.iter().map(|target| Device::named(&format!("sim:{target}")));
-    let devices = devices.collect::<Result<Vec<_>, _>>()?;
-    if !flags.agree {
-        return cases.iter().try_for_each(|case| crate::check::run(&devices[0], case).map(drop));
+fn run(flags: &flags::Operations) -> Result<()> {
+    if flags.serve {
+        return worker::serve();
     }
-    let log = tempfile::NamedTempFile::new()?;
-    agree::run(&cases, &devices, flags.every, &mut Python::new(log.path())?)
+    let folder = flags.out.clone().or_else(|| env::var_os("OUT").filter(|out| !out.is_empty()).map(PathBuf::from));
+    let folder = folder.unwrap_or_else(|| ".".into());
+    match &flags.compare[..] {
+        [] => {}
+        [old, new] => return report::compare(&Run::load(old)?, &Run::load(new)?, &folder),
+        _ => bail!("give --compare twice: the older run, then the newer"),
+    }
+    let sizes = flags.size.iter().map(|size| serde_json::from_value(size.as_str().into()));
+    let sizes: Vec<Size> = sizes.collect::<Result<_, _>>().context("that is no size")?;
+    let wanted = |case: &Case| {
+        let is_named = flags.words.is_empty() || flags.words.iter().any(|word| case.name().contains(word));
+        is_named && (sizes.is_empty() || sizes.contains(&case.size))
+    };
+    for target in &flags.target {
+        ensure!(Target::named(target).is_some(), "no target is named {target}");
+    }
+    let cases = cases::all();
+    if flags.list {
+        cases.iter().filter(|case| wanted(case)).for_each(|case| println!("{:9}{}", case.size.name(), case.name()));
+        return Ok(());
+    }
+    if flags.agree {
+        let tiny: Vec<_> = cases.iter().filter(|case| case.size >= Size::Counted && wanted(case)).collect();
+        ensure!(!tiny.is_empty(), "no case is left to run; --list names them");
+        let devices = targets(flags).into_iter().map(|target| Device::named(&format!("sim:{target}")));
+        return agree::run(&tiny, &devices.collect::<Result<Vec<_>, _>>()?, flags.every);
+    }
+    let budget = flags.budget.map_or(Duration::MAX, Duration::from_secs);
+    let plan = Plan { stage: stage(flags)?, folder, budget, with_peers: !flags.no_peers, resume: flags.resume };
+    let run = session::run(&plan, &cases, wanted)?;
+    print!("{}", report::text(&run));
+    println!("\nThe page is {}", plan.folder.join(report::PAGE).display());
+    conclude(flags, &run)
+}
+
+fn targets(flags: &flags::Operations) -> Vec<String> {
+    if flags.target.is_empty() { USUAL_TARGETS.map(String::from).into() } else { flags.target.clone() }
+}
+
+fn stage(flags: &flags::Operations) -> Result<Stage> {
+    if flags.rehearse {
+        return Ok(Stage::Rehearsal(targets(flags).remove(0)));
+    }
+    let is_chosen = env::var_os("BIPLANE_DEVICE").is_some_and(|name| !name.is_empty());
+    if !flags.target.is_empty() {
+        return Ok(Stage::Simulated(targets(flags)));
+    }
+    let properties = Device::open()?.properties().clone();
+    let target = properties.target.name.into();
+    Ok(match properties.kind {
+        DeviceKind::Card => {
+            let ceilings = Answer::Unavailable("they were not measured".into());
+            Stage::Card(Card { name: properties.name, model: properties.model, target, ceilings })
+        }
+        _ => Stage::Simulated(if is_chosen { vec![target] } else { targets(flags) }),
+    })
+}
+
+/// A missed aim or a failing peer is reported, and is an error only if that was asked for.
+fn conclude(flags: &flags::Operations, run: &Run) -> Result<()> {
+    let failed = run.records.iter().filter(|record| record.failure().is_some()).count();
+    ensure!(failed == 0, "{failed} cases failed");
+    if flags.rehearse {
+        let answers: Vec<_> = run.records.iter().flat_map(|record| record.peers()).map(|(_, answer)| answer).collect();
+        ensure!(!answers.iter().any(|answer| matches!(answer, Answer::Failed(_))), "a peer failed");
+        let right = answers.iter().filter_map(|answer| answer.done()).count();
+        ensure!(right > 0, "no peer ran");
+        println!("{right} results of peers are right");
+    }
+    if flags.require_least_bytes {
+        let verdicts = verdict::verdicts(run);
+        let met = verdicts.iter().find(|verdict| verdict.aim == Aim::LeastBytes && verdict.status == Status::Met);
+        println!("{} cases move the least bytes", met.context("the aim for the least bytes is not met")?.met);
+    }
+    Ok(())
 }

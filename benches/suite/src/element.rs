@@ -57,6 +57,7 @@ pub(crate) trait Values {
 pub(crate) trait Stored: Any {
     fn download(&self) -> Result<Box<dyn Values>>;
     fn duplicate(&self, stream: &Stream) -> Result<Box<dyn Stored>>;
+    fn address(&self, stream: &Stream) -> Result<u64>;
 }
 
 impl<T: Element> Values for Vec<T> {
@@ -82,6 +83,10 @@ impl<T: Element> Stored for Buffer<T> {
         let mut copy = stream.alloc::<T>(self.len())?;
         stream.copy(&mut copy, self)?;
         Ok(Box::new(copy))
+    }
+
+    fn address(&self, stream: &Stream) -> Result<u64> {
+        Ok(stream.lend(self)?.address())
     }
 }
 

@@ -7,8 +7,17 @@ mod cases;
 mod check;
 mod command;
 mod element;
+mod helper;
+#[cfg(test)]
+mod made_up;
+mod measure;
 mod operands;
 mod python;
+mod report;
+mod results;
+mod session;
+mod verdict;
+mod worker;
 
 pub use aim::Aim;
 pub use case::{Case, Operand, Size};

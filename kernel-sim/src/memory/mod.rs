@@ -27,6 +27,11 @@ const QUARANTINE: usize = 1024;
 /// What unwritten bytes read as: a NaN in every float type.
 pub(crate) const UNWRITTEN: u8 = 0xff;
 
+/// Where the allocation that holds an address starts.
+pub(crate) fn start_of(address: u64) -> u64 {
+    (address >> WINDOW_BITS << WINDOW_BITS) + HALF_WINDOW
+}
+
 /// A card's global memory. The host pays only for the pages that are touched.
 ///
 /// Threads may share it. Its methods, and launches on it, run one at a time.

@@ -2,7 +2,7 @@
 
 pub(crate) mod recorder;
 
-use std::{fmt, ops::AddAssign, sync::Arc};
+use std::{collections::BTreeMap, fmt, ops::AddAssign, sync::Arc};
 
 /// The bytes that global memory moves at a time.
 pub const SECTOR_BYTES: u64 = 32;
@@ -13,6 +13,8 @@ pub const SECTOR_BYTES: u64 = 32;
 pub struct Profile {
     /// By file and line.
     pub lines: Vec<LineProfile>,
+    /// The requests to each buffer, by the address of its start.
+    pub buffers: BTreeMap<u64, Counts>,
 }
 
 /// What one source line cost.
@@ -41,6 +43,8 @@ pub struct Counts {
     pub sectors: u64,
     /// The distinct bytes that each touched.
     pub bytes_used: u64,
+    /// Of those, the bytes that lanes asked for sixteen or more at a time.
+    pub wide_bytes: u64,
     /// Requests to shared memory.
     pub shared_requests: u64,
     /// The extra cycles that those took, because lanes wanted different words of one bank.
@@ -66,6 +70,7 @@ impl AddAssign for Counts {
         self.global_requests += other.global_requests;
         self.sectors += other.sectors;
         self.bytes_used += other.bytes_used;
+        self.wide_bytes += other.wide_bytes;
         self.shared_requests += other.shared_requests;
         self.bank_conflicts += other.bank_conflicts;
     }

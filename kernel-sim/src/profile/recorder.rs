@@ -2,7 +2,7 @@
 //! instruction, in the same round of each loop.
 
 use super::{Counts, LineProfile, Profile, SECTOR_BYTES};
-use crate::{hardware::Chip, sites::Sites};
+use crate::{hardware::Chip, memory::start_of, sites::Sites};
 use biplane_ir::Location;
 use rustc_hash::FxHashMap;
 use std::{collections::BTreeMap, ops::Range};
@@ -31,11 +31,12 @@ struct Touch {
     bytes: Range<u64>,
 }
 
-/// By site.
+/// By site, and by buffer.
 #[derive(Default)]
 pub(crate) struct Totals {
     stretches: FxHashMap<u32, Counts>,
     accesses: FxHashMap<u32, Counts>,
+    buffers: BTreeMap<u64, Counts>,
 }
 
 impl Recorder {
@@ -73,11 +74,21 @@ impl Recorder {
                 }
             } else {
                 touches.sort_by_key(|touch| touch.bytes.start);
-                let (sectors, bytes_used) = (distinct(&touches, SECTOR_BYTES), distinct(&touches, 1));
-                Counts { global_requests: 1, sectors, bytes_used, ..Counts::default() }
+                for part in touches.chunk_by(|a, b| start_of(a.bytes.start) == start_of(b.bytes.start)) {
+                    *self.totals.buffers.entry(start_of(part[0].bytes.start)).or_default() += request(part);
+                }
+                request(&touches)
             };
         }
     }
+}
+
+/// A request to global memory, of touches in order of address.
+fn request(touches: &[Touch]) -> Counts {
+    let (sectors, bytes_used) = (distinct(touches, SECTOR_BYTES), distinct(touches, 1));
+    let is_wide = touches.iter().all(|touch| touch.bytes.end - touch.bytes.start >= 16);
+    let wide_bytes = if is_wide { bytes_used } else { 0 };
+    Counts { global_requests: 1, sectors, bytes_used, wide_bytes, ..Counts::default() }
 }
 
 /// The units of this size that some touches, in order of address, fall in.
@@ -108,7 +119,8 @@ fn conflicts(touches: &mut [Touch], banks: u64) -> u64 {
 
 impl Totals {
     pub fn add(&mut self, recorder: Recorder) {
-        let Self { stretches, accesses } = recorder.totals;
+        let Self { stretches, accesses, buffers } = recorder.totals;
+        buffers.into_iter().for_each(|(start, counts)| *self.buffers.entry(start).or_default() += counts);
         stretches.into_iter().for_each(|(site, counts)| *self.stretches.entry(site).or_default() += counts);
         accesses.into_iter().for_each(|(site, counts)| *self.accesses.entry(site).or_default() += counts);
     }
@@ -122,6 +134,7 @@ impl Totals {
         for (site, counts) in self.accesses {
             add(sites.accesses[site as usize].location.clone().unwrap_or_default(), counts);
         }
-        Profile { lines: lines.into_iter().map(|((file, line), counts)| LineProfile { file, line, counts }).collect() }
+        let lines = lines.into_iter().map(|((file, line), counts)| LineProfile { file, line, counts }).collect();
+        Profile { lines, buffers: self.buffers }
     }
 }

@@ -38,6 +38,19 @@ fn sectors_are_counted_against_bytes() {
 }
 
 #[test]
+fn each_buffer_has_its_own_counts_with_their_widths() {
+    let body = "
+        %p = getelementptr <4 x i32>, GLOBAL %in, i32 %thread
+        %x = load <4 x i32>, GLOBAL %p
+        %q = getelementptr i32, GLOBAL %out, i32 %thread
+        store i32 1, GLOBAL %q";
+    let buffers = profile(Kernel::new("sm_80", 32, body)).buffers;
+    let mut counts: Vec<_> = buffers.values().map(|counts| (counts.sectors, counts.wide_bytes)).collect();
+    counts.sort_unstable();
+    assert_eq!(counts, [(4, 0), (16, 512)]);
+}
+
+#[test]
 fn bank_conflicts_are_counted() {
     for (ty, stride, want) in [
         ("i32", 4, 0),

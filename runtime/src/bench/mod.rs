@@ -4,7 +4,7 @@ mod ceilings;
 
 pub use ceilings::Ceilings;
 
-use crate::{DeviceKind, Elapsed, Result, Stream};
+use crate::{DeviceKind, Elapsed, Error, Result, Stream};
 use std::{fmt, time::Duration};
 
 /// How long and how often to run.
@@ -23,6 +23,7 @@ struct Plan {
 const UNREPORTED_CACHE_BYTES: u64 = 256 << 20;
 const MOST_INPUTS: u64 = 1024;
 const LONGEST_BATCH: u32 = 10_000;
+const SHORTEST_RUN: Duration = Duration::from_nanos(100);
 
 /// A benchmark of work on one stream.
 ///
@@ -88,17 +89,56 @@ impl<'a> Bench<'a> {
         make_inputs: impl FnMut() -> Result<I>,
         queue_work: impl FnMut(&mut I) -> Result<()>,
     ) -> Result<Measurement> {
-        let (device, states_work) = (self.stream.device(), self.bytes.or(self.flops).is_some());
-        let ceilings = if states_work { device.ceilings()? } else { None };
+        let ceilings = self.ceilings()?;
         Ok(Measurement { ceilings, ..self.follow(&Plan::of(self.stream), make_inputs, queue_work)? })
+    }
+
+    /// As [`run`](Self::run), but the runs are [captured](crate::Device::capture) and replayed, so that the host's time
+    /// for each launch is left out.
+    pub fn run_captured<I, E: From<Error>>(
+        self,
+        make_inputs: impl FnMut() -> Result<I>,
+        mut queue_work: impl FnMut(&Stream, &mut I) -> Result<(), E>,
+    ) -> Result<Measurement, E> {
+        let (ceilings, plan) = (self.ceilings()?, Plan::of(self.stream));
+        let (mut inputs, may_be_cached) = self.rotation(&plan, make_inputs)?;
+        let sets = inputs.len() as u32;
+        let mut capture = |rounds: u32| {
+            self.stream.device().capture(|stream| {
+                (0..rounds * sets).try_for_each(|run| queue_work(stream, &mut inputs[(run % sets) as usize]))
+            })
+        };
+        let mut round = capture(1)?;
+        let mut time_round = || self.stream.time(|| self.stream.replay(&mut round));
+        let rounds = plan.runs_in_sample(time_round().and_then(|_| time_round())?.duration);
+        let rounds = rounds.min(MOST_INPUTS as u32 / sets);
+        let mut graph = capture(rounds)?;
+        let times = self.sample(&plan, || self.stream.replay(&mut graph))?;
+        let times = times.map(|time| Elapsed { duration: time.duration / (rounds * sets), ..time });
+        Ok(Measurement { ceilings, ..self.measurement(times, sets as usize, may_be_cached) })
+    }
+
+    fn ceilings(self) -> Result<Option<Ceilings>> {
+        if self.bytes.or(self.flops).is_some() { self.stream.device().ceilings() } else { Ok(None) }
     }
 
     fn follow<I>(
         self,
         plan: &Plan,
-        mut make_inputs: impl FnMut() -> Result<I>,
+        make_inputs: impl FnMut() -> Result<I>,
         mut queue_work: impl FnMut(&mut I) -> Result<()>,
     ) -> Result<Measurement> {
+        let (mut inputs, may_be_cached) = self.rotation(plan, make_inputs)?;
+        let (sets, mut runs) = (inputs.len(), 0);
+        let times = self.sample(plan, || {
+            runs += 1;
+            queue_work(&mut inputs[(runs - 1) % sets])
+        })?;
+        Ok(self.measurement(times, sets, may_be_cached))
+    }
+
+    /// The sets of inputs, and whether they are too few to leave the caches.
+    fn rotation<I>(self, plan: &Plan, mut make_inputs: impl FnMut() -> Result<I>) -> Result<(Vec<I>, bool)> {
         let device = self.stream.device();
         let before = device.memory_stats().in_use;
         let mut inputs = vec![make_inputs()?];
@@ -108,30 +148,40 @@ impl<'a> Bench<'a> {
         for _ in 1..wanted.min(MOST_INPUTS).min(1 + device.free_bytes()? / 2 / set_bytes) {
             inputs.push(make_inputs()?);
         }
+        let may_be_cached = (inputs.len() as u64) < wanted;
+        Ok((inputs, may_be_cached))
+    }
 
-        let mut turns = (0..inputs.len()).cycle();
+    /// The tenth, fiftieth and ninetieth percentile of the time of one run.
+    fn sample(self, plan: &Plan, mut queue_run: impl FnMut() -> Result<()>) -> Result<[Elapsed; 3]> {
         let mut time = |runs: u32| {
-            let batch = || turns.by_ref().take(runs as usize).try_for_each(|turn| queue_work(&mut inputs[turn]));
+            let batch = || (0..runs).try_for_each(|_| queue_run());
             self.stream.time(batch).map(|elapsed| Elapsed { duration: elapsed.duration / runs, ..elapsed })
         };
         // The first run compiles.
         time(1)?;
         let (mut runs, mut warmed) = (1, Duration::ZERO);
         while warmed < plan.warm_up {
-            let each = time(runs)?.duration.max(Duration::from_nanos(100));
+            let each = time(runs)?.duration.max(SHORTEST_RUN);
             warmed += each * runs;
-            runs = (plan.sample.div_duration_f64(each).ceil() as u32).clamp(1, LONGEST_BATCH);
+            runs = plan.runs_in_sample(each);
         }
         let mut samples = (0..plan.samples).map(|_| time(runs)).collect::<Result<Vec<_>>>()?;
         samples.sort_by_key(|sample| sample.duration);
-        let [low, median, high] = [1, 5, 9].map(|tenths| samples[samples.len() * tenths / 10]);
-        let (inputs, Self { bytes, flops, .. }) = (inputs.len(), self);
-        let may_be_cached = (inputs as u64) < wanted;
-        Ok(Measurement { median, spread: [low, high], inputs, may_be_cached, ceilings: None, bytes, flops })
+        Ok([1, 5, 9].map(|tenths| samples[samples.len() * tenths / 10]))
+    }
+
+    fn measurement(self, [low, median, high]: [Elapsed; 3], inputs: usize, may_be_cached: bool) -> Measurement {
+        let Self { bytes, flops, .. } = self;
+        Measurement { median, spread: [low, high], inputs, may_be_cached, ceilings: None, bytes, flops }
     }
 }
 
 impl Plan {
+    fn runs_in_sample(&self, each: Duration) -> u32 {
+        (self.sample.div_duration_f64(each.max(SHORTEST_RUN)).ceil() as u32).clamp(1, LONGEST_BATCH)
+    }
+
     fn of(stream: &Stream) -> Self {
         let properties = stream.engine.properties();
         if properties.kind != DeviceKind::Card {

@@ -52,6 +52,13 @@ impl Call<'_> {
 }
 
 impl Variant {
+    /// Of the code that a launch would run: the cautious variant, if the checks that were left to the host fail.
+    pub(crate) fn launched_compilation(&self) -> Result<Compilation> {
+        let hopeful = self.compilation()?;
+        let holds = self.with_values(|values| hopeful.ir.precondition().holds(values));
+        if holds { Ok(hopeful) } else { Self { cautious: true, ..self.clone() }.compilation() }
+    }
+
     fn compilation(&self) -> Result<Compilation> {
         self.on_compiler_thread(|| {
             let ir = self.prepare(self.built(Form::Object)?)?;

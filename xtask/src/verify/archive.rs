@@ -40,6 +40,8 @@ fn run(context: &Context) -> Result<Outcome> {
     script.env("BIPLANE_DEVICE", "sim:sm_90a").env("OUT", folder.path().join("out"));
     // The simulator's speed depends on this machine. The script's own tests show that it keeps to a budget.
     script.arg(Path::new(pack::FOLDER).join("run.py")).args(["--budget=3000", "--case-limit=600"]);
+    // Other steps take the rest of its cases.
+    script.arg("--operations=sample_");
     let outcome = script.aloud();
 
     let results = archive.with_file_name("results.json");

@@ -11,6 +11,7 @@ mod fuzz;
 mod hopper;
 mod kernels;
 mod layouts;
+mod operations;
 mod proofs;
 mod triton;
 
@@ -32,6 +33,8 @@ const STEPS: &[Step] = &[
     proofs::STEP,
     fuzz::STEP,
     acceptance::STEP,
+    operations::PYTORCH,
+    operations::TRAFFIC,
     kernels::STEP,
     archive::STEP,
 ];

@@ -1,0 +1,128 @@
+"""Checks a peer against Biplane's results, and times it as biplane::Bench::run_captured does."""
+
+import math
+
+import torch
+
+import machine
+import registry
+import tensors
+
+WARM_UP_SECONDS = 0.1
+SAMPLE_SECONDS = 0.002
+SAMPLES = 31
+MOST_RUNS = 1024
+
+loaded = {}
+
+
+def load(case):
+    """The inputs and Biplane's results, which all of a case's peers share."""
+    if case["name"] not in loaded:
+        loaded.clear()
+        inputs = {tensor["name"]: tensors.load(tensor, machine.device) for tensor in case["inputs"]}
+        loaded[case["name"]] = inputs, [tensors.load(tensor, machine.device) for tensor in case["results"]]
+    return loaded[case["name"]]
+
+
+def copy_of(arguments):
+    return {name: value.clone() if isinstance(value, torch.Tensor) else value for name, value in arguments.items()}
+
+
+def check(case, results, ours):
+    """By the norm of the difference, loosely: it must be the same function, and may round more often."""
+    is_narrow = any(tensors.TYPES[tensor["element"]].itemsize <= 2 for tensor in case["inputs"] + case["results"])
+    ties = registry.form_of(case["operation"]).ties
+    for tensor, theirs, right in zip(case["results"], tensors.as_list(results, len(ours)), ours):
+        theirs, right = theirs.reshape(-1), right.reshape(-1)
+        right = right[: len(theirs)] if tensor["partial"] else right
+        if len(theirs) != len(right):
+            raise ValueError(f"it gives {len(theirs)} elements of `{tensor['name']}`, not {len(right)}")
+        if tensor["name"] in ties:
+            continue
+        if not right.is_floating_point():
+            # CUB gives a u32's bits.
+            mask = 0xFFFFFFFF if tensor["element"] == "u32" else -1
+            if not torch.equal(theirs.long() & mask, right.long() & mask):
+                raise ValueError(f"its `{tensor['name']}` differs from Biplane's")
+            continue
+        theirs, right = theirs.float(), right.float()
+        finite = right.isfinite() & theirs.isfinite()
+        if machine.on_card() and not torch.equal(right.isfinite(), theirs.isfinite()):
+            raise ValueError(f"its `{tensor['name']}` is not finite where Biplane's is, or the reverse")
+        error, size = (float(values.where(finite, 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
+        if not error <= (3e-2 if is_narrow else 1e-3) * size + 1e-6:
+            raise ValueError(f"its `{tensor['name']}` is {error:.1e} from Biplane's, whose norm is {size:.1e}")
+
+
+def seconds(queue, runs):
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    for _ in range(runs):
+        queue()
+    end.record()
+    end.synchronize()
+    return max(start.elapsed_time(end) / 1e3 / runs, 1e-7)
+
+
+def percentiles(queue):
+    seconds(queue, 1)
+    runs, warmed = 1, 0
+    while warmed < WARM_UP_SECONDS:
+        each = seconds(queue, runs)
+        warmed += each * runs
+        runs = math.ceil(SAMPLE_SECONDS / each)
+    samples = sorted(seconds(queue, runs) for _ in range(SAMPLES))
+    return [samples[SAMPLES * tenths // 10] for tenths in (1, 5, 9)]
+
+
+def waits_for_card(call):
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        call()
+    except RuntimeError as error:
+        if "synchroniz" not in str(error):
+            raise
+        return True
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
+
+
+def time(function, sets, captures):
+    # Each set keeps its last results, or the allocator would hand out the same cached memory each time.
+    results = [None] * len(sets)
+
+    def one_round():
+        for turn, arguments in enumerate(sets):
+            results[turn] = None
+            results[turn] = function(**arguments)
+
+    def capture(rounds):
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
+            for _ in range(rounds):
+                one_round()
+        return graph
+
+    captured, queue, rounds = captures and not waits_for_card(lambda: function(**sets[0])), one_round, 1
+    if captured:
+        first = capture(1)
+        seconds(first.replay, 1)
+        rounds = max(1, min(math.ceil(SAMPLE_SECONDS / seconds(first.replay, 1)), MOST_RUNS // len(sets)))
+        queue = (first if rounds == 1 else capture(rounds)).replay
+    low, median, high = (each / rounds / len(sets) for each in percentiles(queue))
+    return {"seconds": median, "spread": [low, high], "sets": len(sets), "captured": captured}
+
+
+def check_and_time(case, peer, sets):
+    inputs, ours = load(case)
+    arguments = peer.prepare({**inputs, **case["parameters"]})
+    # The first call compiles and tunes.
+    check(case, peer.function(**copy_of(arguments)), ours)
+    if not machine.on_card():
+        return {}
+    try:
+        return {"time": time(peer.function, [copy_of(arguments) for _ in range(sets)], peer.captures)}
+    finally:
+        torch.cuda.empty_cache()

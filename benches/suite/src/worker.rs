@@ -1,0 +1,67 @@
+//! The process that runs our kernels. One that hangs, or ruins the driver's context, costs only its own case.
+
+use crate::{cases, helper::Answer, measure, results::Ceilings};
+use anyhow::{Context, Result};
+use biplane::{Device, Simulation, Target};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    io,
+    path::PathBuf,
+};
+
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Request {
+    /// A card's name, or a target to simulate.
+    pub device: String,
+    pub job: Job,
+}
+
+/// A case goes by its name.
+#[derive(Deserialize, Serialize)]
+pub(crate) enum Job {
+    Ceilings,
+    Time { case: String, for_peers: Option<PathBuf> },
+    Count { case: String },
+    Compile { case: String },
+}
+
+/// Answers each line of standard input.
+pub(crate) fn serve() -> Result<()> {
+    let (cases, mut devices) = (cases::all(), HashMap::new());
+    let named = |name: &str| cases.iter().find(|case| case.name() == name).context("there is no such case");
+    let mut answer = |Request { device, job }| -> Result<Value> {
+        let device = match devices.entry(device) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let opened =
+                    if entry.key().contains(':') { Device::named(entry.key())? } else { simulator(entry.key())? };
+                entry.insert(opened)
+            }
+        };
+        Ok(match job {
+            Job::Ceilings => json!(ceilings(device)?),
+            Job::Time { case, for_peers } => json!(measure::time(device, named(&case)?, for_peers.as_deref())?),
+            Job::Count { case } => json!(measure::count(device, named(&case)?)?),
+            Job::Compile { case } => json!(measure::compile(device, named(&case)?)?),
+        })
+    };
+    for line in io::stdin().lines() {
+        println!("{}", json!(Answer::from(answer(serde_json::from_str(&line?)?))));
+    }
+    Ok(())
+}
+
+/// One that takes profiles.
+pub(crate) fn simulator(target: &str) -> Result<Device> {
+    let mut simulation = Simulation::default();
+    simulation.options.profile = true;
+    Ok(Device::simulated(Target::named(target).with_context(|| format!("no target is named {target}"))?, simulation)?)
+}
+
+fn ceilings(device: &Device) -> Result<Ceilings> {
+    let measured = device.ceilings()?.context("it is not a card")?;
+    let matrix = measured.matrix_teraflops.map(|teraflops| teraflops * 1e12);
+    Ok(Ceilings { copy: measured.gigabytes_per_second * 1e9, scalar: measured.f32_teraflops * 1e12, matrix })
+}
