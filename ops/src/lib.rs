@@ -4,9 +4,20 @@
 
 #![forbid(unsafe_code)]
 
+pub mod activation;
 pub mod attention;
 pub mod chunk;
 pub mod collective;
 mod error;
+mod rope;
+pub mod rows;
 
 pub use error::{Error, Result, expect_shape};
+pub use rope::{Rope, rope, rope_and_cache, rope_frequencies, rope_in_place};
+pub use rows::{
+    cross_entropy::{
+        Loss, Targets, cross_entropy, cross_entropy_backward, cross_entropy_in_place, cross_entropy_with_gradient,
+    },
+    norm::{Norm, layer_norm, rms_norm},
+    softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward},
+};

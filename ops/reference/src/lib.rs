@@ -2,5 +2,6 @@
 
 pub mod attention;
 mod numbers;
+pub mod rows;
 
 pub use numbers::{Mismatch, Tolerance, assert_close, compare, random, widen};

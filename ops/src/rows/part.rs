@@ -1,0 +1,232 @@
+//! The elements of a row that one thread has at a time.
+
+use super::plan::{MAX_SLOTS, Schedule};
+use crate::collective::group_reduce;
+use biplane::{
+    prelude::*,
+    reinterpret,
+    tensor::{Tensor, TensorMut},
+};
+use std::marker::PhantomData;
+
+/// Some columns of one row, numbered by *slot*. Slots may lie past the row's end, and the row past the last: they are
+/// read as zeros, left out of folds, and not written.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Part {
+    pub(super) schedule: Schedule,
+    pub(super) shape: [usize; 2],
+    pub(super) row: usize,
+    /// This thread's number among those that share the row.
+    pub(super) member: usize,
+    pub(super) batch: usize,
+}
+
+/// An element for each slot of a [`Part`], in registers. Two of 16 bits share one.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Values<T: Float> {
+    pub(super) words: [u32; MAX_SLOTS],
+    element: PhantomData<T>,
+}
+
+#[device]
+impl<T: Float> Values<T> {
+    pub(super) fn zeros() -> Self {
+        const { assert!(size_of::<T>() <= 4, "row operations compute in `f32`, so they do not take `f64`") };
+        Self { words: [0; MAX_SLOTS], element: PhantomData }
+    }
+
+    /// The element in a slot.
+    pub fn element(&self, slot: usize) -> T {
+        let byte = slot * size_of::<T>();
+        reinterpret::<u32, T>(self.words[byte / 4] >> (byte % 4 * 8))
+    }
+
+    /// The same as an `f32`.
+    pub fn get(&self, slot: usize) -> f32 {
+        self.element(slot).to_f32()
+    }
+
+    /// Fills slots that are still zero, from `slot` on.
+    fn insert(&mut self, slot: usize, bits: u32) {
+        let byte = slot * size_of::<T>();
+        self.words[byte / 4] |= bits << (byte % 4 * 8);
+    }
+}
+
+#[device]
+impl Part {
+    /// The row's number.
+    pub fn row(self) -> usize {
+        self.row
+    }
+
+    /// The row's length.
+    pub fn columns(self) -> usize {
+        self.shape[1]
+    }
+
+    /// Whether there is such a row.
+    pub fn exists(self) -> bool {
+        self.row < self.shape[0]
+    }
+
+    /// True in one part of each row.
+    pub fn leads(self) -> bool {
+        self.exists() && self.member == 0 && self.batch == 0
+    }
+
+    /// The number of slots, which is a constant of the compiled kernel.
+    pub fn slots(self) -> usize {
+        self.schedule.rounds * self.schedule.piece
+    }
+
+    /// The column of a slot.
+    pub fn column(self, slot: usize) -> usize {
+        let Schedule { piece, rounds, .. } = self.schedule;
+        ((self.batch * rounds + slot / piece) * self.team() + self.member) * piece + slot % piece
+    }
+
+    /// Whether one of the slots is this column.
+    pub fn holds(self, column: usize) -> bool {
+        let (pieces, rounds) = (column / self.schedule.piece, self.schedule.rounds);
+        pieces % self.team() == self.member && pieces / self.team() / rounds == self.batch
+    }
+
+    fn team(self) -> usize {
+        self.schedule.threads * self.schedule.blocks
+    }
+
+    /// The lanes of this plane that share the row.
+    fn lanes(self) -> usize {
+        self.schedule.threads.min(plane::width())
+    }
+
+    /// Reads this part of a tensor.
+    pub fn load<T: Float>(self, from: Tensor<'_, T, 2>) -> Values<T> {
+        let (mut values, piece) = (Values::<T>::zeros(), self.schedule.piece);
+        let in_word = piece.min(4 / size_of::<T>());
+        #[unroll]
+        for round in 0..self.schedule.rounds {
+            // Whole words leave the branch, so nothing in it waits for the load.
+            let mut words = [0_u32; 8];
+            if let Some(tile) = from.get_tile([self.row, self.column(round * piece)], [1, piece]) {
+                #[unroll]
+                for at in 0..piece {
+                    words[at / in_word] |= reinterpret::<T, u32>(tile[[0, at]]) << (at % in_word * 16);
+                }
+            }
+            #[unroll]
+            for word in 0..piece / in_word {
+                values.insert(round * piece + word * in_word, words[word]);
+            }
+        }
+        values
+    }
+
+    /// Rounds a number for each slot.
+    pub fn values<T: Float>(self, value: impl Fn(usize) -> f32) -> Values<T> {
+        let mut values = Values::<T>::zeros();
+        #[unroll]
+        for slot in 0..self.slots() {
+            values.insert(slot, reinterpret::<T, u32>(value(slot).cast::<T>()));
+        }
+        values
+    }
+
+    /// Writes this part of a tensor.
+    pub fn store<T: Float, V: Float>(self, to: &mut TensorMut<'_, T, 2>, value: impl Fn(usize) -> V) {
+        let piece = self.schedule.piece;
+        #[unroll]
+        for round in 0..self.schedule.rounds {
+            if let Some(mut tile) = to.get_tile_mut([self.row, self.column(round * piece)], [1, piece]) {
+                #[unroll]
+                for at in 0..piece {
+                    tile[[0, at]] = value(round * piece + at).cast::<T>();
+                }
+            }
+        }
+    }
+
+    /// Folds this thread's slots, in order.
+    pub fn fold(self, start: f32, step: impl Fn(f32, usize) -> f32) -> f32 {
+        let (mut total, piece) = (start, self.schedule.piece);
+        #[unroll]
+        for round in 0..self.schedule.rounds {
+            let mut next = total;
+            #[unroll]
+            for at in 0..piece {
+                next = step(next, round * piece + at);
+            }
+            total = if self.column(round * piece) < self.columns() { next } else { total };
+        }
+        total
+    }
+
+    /// The sum of a term for each slot, over the lanes of this plane that share the row. All of them must call it.
+    pub fn sum(self, term: impl Fn(usize) -> f32) -> f32 {
+        self.sum_lanes(self.fold(0.0, |sum, slot| sum + term(slot)))
+    }
+
+    /// As [`sum`](Self::sum), of products.
+    pub fn dot(self, left: impl Fn(usize) -> f32, right: impl Fn(usize) -> f32) -> f32 {
+        self.sum_lanes(self.fold(0.0, |sum, slot| left(slot).mul_add(right(slot), sum)))
+    }
+
+    /// As [`sum`](Self::sum), but the greatest. It passes over NaNs, and is at least `least`.
+    pub fn max(self, least: f32, term: impl Fn(usize) -> f32) -> f32 {
+        let own = self.fold(least, |top, slot| top.max(term(slot)));
+        if self.lanes() == plane::width() { plane::max(own) } else { group_reduce(own, self.lanes(), f32::max) }
+    }
+
+    /// How many terms [`sum`](Self::sum) has.
+    pub fn count(self) -> f32 {
+        let (piece, mut count) = (self.schedule.piece, 0_u32);
+        let first_lane = Self { member: self.member / self.lanes() * self.lanes(), ..self };
+        #[unroll]
+        for round in 0..self.schedule.rounds {
+            count += self.columns().saturating_sub(first_lane.column(round * piece)).min(self.lanes() * piece) as u32;
+        }
+        count as f32
+    }
+
+    fn sum_lanes(self, own: f32) -> f32 {
+        if self.lanes() == plane::width() { plane::sum(own) } else { group_reduce(own, self.lanes(), |a, b| a + b) }
+    }
+}
+
+/// A value for each column, such as a weight, that all rows share.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct ByColumn<'a, T: Float> {
+    all: &'a [T],
+    early: Values<T>,
+}
+
+#[device]
+impl<'a, T: Float> ByColumn<'a, T> {
+    /// Takes the thread's [first part](super::Rows::first_part).
+    pub fn new(first: Part, all: &'a [T]) -> Self {
+        Self {
+            all,
+            early: if reads_early(first.schedule) { load_shared_row(first, all) } else { Values::<T>::zeros() },
+        }
+    }
+
+    /// Those of a part's columns.
+    pub fn of(&self, part: Part) -> Values<T> {
+        if reads_early(part.schedule) { self.early } else { load_shared_row(part, self.all) }
+    }
+}
+
+/// It is worth registers where the values serve many rows, or where so little is read that latency counts.
+#[device]
+fn reads_early(schedule: Schedule) -> bool {
+    !schedule.batched && (schedule.repeats || schedule.rounds * schedule.piece <= MAX_SLOTS / 2)
+}
+
+#[device]
+fn load_shared_row<T: Float>(part: Part, all: &[T]) -> Values<T> {
+    Part { row: 0, ..part }.load(Tensor::<T, 2>::new(all, [1, all.len()]))
+}

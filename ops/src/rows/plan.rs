@@ -1,0 +1,191 @@
+//! How rows are shared out among threads, and where they are held.
+
+use super::run::RowsArg;
+use crate::Result;
+use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, device, tensor::TensorArg};
+
+/// The most elements of one tensor that a thread has in registers.
+pub const MAX_SLOTS: usize = 32;
+/// The most numbers in a summary.
+pub const MAX_SUMMARY: usize = 8;
+/// The bytes of the widest access.
+pub(super) const WIDE: usize = 16;
+/// In a block of this many planes, a thread can have 128 registers on every card.
+const MAX_PLANES: usize = 16;
+/// The planes of a block that takes several rows.
+const PLANES_OF_SHORT_ROWS: usize = 4;
+const MAX_CLUSTER: usize = 8;
+/// Shared memory that is left to the exchange of summaries, and to the driver.
+const RESERVED_SHARED: usize = 2048;
+/// With fewer threads than this for each processor, a launch waits on latency, not on bandwidth.
+const BUSY_THREADS: usize = 512;
+
+/// What a row operation is to do.
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    /// The rows and the columns.
+    pub shape: [usize; 2],
+    /// The strides of the chief tensor, which decide how many neighbours a thread takes at once.
+    pub strides: [usize; 2],
+    /// The size of a held element: 2 or 4.
+    pub element_bytes: usize,
+    /// How many tensors are held.
+    pub held: usize,
+    /// Whether the last step uses every element again. If not, it only gets the summary, and nothing is held.
+    pub revisits: bool,
+    /// Whether threads keep sums over rows. Each then takes the same columns of many rows.
+    pub accumulates: bool,
+}
+
+impl Work {
+    /// Holds the rows of one tensor, and uses each element again once the summary is known.
+    pub fn of<T>(x: &TensorArg<'_, T, 2>) -> Self {
+        let (shape, strides) = (x.shape(), x.strides());
+        Self { shape, strides, element_bytes: size_of::<T>(), held: 1, revisits: true, accumulates: false }
+    }
+
+    /// The most neighbours for which each access is aligned, if the first is.
+    fn piece(&self) -> usize {
+        let ([rows, columns], [pitch, step]) = (self.shape, self.strides);
+        let divides = |&piece: &usize| columns.is_multiple_of(piece) && (rows == 1 || pitch.is_multiple_of(piece));
+        [WIDE / self.element_bytes, 4].into_iter().filter(|_| step == 1).find(divides).unwrap_or(1)
+    }
+}
+
+/// Which steps a launch takes.
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// All of them. The blocks of a row are a cluster.
+    Whole,
+    /// Each block leaves the summary of its columns in memory.
+    Summarise,
+    /// Each block merges those, and reads its columns again.
+    Finish,
+}
+
+/// What a row kernel is compiled for. It takes this as a `#[comptime]` parameter.
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Schedule {
+    /// The neighbouring elements that a thread reads at once.
+    pub piece: usize,
+    /// The pieces in a thread's batch, which it has in registers.
+    pub rounds: usize,
+    /// The threads of a block that share a row: a power of two, and the whole block if more than a plane.
+    pub threads: usize,
+    /// The blocks that share a row: a power of two.
+    pub blocks: usize,
+    /// Which steps the launch takes.
+    pub stage: Stage,
+    /// Whether a thread has several batches. It keeps the last in registers, and others in shared memory if they fit.
+    pub batched: bool,
+    /// Whether a thread takes several rows in turn.
+    pub repeats: bool,
+    /// [`Work::revisits`].
+    pub revisits: bool,
+}
+
+/// A schedule with its grid.
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    shape: [usize; 2],
+    schedule: Schedule,
+    block: usize,
+    /// How many blocks, or sets of blocks that share a row, there are.
+    groups: usize,
+    batches: usize,
+    /// In units of [`WIDE`].
+    stash: usize,
+}
+
+impl Plan {
+    /// Chooses for a card.
+    pub fn choose(card: &Properties, work: Work) -> Self {
+        let ([rows, columns], piece, processors) = (work.shape, work.piece(), card.processors.max(1) as usize);
+        let (width, pieces) = (card.target.plane_width as usize, columns.div_ceil(piece).max(1));
+        let slots = if work.held > 1 || work.accumulates || piece == 1 { MAX_SLOTS / 2 } else { MAX_SLOTS };
+        let most_rounds = slots / piece;
+
+        // Neighbouring lanes fill a line of the cache, and few rows are spread over more threads.
+        let line = 128 / (piece * work.element_bytes);
+        let busy = (processors * BUSY_THREADS / rows.max(1)).max(line.min(width)).min(pieces);
+        let threads = pieces.div_ceil(most_rounds).max(busy).min(MAX_PLANES * width).next_power_of_two();
+        let block = if threads > width { threads } else { PLANES_OF_SHORT_ROWS * width };
+
+        let batch_bytes = threads * slots * work.element_bytes * work.held.max(1);
+        let (blocks, stage, room) = spread(card, work, pieces.div_ceil(threads * most_rounds), batch_bytes);
+        let rounds = pieces.div_ceil(threads * blocks);
+        let batches = rounds.div_ceil(most_rounds);
+        // Coarse steps keep the kernels few.
+        let rounds = rounds.next_multiple_of(rounds.next_power_of_two().div_ceil(4)).min(most_rounds);
+
+        let needed = rows.div_ceil(block / threads);
+        let most_groups = if work.accumulates {
+            processors * MAX_PLANES * width / block
+        } else {
+            card.target.max_blocks([block as u32, 1, 1])[0] as usize
+        };
+        let groups = needed.min((most_groups / blocks).max(1));
+        let (batched, repeats, revisits) = (batches > 1, work.accumulates || groups < needed, work.revisits);
+        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, repeats, revisits };
+        let stash = (batches - 1).min(room) * batch_bytes / WIDE;
+        Self { shape: work.shape, schedule, block, groups, batches, stash }
+    }
+
+    /// What the first launch is compiled for.
+    pub fn schedule(&self) -> Schedule {
+        self.schedule
+    }
+
+    /// How many rows are in work at a time: each [first part](super::Rows::first_part) that exists is of one of them.
+    pub fn teams(&self) -> usize {
+        self.shape[0].min(self.groups * (self.block / self.schedule.threads))
+    }
+
+    /// Has `launch` queue the kernel: once, or twice if the rows are split over blocks that are no cluster.
+    pub fn launch(
+        &self,
+        stream: &Stream,
+        mut launch: impl FnMut(Grid, RowsArg<'_>, Schedule) -> biplane::Result<()>,
+    ) -> Result<()> {
+        let Self { shape: [rows, columns], schedule, batches, .. } = *self;
+        let (stages, summaries) = match schedule.stage {
+            Stage::Whole => (&[Stage::Whole][..], 0),
+            _ => (&[Stage::Summarise, Stage::Finish][..], rows.saturating_mul(schedule.blocks * MAX_SUMMARY)),
+        };
+        let mut summaries = stream.alloc(summaries)?;
+        for &stage in stages {
+            let (summaries, stash) = (summaries.slice_mut(..), SharedSlice::new(self.stash));
+            let grid = Grid::new(self.groups * schedule.blocks, self.block);
+            launch(grid, RowsArg { rows, columns, batches, summaries, stash }, Schedule { stage, ..schedule })?;
+        }
+        Ok(())
+    }
+}
+
+/// For rows of so many batches: the blocks that share one, how they meet, and the batches that each may keep in
+/// shared memory.
+fn spread(card: &Properties, work: Work, batches: usize, batch_bytes: usize) -> (usize, Stage, usize) {
+    let (rows, processors) = (work.shape[0].max(1), card.processors as usize);
+    let shared = card.target.max_shared_bytes as usize;
+    // Two blocks on a processor overlap one's arithmetic with the other's accesses.
+    let rooms = [shared / 2, shared].map(|bytes| (bytes - RESERVED_SHARED) / batch_bytes);
+    let rooms = if work.accumulates || !work.revisits { [0, 0] } else { rooms };
+    let most_blocks = if card.target.has(Feature::Clusters) && work.revisits { MAX_CLUSTER } else { 1 };
+    let to_fill_card = (processors / rows).clamp(1, most_blocks).min(batches);
+    for room in rooms {
+        let blocks = batches.div_ceil(room + 1).max(to_fill_card).next_power_of_two();
+        if blocks <= most_blocks {
+            return (blocks, Stage::Whole, room);
+        }
+    }
+    if work.accumulates {
+        (batches.next_power_of_two(), Stage::Summarise, 0)
+    } else if rows <= processors {
+        ((4 * processors / rows).min(batches).next_power_of_two(), Stage::Summarise, 0)
+    } else {
+        (most_blocks, Stage::Whole, rooms[1])
+    }
+}

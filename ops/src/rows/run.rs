@@ -1,0 +1,200 @@
+//! The steps of every row operation: read, summarise, merge, finish.
+
+use super::{
+    part::{Part, Values},
+    plan::{MAX_SUMMARY, Schedule, Stage, WIDE},
+};
+use crate::collective::group_reduce;
+use biplane::{block::SharedSlice, cluster::Cluster, prelude::*};
+use std::array;
+
+/// A row kernel's first parameter. [`Plan::launch`](super::Plan::launch) makes its argument.
+#[device(host = RowsArg)]
+pub struct Rows<'a> {
+    pub(super) rows: usize,
+    pub(super) columns: usize,
+    /// Those of each thread.
+    pub(super) batches: usize,
+    /// What [`Stage::Summarise`] leaves, by row and block.
+    pub(super) summaries: &'a mut [f32],
+    /// The batches that wait for the summary, with neighbouring threads' words side by side.
+    pub(super) stash: SharedSlice<[u32; 4]>,
+}
+
+#[device]
+impl Rows<'_> {
+    /// The first batch of this thread's first row.
+    pub fn first_part(&self, schedule: Schedule) -> Part {
+        let Schedule { threads, blocks, .. } = schedule;
+        let row = block::index() / blocks * (block::size() / threads) + block::thread() / threads;
+        let member = block::index() % blocks * threads + block::thread() % threads;
+        Part { schedule, shape: [self.rows, self.columns], row, member, batch: 0 }
+    }
+
+    /// Works on every row. All threads of the launch must call it, once.
+    ///
+    /// - `read` gives a part of each of the `K` tensors that are held. It may be asked for a part twice.
+    /// - `summarise` gives `N` numbers for the parts in one plane, by [`Part::sum`] and its kin.
+    /// - `merge` joins two summaries. The first is of no columns only if the second is too.
+    /// - `finish` gets each part again, with the summary of its whole row. Unless the work
+    ///   [revisits](super::Work::revisits), it gets only each thread's first, and the values mean nothing.
+    ///
+    /// `written` is what `finish` changes. `read` may look at it, so that an operation can work in place.
+    pub fn run<W, T: Float, const K: usize, const N: usize>(
+        &mut self,
+        schedule: Schedule,
+        written: &mut W,
+        read: impl Fn(Part, &W) -> [Values<T>; K],
+        summarise: impl Fn(Part, &[Values<T>; K]) -> [f32; N],
+        merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
+        finish: impl Fn(Part, &mut W, &[Values<T>; K], [f32; N]),
+    ) {
+        const { assert!(N <= MAX_SUMMARY, "a summary has at most `MAX_SUMMARY` numbers") };
+        let first = self.first_part(schedule);
+        let last = if schedule.batched { self.batches - 1 } else { 0 };
+        let start = if schedule.stage == Stage::Finish { last } else { 0 };
+        let rows_in_block = block::size() / schedule.threads;
+        let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
+
+        let (mut ahead, mut done) = (read(Part { batch: start, ..first }, written), 0);
+        loop {
+            let (row, mut held) = (first.row + done, ahead);
+            if schedule.repeats {
+                ahead = read(Part { row: row + rows_in_grid, batch: start, ..first }, written);
+            }
+            let total = if schedule.stage == Stage::Finish {
+                self.collect(schedule, row, &merge)
+            } else {
+                let (mut total, mut batch) = ([0.0; N], 0);
+                loop {
+                    let part = Part { row, batch: if schedule.batched { batch } else { 0 }, ..first };
+                    let summary = summarise(part, &held);
+                    total = if part.batch == 0 { summary } else { merge(total, summary) };
+                    if part.batch >= last {
+                        break;
+                    }
+                    if schedule.revisits && schedule.stage == Stage::Whole {
+                        self.put_aside(part, &held);
+                    }
+                    batch += 1;
+                    held = read(Part { batch, ..part }, written);
+                }
+                among_threads(schedule, total, &merge)
+            };
+            if schedule.stage == Stage::Summarise {
+                self.leave(schedule, row, total);
+            } else {
+                // Backwards: the last batch is in registers, and those before it are the likeliest to be in a cache.
+                let mut batch = last;
+                loop {
+                    let part =
+                        Part { row, batch: if schedule.batched && schedule.revisits { batch } else { 0 }, ..first };
+                    finish(part, written, &held, total);
+                    if part.batch == 0 {
+                        break;
+                    }
+                    batch -= 1;
+                    if !self.take_back(Part { batch, ..part }, &mut held) {
+                        held = read(Part { batch, ..part }, written);
+                    }
+                }
+            }
+            done += rows_in_grid;
+            if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= self.rows {
+                break;
+            }
+        }
+    }
+
+    /// Keeps a batch in shared memory, if it has a place there.
+    fn put_aside<T: Float, const K: usize>(&mut self, part: Part, held: &[Values<T>; K]) {
+        let each = part.slots() * size_of::<T>() / WIDE;
+        let first = part.batch * K * each * block::size();
+        if first + K * each * block::size() <= self.stash.len() {
+            #[unroll]
+            for at in 0..K * each {
+                let words = array::from_fn(|word| held[at / each].words[at % each * 4 + word]);
+                self.stash[first + at * block::size() + block::thread()] = words;
+            }
+        }
+    }
+
+    /// Gives whether the batch was kept. Each thread reads only what it wrote, so there is no barrier.
+    fn take_back<T: Float, const K: usize>(&self, part: Part, held: &mut [Values<T>; K]) -> bool {
+        let each = part.slots() * size_of::<T>() / WIDE;
+        let first = part.batch * K * each * block::size();
+        let kept = first + K * each * block::size() <= self.stash.len();
+        if kept {
+            #[unroll]
+            for at in 0..K * each {
+                let words = self.stash[first + at * block::size() + block::thread()];
+                for word in 0..4 {
+                    held[at / each].words[at % each * 4 + word] = words[word];
+                }
+            }
+        }
+        kept
+    }
+
+    fn leave<const N: usize>(&mut self, schedule: Schedule, row: usize, summary: [f32; N]) {
+        if block::thread() == 0 {
+            let at = row * schedule.blocks + block::index() % schedule.blocks;
+            Vector::<f32, N>(summary).store(self.summaries, at * N);
+        }
+    }
+
+    /// Merges what the row's blocks have left. Every plane does so for itself.
+    fn collect<const N: usize>(
+        &self,
+        schedule: Schedule,
+        row: usize,
+        merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
+    ) -> [f32; N] {
+        let lanes = schedule.blocks.min(plane::width());
+        let first = row * schedule.blocks + plane::lane() % lanes;
+        let left = |turn: usize| Vector::<f32, N>::load(self.summaries, (first + turn * lanes) * N).0;
+        let mut total = left(0);
+        for turn in 1..schedule.blocks / lanes {
+            total = merge(total, left(turn));
+        }
+        group_reduce(total, lanes, merge)
+    }
+}
+
+/// Merges the planes' summaries, for every thread of the block, or of the cluster.
+#[device]
+fn among_threads<const N: usize>(
+    schedule: Schedule,
+    own: [f32; N],
+    merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
+) -> [f32; N] {
+    if schedule.threads <= plane::width() {
+        return own;
+    }
+    let theirs = block::exchange(own, |planes| planes.get(plane::lane() % plane::count()));
+    let total = group_reduce(theirs, plane::count(), &merge);
+    if schedule.stage != Stage::Whole || schedule.blocks == 1 {
+        return total;
+    }
+    let theirs = match schedule.blocks {
+        2 => from_cluster::<2, N>(schedule, total),
+        4 => from_cluster::<4, N>(schedule, total),
+        _ => from_cluster::<8, N>(schedule, total),
+    };
+    group_reduce(theirs, schedule.blocks, merge)
+}
+
+/// The summary of the block `lane % BLOCKS`.
+#[device]
+fn from_cluster<const BLOCKS: usize, const N: usize>(schedule: Schedule, own: [f32; N]) -> [f32; N] {
+    let (cluster, mut posted) = (Cluster::<BLOCKS>::join(), block::shared::<f32, N>());
+    if block::thread() == 0 {
+        *posted = own;
+    }
+    cluster.sync();
+    let theirs = array::from_fn(|at| cluster.read(plane::lane(), &posted[at]));
+    if schedule.repeats {
+        cluster.sync();
+    }
+    theirs
+}
