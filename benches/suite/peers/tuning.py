@@ -3,7 +3,6 @@
 import functools
 import importlib.util
 import os
-import sys
 import time
 import types
 
@@ -37,6 +36,11 @@ def has_tma():
 
 def processors():
     return torch.cuda.get_device_properties(machine.device).multi_processor_count if machine.on_card() else 132
+
+
+def allow_descriptors(device):
+    """Kernels that make tensor descriptors need scratch memory."""
+    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))
 
 
 class Tuned:

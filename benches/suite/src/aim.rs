@@ -55,7 +55,7 @@ impl Aim {
         match self {
             Self::CopyRate => ["Large elementwise, reduce, softmax, norms", "0.95 of the copy's rate"],
             Self::ScanRate => ["Large scans", "0.9 of the copy's rate"],
-            Self::Compilers => ["All of those", "never behind Triton or torch.compile"],
+            Self::Compilers => ["Both of the above", "never behind Triton or torch.compile"],
             Self::FusedChain => ["Fused chains", "2 times PyTorch eager"],
             Self::Attention => ["Attention, head 128, length 8192", "at least PyTorch's fastest back end"],
             Self::Sort => ["Sort", "at least CUB"],

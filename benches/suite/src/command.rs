@@ -35,6 +35,8 @@ mod flags {
             optional --resume
             /// Leaves the peers out.
             optional --no-peers
+            /// Writes the table and the page of a saved run instead.
+            optional --show run: PathBuf
             /// Compares two runs instead. Give it twice, the older JSON file first.
             repeated --compare run: PathBuf
             /// Simulates this target, card or not. With no card, the default is sm_90a and gfx942.
@@ -72,6 +74,10 @@ fn run(flags: &flags::Operations) -> Result<()> {
     }
     let folder = flags.out.clone().or_else(|| env::var_os("OUT").filter(|out| !out.is_empty()).map(PathBuf::from));
     let folder = folder.unwrap_or_else(|| ".".into());
+    if let Some(path) = &flags.show {
+        let run = Run::load(path)?;
+        return report::save(&run, &folder).map(|()| report::print(&run, &folder));
+    }
     match &flags.compare[..] {
         [] => {}
         [old, new] => return report::compare(&Run::load(old)?, &Run::load(new)?, &folder),
@@ -100,8 +106,7 @@ fn run(flags: &flags::Operations) -> Result<()> {
     let budget = flags.budget.map_or(Duration::MAX, Duration::from_secs);
     let plan = Plan { stage: stage(flags)?, folder, budget, with_peers: !flags.no_peers, resume: flags.resume };
     let run = session::run(&plan, &cases, wanted)?;
-    print!("{}", report::text(&run));
-    println!("\nThe page is {}", plan.folder.join(report::PAGE).display());
+    report::print(&run, &plan.folder);
     conclude(flags, &run)
 }
 

@@ -102,7 +102,7 @@ def with_tma(a, b, bias=None, gelu=0):
     is_narrow = a.dtype in (torch.float16, torch.bfloat16) or a.device.type == "cpu"
     if not is_narrow or not a.is_contiguous() or k % 8 or n % 8 or not m * n * k:
         raise Unavailable("TMA takes aligned rows of 16-bit elements")
-    triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=a.device))
+    tuning.allow_descriptors(a.device)
     c, blocks = a.new_empty((m, n)), tuning.processors()
     grid = lambda tile: (min(blocks, triton.cdiv(m, tile["M"]) * triton.cdiv(n, tile["N"])),)
     persistent_product[grid](a, b, c, bias, m, n, k, ALONG=not b.is_contiguous(), GELU=gelu, BLOCKS=blocks)

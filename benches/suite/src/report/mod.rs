@@ -1,6 +1,7 @@
 //! A run as a table, as JSON, and as a page that needs no other file.
 
 mod comparison;
+mod plot;
 mod roofline;
 mod table;
 mod tables;
@@ -12,12 +13,16 @@ use std::{fs, path::Path};
 use table::Table;
 
 pub(crate) const JSON: &str = "operations.json";
-pub(crate) const PAGE: &str = "operations.html";
+const PAGE: &str = "operations.html";
 
 /// The aims come last, where a terminal leaves them in sight.
-pub(crate) fn text(run: &Run) -> String {
+fn text(run: &Run) -> String {
     let tables: String = tables::details(run).iter().chain([&tables::aims(run)]).map(Table::text).collect();
     format!("{tables}\n{}\n", tables::preface(run).join("\n"))
+}
+
+pub(crate) fn print(run: &Run, folder: &Path) {
+    println!("{}\nThe page is {}", text(run), folder.join(PAGE).display());
 }
 
 pub(crate) fn save(run: &Run, folder: &Path) -> Result<()> {
@@ -27,7 +32,7 @@ pub(crate) fn save(run: &Run, folder: &Path) -> Result<()> {
     write(&folder.join("operations.txt"), &text(run))?;
     let details = tables::details(run);
     let parts =
-        [tables::aims(run).html()].into_iter().chain(roofline::html(run)).chain(details.iter().map(Table::html));
+        [tables::aims(run).html()].into_iter().chain([roofline::html(run)]).chain(details.iter().map(Table::html));
     write(&folder.join(PAGE), &page("Biplane's operations", &tables::preface(run), &parts.collect::<String>()))
 }
 
@@ -35,7 +40,6 @@ pub(crate) fn save(run: &Run, folder: &Path) -> Result<()> {
 pub(crate) fn compare(old: &Run, new: &Run, folder: &Path) -> Result<()> {
     let ((preface, tables), path) = (comparison::compare(old, new), folder.join("comparison.html"));
     println!("{}\n{}", preface.join("\n"), tables.iter().map(Table::text).collect::<String>());
-    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
     write(
         &path,
         &page("Two runs of Biplane's operations", &preface, &tables.iter().map(Table::html).collect::<String>()),
@@ -57,7 +61,8 @@ fn page(title: &str, preface: &[String], body: &str) -> String {
 /// By way of another file, so that a run which is stopped leaves whole ones.
 fn write(path: &Path, text: &str) -> Result<()> {
     let unfinished = path.with_extension("tmp");
-    let written = fs::write(&unfinished, text).and_then(|()| fs::rename(&unfinished, path));
+    let written = fs::create_dir_all(path.with_file_name("")).and_then(|()| fs::write(&unfinished, text));
+    let written = written.and_then(|()| fs::rename(&unfinished, path));
     written.with_context(|| format!("cannot write {}", path.display()))
 }
 
