@@ -3,6 +3,7 @@
 use crate::{
     block,
     cluster::Cluster,
+    comptime::value,
     device,
     intrinsic::{issue, only_in_kernels},
     plane,
@@ -60,6 +61,11 @@ fn lower_arrive(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
     Ok(Vec::new())
 }
 
+fn lower_reserve(call: &mut Intrinsic<'_>, count: usize) -> Flow<Vec<Value>> {
+    let b = call.builder();
+    Ok(vec![b.shared(PHASE_BARRIER_BYTES.saturating_mul(b.size(count)? as u64), 8)])
+}
+
 fn lower_pick(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
     let (first, index) = (call.value(0), call.value(1));
     Ok(vec![call.builder().offset(first, index, PHASE_BARRIER_BYTES)])
@@ -82,7 +88,7 @@ impl Barrier {
 
     /// Arrives at this barrier of the cluster's block `rank % BLOCKS`, to say that this thread has done reading.
     pub fn arrive_in<const BLOCKS: usize>(self, cluster: Cluster<BLOCKS>, rank: usize) {
-        self.arrive_at(rank % BLOCKS);
+        self.arrive_at(rank % value::<BLOCKS>());
     }
 
     /// Waits for the end of a phase, counting from 0. Only the number's lowest bit counts, so it must be the current
@@ -124,11 +130,11 @@ impl<const COUNT: usize> Barriers<COUNT> {
 
     /// One of them.
     pub fn at(self, index: usize) -> Barrier {
-        assert!(index < COUNT, "there is no barrier {} among {}", index, COUNT);
+        assert!(index < value::<COUNT>(), "there is no barrier {} among {}", index, value::<COUNT>());
         self.pick(index)
     }
 
-    #[device(lower = |call| Ok(vec![call.builder().shared(PHASE_BARRIER_BYTES.saturating_mul(COUNT as u64), 8)]))]
+    #[device(lower = |call| lower_reserve(call, COUNT))]
     pub(crate) fn reserve() -> Self {
         only_in_kernels("Barriers::new")
     }
@@ -136,7 +142,7 @@ impl<const COUNT: usize> Barriers<COUNT> {
     pub(crate) fn init(self, arrivals: usize) {
         assert!(arrivals > 0 && arrivals < PHASE_LIMIT, "a phase cannot take {} arrivals", arrivals);
         if block::thread() == 0 {
-            for index in 0..COUNT {
+            for index in 0..value::<COUNT>() {
                 self.pick(index).init(arrivals);
             }
         }
@@ -169,7 +175,7 @@ impl<const STAGES: usize> Turn<STAGES> {
     }
 
     pub(crate) fn stage(self) -> usize {
-        self.stage.min(STAGES as u32 - 1) as usize
+        self.stage.min(value::<STAGES>() as u32 - 1) as usize
     }
 
     /// Whether it has been round an odd number of times, as 0 or 1.
@@ -178,7 +184,7 @@ impl<const STAGES: usize> Turn<STAGES> {
     }
 
     pub(crate) fn advance(&mut self) {
-        let wraps = self.stage + 1 >= STAGES as u32;
+        let wraps = self.stage + 1 >= value::<STAGES>() as u32;
         self.stage = if wraps { 0 } else { self.stage + 1 };
         self.lap ^= wraps as u32;
     }
@@ -201,7 +207,7 @@ pub struct Ring<const STAGES: usize, const BLOCKS: usize> {
 impl<const STAGES: usize, const BLOCKS: usize> Ring<STAGES, BLOCKS> {
     /// For so many consuming planes in each block. Every thread of the block must reach this.
     pub fn new(consumers: usize) -> Self {
-        let (full, free) = (Barriers::<STAGES>::new(1), Barriers::<STAGES>::new(consumers * BLOCKS));
+        let (full, free) = (Barriers::<STAGES>::new(1), Barriers::<STAGES>::new(consumers * value::<BLOCKS>()));
         Self { full, free, turn: Turn::<STAGES>::first() }
     }
 
@@ -224,10 +230,10 @@ impl<const STAGES: usize, const BLOCKS: usize> Ring<STAGES, BLOCKS> {
 
     /// Says that this plane has done with a stage.
     pub fn release(self, stage: usize) {
-        let barrier = self.free.at(stage % STAGES);
+        let barrier = self.free.at(stage % value::<STAGES>());
         plane::sync();
-        if plane::lane() < BLOCKS {
-            if BLOCKS > 1 {
+        if plane::lane() < value::<BLOCKS>() {
+            if value::<BLOCKS>() > 1 {
                 barrier.arrive_in(Cluster::<BLOCKS>::join(), plane::lane());
             } else {
                 barrier.arrive();

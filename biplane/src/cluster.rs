@@ -1,7 +1,7 @@
 //! Blocks that run at the same time on neighbouring processors, and reach each other's shared memory.
 
 use crate::{
-    Number, block, device,
+    Number, block, comptime, device,
     intrinsic::{issue, only_in_kernels},
 };
 use biplane_front::{
@@ -24,7 +24,8 @@ impl<const BLOCKS: usize> Known for Cluster<BLOCKS> {
 
 impl<const BLOCKS: usize> Cluster<BLOCKS> {
     fn lower_join(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
-        call.builder().set_cluster(BLOCKS as u64)?;
+        let b = call.builder();
+        b.set_cluster(b.size(BLOCKS)? as u64)?;
         Ok(Vec::new())
     }
 
@@ -34,7 +35,7 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
         }
         let (value, rank, place) = (writes.then(|| call.value(3)), call.value(1), call.value(2));
         let b = call.builder();
-        let rank = b.binary_with(Binary::Rem, rank, BLOCKS as u128);
+        let rank = b.binary_with(Binary::Rem, rank, b.size(BLOCKS)? as u128);
         let args: Vec<Value> = [place, b.convert(rank, Scalar::U32)].into_iter().chain(value).collect();
         let (op, results) =
             if writes { (AsyncOp::StoreRemote, vec![]) } else { (AsyncOp::LoadRemote, vec![T::SCALAR.into()]) };
@@ -53,7 +54,7 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
 
     /// This block's number in its cluster.
     pub fn rank(self) -> usize {
-        block::index_x() % BLOCKS
+        block::index_x() % comptime::value::<BLOCKS>()
     }
 
     /// As [`block::sync`], for every thread of the cluster.

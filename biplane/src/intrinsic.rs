@@ -1,7 +1,7 @@
 //! What the functions that stand for instructions share.
 
 use biplane_front::{Flow, Intrinsic};
-use biplane_ir::{Index, Op, Scalar, Scope, Value, asynchronous::AsyncOp, target::Feature};
+use biplane_ir::{Compare, Index, Op, Say, Scalar, Scope, Value, asynchronous::AsyncOp, target::Feature};
 
 /// The body, on the host, of what exists only on a device.
 #[track_caller]
@@ -31,6 +31,21 @@ pub fn has(call: &mut Intrinsic<'_>, feature: Feature) -> Flow<Vec<Value>> {
 pub fn issue(call: &mut Intrinsic<'_>, op: AsyncOp) -> Flow<Vec<Value>> {
     call.builder().issue(op, &[]);
     Ok(Vec::new())
+}
+
+/// The values of the choice at an index. It costs nothing where the index turns out to be a constant.
+pub fn pick(call: &mut Intrinsic<'_>, what: &str, index: Value, choices: Vec<Vec<Value>>) -> Flow<Vec<Value>> {
+    let (count, b) = (choices.len(), call.builder());
+    let limit = b.constant(count as u64);
+    let ok = b.compare(Compare::Lt, index, limit);
+    call.check(ok, &[Say::Text(&format!("there is no {what} ")), Say::Value(index), Say::Text(&format!(" among {count}"))])?;
+    let b = call.builder();
+    let either = |(_, others): (u64, Vec<Value>), (position, own): (u64, Vec<Value>)| {
+        let constant = b.constant(position);
+        let chosen = b.compare(Compare::Eq, index, constant);
+        (position, own.into_iter().zip(others).map(|(own, other)| b.select(chosen, own, other)).collect())
+    };
+    Ok((0..).zip(choices).reduce(either).unwrap_or_default().1)
 }
 
 /// States that the argument is the same in the whole scope.

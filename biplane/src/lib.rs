@@ -33,6 +33,7 @@ mod between_planes;
 mod bits;
 pub mod block;
 pub mod cluster;
+pub mod comptime;
 pub mod fp8;
 mod fused;
 pub mod grid;

@@ -30,7 +30,9 @@
 
 use crate::{
     barrier::{Barrier, Barriers, Turn},
-    block, device,
+    block,
+    comptime::value,
+    device,
     intrinsic::{issue, only_in_kernels},
     mma::Element,
     tile::{Arrangement, Tile, Tiles},
@@ -40,6 +42,8 @@ use biplane_front::{Flow, Intrinsic};
 use biplane_ir::{Value, asynchronous::AsyncOp, target::Feature};
 
 pub use crate::tma::View;
+
+const MAX_STAGES: usize = 64;
 
 /// Fills `STAGES` sets of tiles in turn. There are at least two.
 #[device]
@@ -69,9 +73,9 @@ impl<const STAGES: usize> Fill<STAGES> {
         corner: [usize; 2],
     ) {
         if self.lands {
-            land_tile(tiles, self.stage % STAGES);
+            land_tile(tiles, self.stage % value::<STAGES>());
         } else {
-            start_tile(tiles, self.stage % STAGES, self.barrier, matrix, view, corner);
+            start_tile(tiles, self.stage % value::<STAGES>(), self.barrier, matrix, view, corner);
         }
     }
 }
@@ -96,13 +100,13 @@ impl<const STAGES: usize> Pipeline<STAGES> {
         let (ahead, barriers) = (lead::<STAGES>(), self.barriers);
         let start = |step: usize, stage: usize| {
             if step < steps {
-                let barrier = barriers.at(stage % STAGES);
+                let barrier = barriers.at(stage % value::<STAGES>());
                 copies(step, Fill::<STAGES> { stage, barrier, lands: false });
                 if tma::is_available() && block::thread() == 0 {
                     barrier.arrive();
                 }
             }
-            commit();
+            commit_copies();
         };
         for step in 0..ahead {
             start(step, self.turn.stage() + step);
@@ -129,8 +133,9 @@ impl<const STAGES: usize> Pipeline<STAGES> {
 
 /// How many steps the copies can be ahead: one, unless a barrier leaves them running.
 fn lead_of(call: &mut Intrinsic<'_>, stages: usize) -> Flow<u32> {
-    if !(2..=64).contains(&stages) {
-        return call.refuse(format!("a pipeline has 2 to 64 stages, not {stages}"));
+    let stages = call.builder().size(stages)?;
+    if !(2..=MAX_STAGES).contains(&stages) {
+        return call.refuse(format!("a pipeline has 2 to {MAX_STAGES} stages, not {stages}"));
     }
     Ok(if call.builder().kernel().target.has(Feature::AsyncCopies) { stages as u32 - 1 } else { 1 })
 }
@@ -145,9 +150,20 @@ fn wait<const STAGES: usize>() {
     only_in_kernels("Pipeline::run")
 }
 
+/// Closes a group of the copies that this thread has [started](Tile::start_copy).
 #[device(lower = |call| issue(call, AsyncOp::CommitCopies))]
-fn commit() {
-    only_in_kernels("Pipeline::run")
+pub fn commit_copies() {
+    only_in_kernels("pipeline::commit_copies")
+}
+
+/// Waits until all but the latest `PENDING` of this thread's groups have ended. After the next barrier, other threads
+/// and warpgroups' products see what they brought, and all else that this thread has written to tiles.
+#[device(lower = |call| {
+    let pending = call.builder().size(PENDING)?.min(MAX_STAGES) as u32;
+    issue(call, AsyncOp::WaitCopies { pending })
+})]
+pub fn wait_for_copies<const PENDING: usize>() {
+    only_in_kernels("pipeline::wait_for_copies")
 }
 
 fn lower_route(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {

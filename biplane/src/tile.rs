@@ -12,6 +12,12 @@
 //! }
 //! ```
 
+mod run;
+mod space;
+
+pub use run::Run;
+pub use space::Space;
+
 use crate::{
     device,
     intrinsic::only_in_kernels,
@@ -22,7 +28,7 @@ use biplane_front::{
     shape::{Form, Known, Shape, Shapes},
 };
 use biplane_ir::{
-    Builder, Compare, Say, Type, Value,
+    Builder, Compare, Error, Say, Type, Value,
     tile::{self, TileLayout},
 };
 use std::marker::PhantomData;
@@ -30,7 +36,7 @@ use std::marker::PhantomData;
 /// Where a tile's elements lie.
 pub trait Arrangement: Copy + 'static {
     #[doc(hidden)]
-    const ARRANGEMENT: tile::Arrangement;
+    fn arrangement(b: &Builder) -> Result<tile::Arrangement, Error>;
 }
 
 /// The swizzle that suits the card, or padding where the shape allows none.
@@ -49,20 +55,38 @@ pub enum Padded {}
 #[derive(Clone, Copy, Debug)]
 pub enum Swizzled<const BYTES: u32> {}
 
+/// `L` unless `FIRST` is zero, and then `M`. With a [placeholder](crate::comptime), the host picks.
+#[derive(Clone, Copy, Debug)]
+pub struct Either<const FIRST: usize, L: Arrangement, M: Arrangement>(PhantomData<(L, M)>);
+
+impl<const FIRST: usize, L: Arrangement, M: Arrangement> Arrangement for Either<FIRST, L, M> {
+    fn arrangement(b: &Builder) -> Result<tile::Arrangement, Error> {
+        if b.size(FIRST)? != 0 { L::arrangement(b) } else { M::arrangement(b) }
+    }
+}
+
 impl Arrangement for Best {
-    const ARRANGEMENT: tile::Arrangement = tile::Arrangement::Best;
+    fn arrangement(_: &Builder) -> Result<tile::Arrangement, Error> {
+        Ok(tile::Arrangement::Best)
+    }
 }
 
 impl Arrangement for Plain {
-    const ARRANGEMENT: tile::Arrangement = tile::Arrangement::Plain;
+    fn arrangement(_: &Builder) -> Result<tile::Arrangement, Error> {
+        Ok(tile::Arrangement::Plain)
+    }
 }
 
 impl Arrangement for Padded {
-    const ARRANGEMENT: tile::Arrangement = tile::Arrangement::Padded;
+    fn arrangement(_: &Builder) -> Result<tile::Arrangement, Error> {
+        Ok(tile::Arrangement::Padded)
+    }
 }
 
 impl<const BYTES: u32> Arrangement for Swizzled<BYTES> {
-    const ARRANGEMENT: tile::Arrangement = tile::Arrangement::Swizzled(BYTES);
+    fn arrangement(_: &Builder) -> Result<tile::Arrangement, Error> {
+        Ok(tile::Arrangement::Swizzled(BYTES))
+    }
 }
 
 /// A matrix in shared memory. This is a handle: its copies are the same matrix.
@@ -96,18 +120,19 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, const COUNT: usize, L:
 }
 
 impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Tile<T, ROWS, COLUMNS, L> {
-    pub(crate) fn layout(b: &Builder) -> Result<TileLayout, biplane_ir::Error> {
-        TileLayout::new(b, scalar::<T>(), [ROWS as u64, COLUMNS as u64], L::ARRANGEMENT)
+    pub(crate) fn layout(b: &Builder) -> Result<TileLayout, Error> {
+        TileLayout::new(b, scalar::<T>(), [b.size(ROWS)? as u64, b.size(COLUMNS)? as u64], L::arrangement(b)?)
     }
 
     fn allocate(call: &mut Intrinsic<'_>, count: usize) -> Flow<Vec<Value>> {
         let b = call.builder();
-        let layout = Self::layout(b)?;
+        let (layout, count) = (Self::layout(b)?, b.size(count)?);
         Ok(vec![b.shared(u64::from(layout.bytes()).saturating_mul(count as u64), layout.align())])
     }
 
     fn lower_pick(call: &mut Intrinsic<'_>, count: usize) -> Flow<Vec<Value>> {
         let (first, index, b) = (call.value(0), call.value(1), call.builder());
+        let count = b.size(count)?;
         let (layout, limit) = (Self::layout(b)?, b.constant(count as u64));
         let ok = b.compare(Compare::Lt, index, limit);
         call.check(ok, &[Say::Text("there is no tile "), Say::Value(index), Say::Text(&format!(" among {count}"))])?;
@@ -117,6 +142,13 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Tile<T
     fn lower_read(call: &mut Intrinsic<'_>, len: usize) -> Flow<Vec<Value>> {
         let ([tile, row, column], b) = ([0, 1, 2].map(|position| call.value(position)), call.builder());
         Ok(Self::layout(b)?.read(b, tile, [row, column], len as u32))
+    }
+
+    fn lower_reinterpret<U>(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+        if size_of::<T>() != size_of::<U>() {
+            return call.refuse("a tile can be read as one of other elements only if they have the same size");
+        }
+        Ok(call.arg(0))
     }
 
     fn lower_write(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
@@ -136,6 +168,12 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Tile<T
     #[device(lower = |call| Self::allocate(call, 1))]
     pub fn shared() -> Self {
         only_in_kernels("Tile::shared")
+    }
+
+    /// The same bits, as elements of another type with the same size.
+    #[device(lower = Self::lower_reinterpret::<U>)]
+    pub fn reinterpret<U: Element>(self) -> Tile<U, ROWS, COLUMNS, L> {
+        only_in_kernels("Tile::reinterpret")
     }
 
     /// Reads one element.

@@ -102,7 +102,7 @@ fn factor<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement>(
 
 impl<T: Number, const N: usize> Sums<T, N> {
     fn ty(b: &Builder) -> Result<SumsType, Error> {
-        SumsType::new(b, kind::<T>(b)?, N as u64)
+        SumsType::new(b, kind::<T>(b)?, b.size(N)? as u64)
     }
 
     fn lower_product<U: Element, V: Element>(
@@ -129,6 +129,14 @@ impl<T: Number, const N: usize> Sums<T, N> {
         Ok(own.elements(b, &parts))
     }
 
+    fn lower_columns<const WIDTH: usize>(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+        let (sums, index, held) = (call.arg(0), call.value(1), Sums::<T, WIDTH>::ty(call.builder())?.types().len());
+        if !sums.len().is_multiple_of(held) {
+            return call.refuse(format!("{} columns are not made of parts of {}", 2 * sums.len(), 2 * held));
+        }
+        intrinsic::pick(call, "part", index, sums.chunks(held).map(Vec::from).collect())
+    }
+
     fn lower_wait(call: &mut Intrinsic<'_>, pending: u32) -> Flow<Vec<Value>> {
         let sums = call.arg(0);
         Ok(call.builder().issue_on(AsyncOp::WaitProducts { pending }, &[], &sums).into_vec())
@@ -153,7 +161,7 @@ impl<T: Number, const N: usize> Sums<T, N> {
 #[allow(unused_variables)]
 impl<T: Number, const N: usize> Sums<T, N> {
     /// The sums that are `value` everywhere.
-    #[device(lower = |call| Ok(vec![call.value(0); N / 2]))]
+    #[device(lower = |call| Ok(vec![call.value(0); Self::ty(call.builder())?.types().len()]))]
     pub fn fill(value: T) -> Self {
         only_in_kernels("Sums::fill")
     }
@@ -198,6 +206,12 @@ impl<T: Number, const N: usize> Sums<T, N> {
         b_major: Major,
     ) {
         *self = self.with_fragment_product(a, b, b_major);
+    }
+
+    /// The `index`th `WIDTH` columns. It costs nothing where the index is a constant once loops are unrolled.
+    #[device(lower = Self::lower_columns::<WIDTH>)]
+    pub fn columns<const WIDTH: usize>(self, index: usize) -> Sums<T, WIDTH> {
+        only_in_kernels("Sums::columns")
     }
 
     /// This plane's 16 rows, in the same registers.

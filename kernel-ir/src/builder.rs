@@ -26,6 +26,8 @@ pub struct Builder {
     leaves: FxHashMap<(Type, Source), Value>,
     definitions: FxHashMap<Value, (Pure, Values)>,
     locs: FxHashMap<Location, Loc>,
+    /// What the placeholders of sizes in types stand for.
+    pub(crate) sizes: FxHashMap<u64, u64>,
 }
 
 /// A part of a check's message.
@@ -88,6 +90,7 @@ impl Builder {
             facts: Vec::new(),
             definitions: FxHashMap::default(),
             locs: FxHashMap::default(),
+            sizes: FxHashMap::default(),
         }
     }
 

@@ -19,6 +19,7 @@ mod location;
 mod op;
 pub mod output;
 mod passes;
+pub mod placeholder;
 mod precondition;
 mod print;
 mod reduction;

@@ -1,7 +1,7 @@
 //! How an author picks the instruction that fragments are on.
 
 use super::catalogue::{Element, MatrixInstruction};
-use biplane_ir::fragment::choice;
+use biplane_ir::{Builder, Error, fragment::choice};
 
 /// Ranks the instructions that could take a fragment's type and shape.
 ///
@@ -20,6 +20,12 @@ use biplane_ir::fragment::choice;
 pub trait Choice: Copy + 'static {
     /// `None` rules an instruction out. The lowest of the rest wins, and among equals the target's first.
     fn rank(instruction: &MatrixInstruction) -> Option<u32>;
+
+    /// The ranks in the kernel that is being built.
+    #[doc(hidden)]
+    fn ranks(_: &Builder) -> Result<impl Fn(&MatrixInstruction) -> Option<u32>, Error> {
+        Ok(Self::rank)
+    }
 }
 
 /// The card's best instruction. `f32` factors keep all their bits.
@@ -38,6 +44,23 @@ pub enum Chained {}
 /// The card's first instruction of this shape, native or virtual. `f32` factors keep all their bits.
 #[derive(Clone, Copy, Debug)]
 pub enum On<const M: u32, const N: u32, const K: u32> {}
+
+/// The instruction at this position in the target's catalogue. With a [placeholder](crate::comptime), the host picks it.
+///
+/// Only fragments know their target: [`best_instruction`](super::best_instruction) finds nothing for this choice.
+#[derive(Clone, Copy, Debug)]
+pub enum Listed<const POSITION: usize> {}
+
+impl<const POSITION: usize> Choice for Listed<POSITION> {
+    fn rank(_: &MatrixInstruction) -> Option<u32> {
+        None
+    }
+
+    fn ranks(b: &Builder) -> Result<impl Fn(&MatrixInstruction) -> Option<u32>, Error> {
+        let listed = b.kernel().target.matrix_instructions.get(b.size(POSITION)?).copied();
+        Ok(move |instruction: &MatrixInstruction| (Some(instruction) == listed).then_some(0))
+    }
+}
 
 impl Choice for Best {
     fn rank(instruction: &MatrixInstruction) -> Option<u32> {

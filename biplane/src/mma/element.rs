@@ -55,6 +55,6 @@ pub(crate) fn scalar<T: Element>() -> Scalar {
 
 /// The element with these bits. Intrinsics hand closures only numbers.
 #[device(lower = |call| Ok(call.arg(0)))]
-pub(super) fn from_raw<T: Element>(_bits: T::Raw) -> T {
+pub(crate) fn from_raw<T: Element>(_bits: T::Raw) -> T {
     only_in_kernels("mma::from_raw")
 }

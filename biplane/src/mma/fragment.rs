@@ -1,7 +1,7 @@
 //! Fragments, and what is computed with them.
 
 use super::{Best, Choice, Element, element::from_raw, scalar};
-use crate::{Number, device, intrinsic::only_in_kernels};
+use crate::{Number, device, intrinsic::{only_in_kernels, pick}};
 use biplane_front::{
     Flow, Intrinsic,
     shape::{Form, Known, Shape, Shapes},
@@ -64,13 +64,13 @@ impl<R: Role, T: Element, const ROWS: usize, const COLUMNS: usize, I: Choice> Kn
 }
 
 /// A side that is too long to say is too long for a fragment.
-pub(super) fn side(len: usize) -> u32 {
-    len.try_into().unwrap_or(u32::MAX)
+pub(super) fn side(b: &Builder, len: usize) -> Result<u32, biplane_ir::Error> {
+    Ok(b.size(len)?.try_into().unwrap_or(u32::MAX))
 }
 
 impl<R: Role, T: Element, const ROWS: usize, const COLUMNS: usize, I: Choice> Fragment<R, T, ROWS, COLUMNS, I> {
     pub(crate) fn ty(b: &Builder) -> Result<FragmentType, biplane_ir::Error> {
-        FragmentType::chosen(b, R::ROLE, (scalar::<T>(), T::kind()), [ROWS, COLUMNS].map(side), I::rank)
+        FragmentType::chosen(b, R::ROLE, (scalar::<T>(), T::kind()), [side(b, ROWS)?, side(b, COLUMNS)?], I::ranks(b)?)
     }
 
     fn lower_fill(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
@@ -115,6 +115,24 @@ impl<R: Role, T: Element, const ROWS: usize, const COLUMNS: usize, I: Choice> Fr
         Ok(Self::ty(b)?.rearrange(b, &parts, &result, transposes))
     }
 
+    fn lower_part<const HEIGHT: usize, const WIDTH: usize>(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+        let (parts, index, b) = (call.arg(0), call.value(1), call.builder());
+        let (layout, small) = (Self::ty(b)?.layout(), Fragment::<R, T, HEIGHT, WIDTH, I>::ty(b)?.layout());
+        let [rows, columns, height, width] = [b.size(ROWS)?, b.size(COLUMNS)?, b.size(HEIGHT)?, b.size(WIDTH)?];
+        if small != layout || !rows.is_multiple_of(height) || !columns.is_multiple_of(width) {
+            return call.refuse(format!("a {rows}×{columns} fragment is not made of {height}×{width} ones on its instruction"));
+        }
+        let [unit_rows, unit_columns] = layout.shape().map(|side| side as usize);
+        let bands = parts.chunks(height / unit_rows * (columns / unit_columns));
+        let choices = bands.flat_map(|band| {
+            (0..columns / width).map(move |across| {
+                let lines = band.chunks(columns / unit_columns);
+                lines.flat_map(|line| &line[across * width / unit_columns..][..width / unit_columns]).copied().collect()
+            })
+        });
+        pick(call, "part", index, choices.collect())
+    }
+
     /// Takes the sum, and then factors of these types.
     fn lower_product(call: &mut Intrinsic<'_>, [left, right]: [Typing; 2]) -> Flow<Vec<Value>> {
         let ([sum, a, x], b) = ([0, 1, 2].map(|position| call.arg(position)), call.builder());
@@ -153,6 +171,13 @@ impl<R: Role, T: Element, const ROWS: usize, const COLUMNS: usize, I: Choice> Fr
     #[device(lower = |call| Self::lower_map(call, Fragment::<R, U, ROWS, COLUMNS, I>::ty))]
     fn map_raw<U: Element>(self, f: impl Fn(usize, usize, T::Raw) -> U) -> Fragment<R, U, ROWS, COLUMNS, I> {
         only_in_kernels("Fragment::map")
+    }
+
+    /// One of the `HEIGHT`×`WIDTH` matrices that this one is made of, counting row by row. It costs nothing where the
+    /// index is a constant once loops are unrolled.
+    #[device(lower = Self::lower_part::<HEIGHT, WIDTH>)]
+    pub fn part<const HEIGHT: usize, const WIDTH: usize>(self, index: usize) -> Fragment<R, T, HEIGHT, WIDTH, I> {
+        only_in_kernels("Fragment::part")
     }
 
     /// The same matrix as another operand, such as an accumulator as the next product's [`A`].

@@ -30,7 +30,7 @@ impl<const AXIS: usize, T: Number, const LEN: usize, I: Choice> Known for Line<A
 impl<const AXIS: usize, T: Number, const LEN: usize, I: Choice> Line<AXIS, T, LEN, I> {
     fn ty(b: &Builder) -> Result<LineType, biplane_ir::Error> {
         const { assert!(AXIS < 2, "a line is along axis 0 or 1") };
-        LineType::new(b, scalar::<T>(), AXIS, side(LEN), I::rank)
+        LineType::new(b, scalar::<T>(), AXIS, side(b, LEN)?, I::ranks(b)?)
     }
 
     /// Calls the closure with the place and value of each of this lane's numbers.

@@ -23,9 +23,9 @@ mod line;
 mod memory;
 mod query;
 
-pub use choice::{Best, Chained, Choice, On, Tf32};
+pub use choice::{Best, Chained, Choice, Listed, On, Tf32};
 pub use element::Element;
-pub(crate) use element::scalar;
+pub(crate) use element::{from_raw, scalar};
 pub use fragment::{A, Accumulator, B, Fragment, Role, multiply_accumulate};
 pub use line::{Line, PerColumn, PerRow};
 pub use memory::Major;

@@ -3,6 +3,7 @@
 mod assembly;
 mod capture;
 mod checks;
+mod configured;
 mod divergence;
 mod fragments;
 mod grids;

@@ -7,6 +7,7 @@ use crate::{
     syntax::{self, Site, Variable},
     types::{Head, Ty},
 };
+use biplane_ir::Value;
 use std::{rc::Rc, sync::Arc};
 
 /// A closure's type. Its fields are its captures.
@@ -18,12 +19,14 @@ pub(crate) struct Closure {
     loans: Vec<(Variable, Loan)>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(PartialEq)]
 struct Capture {
     variable: Variable,
     mutable: bool,
     /// Whether the field is a reference to the variable, and not a copy.
     borrowed: bool,
+    /// The positions and values of the parts that are constants. They stay so when the closure is in memory.
+    constants: Vec<(usize, Value)>,
 }
 
 impl Closure {
@@ -76,6 +79,8 @@ impl Lowering {
 
     pub(super) fn closure(&mut self, syntax: &'static syntax::Closure) -> Flow<Val> {
         let (mut captures, mut fields, mut loans) = (Vec::new(), Vec::new(), Vec::new());
+        // Only by being returned can a closure meet another of its type, which may have taken other constants.
+        let stays = self.frame.result.as_ref().is_some_and(|(_, result)| result.known);
         for &variable in syntax.captures {
             let Some(Binding { place, mutable }) = self.frame.variables.get(&variable).cloned() else { continue };
             // A copy of a variable that never changes is as good as a reference to it.
@@ -85,8 +90,14 @@ impl Lowering {
             } else {
                 self.note_use(variable, &[])?;
             }
+            let constants = match &place {
+                Place::Value(val) if stays && !mutable && !val.ty.has_array => {
+                    val.parts.iter().copied().enumerate().filter(|&(_, part)| self.known(part).is_some()).collect()
+                }
+                _ => Vec::new(),
+            };
             fields.push(if borrowed { self.borrow(place, false)? } else { self.read(&place)? });
-            captures.push(Capture { variable, mutable, borrowed });
+            captures.push(Capture { variable, mutable, borrowed, constants });
         }
         let closure =
             Closure { syntax, function: self.frame.function.clone(), file: self.frame.file.clone(), captures, loans };
@@ -109,7 +120,12 @@ impl Lowering {
         let mut frame = Frame { function: closure.function.clone(), file: closure.file.clone(), ..Frame::default() };
         for (position, capture) in closure.captures.iter().enumerate() {
             let field = self.field(&place, position);
-            let place = if capture.borrowed { self.deref(&field, false)? } else { field };
+            let mut place = if capture.borrowed { self.deref(&field, false)? } else { field };
+            if !capture.constants.is_empty() {
+                let mut val = self.read(&place)?;
+                capture.constants.iter().for_each(|&(position, constant)| val.parts[position] = constant);
+                place = val.into();
+            }
             frame.variables.insert(capture.variable, Binding { place, mutable: capture.mutable });
         }
         frame.loans.extend(closure.loans.iter().cloned());

@@ -1,9 +1,9 @@
 //! A number for each row of an accumulator, or for each column. A lane holds those of its own rows or columns.
 
-use super::{FragmentType, MAX_SIDE, choice::Rank, is_lowest_lane};
+use super::{FragmentType, MAX_SIDE, is_lowest_lane};
 use crate::{
     Binary, Builder, Error, Scalar, Value,
-    target::{Element, Role},
+    target::{Element, MatrixInstruction, Role},
 };
 
 /// The type of a line. Its value is a list of scalars.
@@ -16,7 +16,7 @@ pub struct LineType {
 
 impl LineType {
     /// The line for `len` rows (along axis 0) or columns (along axis 1).
-    pub fn new(b: &Builder, element: Scalar, axis: usize, len: u32, rank: Rank) -> Result<Self, Error> {
+    pub fn new(b: &Builder, element: Scalar, axis: usize, len: u32, rank: impl Fn(&MatrixInstruction) -> Option<u32>) -> Result<Self, Error> {
         let mut shape = [MAX_SIDE; 2];
         shape[axis] = len;
         let mut fragment = FragmentType::chosen(b, Role::C, (element, Element::of(element)), shape, rank)?;

@@ -155,6 +155,14 @@ impl Expander {
                     transfer.map(rewriter, Access::Write, 1).ok_or_else(|| unmappable(&rewriter.b, "&mut [T]"))?;
                 transfer.move_boxes(&mut rewriter.b, map, AsyncOp::StoreTensor { map }, &args[..1], 1);
             }
+            AsyncOp::Copy { bytes }
+                if !matches!(self.memories.of(inst.args[1]), Memory::ReadOnly | Memory::Global)
+                    || rewriter.tracker.bounds(inst.args[1]).zeros < bytes.ilog2() =>
+            {
+                return Err(rewriter.b.misuse(format!(
+                    "an asynchronous copy reads global memory, at an address that is provably a multiple of {bytes} bytes"
+                )));
+            }
             AsyncOp::LoadRemote | AsyncOp::StoreRemote if self.memories.of(inst.args[0]) != Memory::Shared => {
                 return Err(rewriter.b.misuse("the blocks of a cluster reach only each other's shared memory"));
             }
