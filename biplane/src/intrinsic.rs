@@ -38,7 +38,10 @@ pub fn pick(call: &mut Intrinsic<'_>, what: &str, index: Value, choices: Vec<Vec
     let (count, b) = (choices.len(), call.builder());
     let limit = b.constant(count as u64);
     let ok = b.compare(Compare::Lt, index, limit);
-    call.check(ok, &[Say::Text(&format!("there is no {what} ")), Say::Value(index), Say::Text(&format!(" among {count}"))])?;
+    call.check(
+        ok,
+        &[Say::Text(&format!("there is no {what} ")), Say::Value(index), Say::Text(&format!(" among {count}"))],
+    )?;
     let b = call.builder();
     let either = |(_, others): (u64, Vec<Value>), (position, own): (u64, Vec<Value>)| {
         let constant = b.constant(position);

@@ -20,7 +20,8 @@ impl Builder {
     /// The size that a number in a type stands for: itself, unless it is a placeholder.
     pub fn size(&self, written: usize) -> Result<usize, Error> {
         let Some(number) = (written as u64).checked_sub(FIRST) else { return Ok(written) };
-        let undefined = || self.misuse(format!("placeholder {number} is used before `comptime::define` gives its value"));
+        let undefined =
+            || self.misuse(format!("placeholder {number} is used before `comptime::define` gives its value"));
         self.sizes.get(&number).map(|&size| size as usize).ok_or_else(undefined)
     }
 }

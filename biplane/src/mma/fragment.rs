@@ -1,7 +1,10 @@
 //! Fragments, and what is computed with them.
 
 use super::{Best, Choice, Element, element::from_raw, scalar};
-use crate::{Number, device, intrinsic::{only_in_kernels, pick}};
+use crate::{
+    Number, device,
+    intrinsic::{only_in_kernels, pick},
+};
 use biplane_front::{
     Flow, Intrinsic,
     shape::{Form, Known, Shape, Shapes},
@@ -120,7 +123,9 @@ impl<R: Role, T: Element, const ROWS: usize, const COLUMNS: usize, I: Choice> Fr
         let (layout, small) = (Self::ty(b)?.layout(), Fragment::<R, T, HEIGHT, WIDTH, I>::ty(b)?.layout());
         let [rows, columns, height, width] = [b.size(ROWS)?, b.size(COLUMNS)?, b.size(HEIGHT)?, b.size(WIDTH)?];
         if small != layout || !rows.is_multiple_of(height) || !columns.is_multiple_of(width) {
-            return call.refuse(format!("a {rows}×{columns} fragment is not made of {height}×{width} ones on its instruction"));
+            return call.refuse(format!(
+                "a {rows}×{columns} fragment is not made of {height}×{width} ones on its instruction"
+            ));
         }
         let [unit_rows, unit_columns] = layout.shape().map(|side| side as usize);
         let bands = parts.chunks(height / unit_rows * (columns / unit_columns));

@@ -70,7 +70,10 @@ impl Packing {
     fn addresses(self, call: &mut Intrinsic<'_>, first: usize) -> Flow<Vec<Value>> {
         let (slice, index, b) = (call.arg(first), call.value(first + 1), call.builder());
         let count = b.binary_with(Binary::Div, slice[1], self.len as u128);
-        let (ok, text) = (b.compare(Compare::Lt, index, count), format!(" of {} elements is out of range for slice of length ", self.len));
+        let (ok, text) = (
+            b.compare(Compare::Lt, index, count),
+            format!(" of {} elements is out of range for slice of length ", self.len),
+        );
         call.check(ok, &[Say::Text("run "), Say::Value(index), Say::Text(&text), Say::Value(slice[1])])?;
         let (b, bytes) = (call.builder(), u64::from(self.element.bytes()));
         let start = b.offset(slice[0], index, self.len as u64 * bytes);
@@ -122,7 +125,10 @@ impl<T: Element, const N: usize> Run<T, N> {
     fn lower_load(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
         let packing = Self::packing(call.builder())?;
         let (addresses, load) = (packing.addresses(call, 0)?, Op::Load { align: packing.element.bytes() });
-        Ok(addresses.into_iter().map(|address| call.builder().emit(load.clone(), &[address], &[packing.part])[0]).collect())
+        Ok(addresses
+            .into_iter()
+            .map(|address| call.builder().emit(load.clone(), &[address], &[packing.part])[0])
+            .collect())
     }
 
     fn lower_store(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {

@@ -53,7 +53,8 @@ fn square(a: &[f16], c: &mut [f32], #[comptime] setting: Setting) {
 fn the_host_picks_sizes_and_the_instruction() {
     on_each_device(|device| {
         let rows = device.target().matrix_instructions.iter().enumerate();
-        let halves = rows.filter(|(_, row)| row.elements == [Element::F16, Element::F16, Element::F32] && row.blocks == 1);
+        let halves =
+            rows.filter(|(_, row)| row.elements == [Element::F16, Element::F16, Element::F32] && row.blocks == 1);
         let halves: Vec<usize> = halves.map(|(position, _)| position).collect();
         let [Some(&first), Some(&last)] = [halves.first(), halves.last()] else {
             println!("skipped: no matrix instructions");
@@ -77,7 +78,8 @@ fn the_host_picks_sizes_and_the_instruction() {
 #[kernel]
 fn reverse_runs(from: &[u16], to: &mut [u16], #[comptime] len: usize, #[comptime] copies: bool) {
     define::<SIDE>(len);
-    let (tile, t) = (Space::<4096>::shared().tiles::<i16, 8, 64, 2, Best>(2048).at(1).reinterpret::<u16>(), block::thread());
+    let (tile, t) =
+        (Space::<4096>::shared().tiles::<i16, 8, 64, 2, Best>(2048).at(1).reinterpret::<u16>(), block::thread());
     if copies {
         tile.start_copy::<SIDE>(t, len, from, t, t.is_multiple_of(2));
         pipeline::commit_copies();
@@ -103,7 +105,10 @@ fn runs_move_between_slices_and_tiles() {
             assert_eq!(to.to_vec()?, right.collect::<Vec<_>>());
         }
         let (mut to, grid) = (device.zeros(64)?, Grid::new(1, 4));
-        assert_mentions(&failure(device, grid, reverse_runs(&from.slice(..23), &mut to, 8, false)), &["run 2 of 8", "23"]);
+        assert_mentions(
+            &failure(device, grid, reverse_runs(&from.slice(..23), &mut to, 8, false)),
+            &["run 2 of 8", "23"],
+        );
         assert_mentions(&failure(device, grid, reverse_runs(&from, &mut to, 3, false)), &["not 3"]);
         let unaligned = failure(device, grid, reverse_runs(&from.slice(1..), &mut to, 8, true));
         assert_mentions(&unaligned, &[if copies { "multiple of 16 bytes" } else { "asynchronous copies" }]);
@@ -129,7 +134,8 @@ fn misuse(out: &mut [f32], size: usize, #[comptime] mistake: u32) {
 #[test]
 fn mistakes_are_refused() {
     on_each_device(|device| {
-        let problems = ["used before", "must be a constant", "8 is a size", "end at byte 2048", "not at 8", "is 8 in this"];
+        let problems =
+            ["used before", "must be a constant", "8 is a size", "end at byte 2048", "not at 8", "is 8 in this"];
         for (mistake, problem) in (0..).zip(problems) {
             let message = failure(device, Grid::new(1, 1), misuse(&mut device.zeros(1)?, 8, mistake));
             assert_mentions(&message, &[problem, "configured.rs"]);

@@ -16,7 +16,13 @@ pub struct LineType {
 
 impl LineType {
     /// The line for `len` rows (along axis 0) or columns (along axis 1).
-    pub fn new(b: &Builder, element: Scalar, axis: usize, len: u32, rank: impl Fn(&MatrixInstruction) -> Option<u32>) -> Result<Self, Error> {
+    pub fn new(
+        b: &Builder,
+        element: Scalar,
+        axis: usize,
+        len: u32,
+        rank: impl Fn(&MatrixInstruction) -> Option<u32>,
+    ) -> Result<Self, Error> {
         let mut shape = [MAX_SIDE; 2];
         shape[axis] = len;
         let mut fragment = FragmentType::chosen(b, Role::C, (element, Element::of(element)), shape, rank)?;
