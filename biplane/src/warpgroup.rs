@@ -166,6 +166,26 @@ impl<T: Number, const N: usize> Sums<T, N> {
         only_in_kernels("Sums::fill")
     }
 
+    /// Starts `A × B` as [`add_product`](Self::add_product) would, with no instructions to clear the sums first.
+    pub fn product<
+        U: Element,
+        V: Element,
+        const AR: usize,
+        const AC: usize,
+        const BR: usize,
+        const BC: usize,
+        L: Arrangement,
+        M: Arrangement,
+    >(
+        a: Tile<U, AR, AC, L>,
+        a_major: Major,
+        band: usize,
+        b: Tile<V, BR, BC, M>,
+        b_major: Major,
+    ) -> Self {
+        Self::fill(T::ZERO).with_product(a, a_major, band, b, b_major)
+    }
+
     /// Starts to add `A × B`, where A is the `band`th 64 rows of the matrix that `a` holds.
     ///
     /// With [`Major::Column`] a tile holds its matrix's transpose. Only 16-bit factors can be other than a row-major A

@@ -78,6 +78,12 @@ impl<const AXIS: usize, T: Number, const LEN: usize, I: Choice> Line<AXIS, T, LE
         only_in_kernels("Line::zip_map")
     }
 
+    /// Finishes what [`reduce_rows_in_lane`](Fragment::reduce_rows_in_lane) began.
+    #[device(lower = |call| reduce_lanes(call, Self::ty, call.arg(0)))]
+    pub fn reduce_lanes(self, f: impl Fn(T, T) -> T) -> Self {
+        only_in_kernels("Line::reduce_lanes")
+    }
+
     /// Calls `f` with the place and value of each number, in one of the lanes that hold it.
     #[track_caller]
     pub fn for_each(self, f: impl FnMut(usize, T)) {
@@ -99,6 +105,20 @@ impl<const AXIS: usize, T: Number, const LEN: usize, I: Choice> Line<AXIS, T, LE
 
 type Typing = fn(&Builder) -> Result<LineType, biplane_ir::Error>;
 
+/// Combines each of a line's numbers with those of the other lanes that hold it, by the closure at position 1.
+fn reduce_lanes(call: &mut Intrinsic<'_>, line: Typing, mut totals: Vec<Value>) -> Flow<Vec<Value>> {
+    let line = line(call.builder())?;
+    call.builder().emit(Op::WholePlane, &[], &[]);
+    for bit in line.sharing_bits() {
+        let b = call.builder();
+        let bit = b.constant(bit);
+        let pair = |&own| [own].into_iter().chain(b.plane(PlaneOp::Shuffle(Shuffle::Xor), &[own, bit])).collect();
+        let pairs: Vec<_> = totals.iter().map(pair).collect();
+        totals = call.call_each(1, pairs)?;
+    }
+    Ok(totals)
+}
+
 impl<T: Number, const ROWS: usize, const COLUMNS: usize, I: Choice> Fragment<Accumulator, T, ROWS, COLUMNS, I> {
     /// Each of this lane's elements, after the position among a line's numbers of its row's or column's.
     fn numbered(call: &mut Intrinsic<'_>, line: &LineType) -> Flow<Vec<(usize, Value)>> {
@@ -110,6 +130,11 @@ impl<T: Number, const ROWS: usize, const COLUMNS: usize, I: Choice> Fragment<Acc
     }
 
     fn lower_reduce(call: &mut Intrinsic<'_>, line: Typing) -> Flow<Vec<Value>> {
+        let totals = Self::lower_reduce_in_lane(call, line)?;
+        reduce_lanes(call, line, totals)
+    }
+
+    fn lower_reduce_in_lane(call: &mut Intrinsic<'_>, line: Typing) -> Flow<Vec<Value>> {
         let line = line(call.builder())?;
         let mut elements = Self::numbered(call, &line)?;
         elements.sort_by_key(|(number, _)| *number);
@@ -122,14 +147,6 @@ impl<T: Number, const ROWS: usize, const COLUMNS: usize, I: Choice> Fragment<Acc
                 level = [&call.call_each(1, pairs.iter().map(Vec::from))?, odd].concat();
             }
             totals.extend(level);
-        }
-        call.builder().emit(Op::WholePlane, &[], &[]);
-        for bit in line.sharing_bits() {
-            let b = call.builder();
-            let bit = b.constant(bit);
-            let pair = |&own| [own].into_iter().chain(b.plane(PlaneOp::Shuffle(Shuffle::Xor), &[own, bit])).collect();
-            let pairs: Vec<_> = totals.iter().map(pair).collect();
-            totals = call.call_each(1, pairs)?;
         }
         Ok(totals)
     }
@@ -149,6 +166,13 @@ impl<T: Number, const ROWS: usize, const COLUMNS: usize, I: Choice> Fragment<Acc
     #[device(lower = |call| Self::lower_reduce(call, PerRow::<T, ROWS, I>::ty))]
     pub fn reduce_rows(self, f: impl Fn(T, T) -> T) -> PerRow<T, ROWS, I> {
         only_in_kernels("Fragment::reduce_rows")
+    }
+
+    /// Combines only each lane's own elements of a row, with no shuffles. A loop can add such lines up, and then
+    /// [`reduce_lanes`](Line::reduce_lanes) once.
+    #[device(lower = |call| Self::lower_reduce_in_lane(call, PerRow::<T, ROWS, I>::ty))]
+    pub fn reduce_rows_in_lane(self, f: impl Fn(T, T) -> T) -> PerRow<T, ROWS, I> {
+        only_in_kernels("Fragment::reduce_rows_in_lane")
     }
 
     /// Combines the elements of each column. `f` is commutative, and the order depends on the card.

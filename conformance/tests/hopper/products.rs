@@ -41,9 +41,16 @@ fn product<
         tma::load(right, b, View::new(BR, BC), [0, 0], full);
     }
     full.wait(0);
+    // One group adds to its sums, and the other overwrites them.
     let (mut sums, band) = (Sums::<T, N>::fill(T::ONE), warpgroup::index());
-    sums.add_product(left, a_major, band, right, b_major);
-    sums.wait::<0>();
+    if band == 0 {
+        sums.add_product(left, a_major, band, right, b_major);
+        sums.wait::<0>();
+    } else {
+        sums = Sums::<T, N>::product(left, a_major, band, right, b_major);
+        sums.wait::<0>();
+        sums = sums.map(|_, _, sum| sum + T::ONE);
+    }
     sums.for_each(|row, column, sum| c[(64 * band + row) * N + column] = sum);
 }
 

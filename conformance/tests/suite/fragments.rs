@@ -158,13 +158,14 @@ fn attention(q: &[f16], k: &[f16], v: &[f16], out: &mut [f16], peaks: &mut [f32]
         let higher = peak.zip_map(scores.reduce_rows(|a, b| a.max(b)), |a, b| a.max(b));
         let scale = peak.zip_map(higher, |old, new| (old - new).exp());
         let weights = scores.zip_rows(higher, |x, peak| (x - peak).exp());
-        total = total.zip_map(scale, |a, b| a * b).zip_map(weights.reduce_rows(|a, b| a + b), |a, b| a + b);
+        total = total.zip_map(scale, |a, b| a * b).zip_map(weights.reduce_rows_in_lane(|a, b| a + b), |a, b| a + b);
         sum = sum.zip_rows(scale, |a, b| a * b);
         let v = Fragment::<B, f16, 32, HEAD, Chained>::load_tile(tiles.at(1), 0, 0, Major::Row);
         sum.accumulate(weights.cast::<f16>().into_role(), v);
         peak = higher;
         block::sync();
     }
+    let total = total.reduce_lanes(|a, b| a + b);
     sum.zip_rows(total, |x, total| x / total).cast::<f16>().store(out, HEAD, Major::Row);
     peak.for_each(|row, peak| peaks[row] += peak);
 }

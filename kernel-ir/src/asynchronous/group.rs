@@ -2,7 +2,7 @@
 
 use super::AsyncOp;
 use crate::{
-    Binary, Builder, Compare, Error, Index, Pure, Say, Scalar, Type, Value,
+    Binary, Builder, Compare, Error, Index, Op, Pure, Say, Scalar, Type, Value,
     fragment::{FragmentType, choice},
     target::{Element, Feature, GroupInstruction, Layout, MatrixInstruction, Role},
     tile::{CHUNK_BYTES, TileLayout},
@@ -198,6 +198,9 @@ impl SumsType {
             )));
         }
         let band = if let Left::Shared(factor, band) = left { Some((factor, factor.band(b, band)?)) } else { None };
+        // The first instruction can overwrite the registers, which spares clearing them.
+        let is_zero = |&sum: &Value| b.kernel().constant(sum).is_some_and(|sum| sum.bits() == 0);
+        let sums = if sums.iter().all(is_zero) { &[] } else { sums };
         let fenced = b.issue_on(AsyncOp::GroupFence, &[], &[&registers, sums].concat());
         let (registers, mut sums) = (&fenced[..registers.len()], fenced[registers.len()..].to_vec());
         for step in 0..k / instruction.k() {
@@ -207,7 +210,8 @@ impl SumsType {
             };
             args.push(right.tile);
             let op = AsyncOp::GroupProduct { instruction, a, b: right.describe(b, instruction, n, step)? };
-            sums = b.issue_on(op, &args, &sums).into_vec();
+            args.extend(sums);
+            sums = b.emit(Op::Async(op), &args, &self.types()).into_vec();
         }
         b.issue(AsyncOp::CommitProducts, &[]);
         Ok(sums)

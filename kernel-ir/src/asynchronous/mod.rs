@@ -85,7 +85,8 @@ pub enum AsyncOp {
 
     /// `registers -> the same`. Orders their earlier writes before later products.
     GroupFence,
-    /// `A's tile or four u32s, B's tile, sums -> sums`, which only another product or a wait may touch.
+    /// `A's tile or four u32s, B's tile, sums -> sums`, which only another product or a wait may touch. Without
+    /// the sums as operands, it starts from zero.
     GroupProduct { instruction: GroupInstruction, a: Option<group::Descriptor>, b: group::Descriptor },
     /// Closes a group of products.
     CommitProducts,
@@ -191,7 +192,7 @@ impl AsyncOp {
             (GroupFence | WaitProducts { .. }, ..) => args == results && args.iter().all(|ty| ty.bytes() == 4),
             (GroupProduct { instruction, a, .. }, ..) => {
                 let factors: &[Type] = if a.is_some() { &[Pointer; 2] } else { &[U32, U32, U32, U32, Pointer] };
-                args.strip_prefix(factors) == Some(results)
+                args.strip_prefix(factors).is_some_and(|sums| sums.is_empty() || sums == results)
                     && results.len() as u32 == instruction.n / 2
                     && all(results, instruction.elements[2].scalar().into())
             }

@@ -156,14 +156,15 @@ fn product<'c>(
     args: &[Val<'c>],
     results: &[Ty<'c>],
 ) -> Vec<Val<'c>> {
-    let (factors, sums) = args.split_at(args.len() - results.len());
-    let (mut inputs, first) = (factors.to_vec(), sums.len());
+    let (factors, sums) = args.split_at(if a.is_some() { 2 } else { 5 });
+    let (mut inputs, first) = (factors.to_vec(), results.len());
     for (position, form) in [(0, a), (factors.len() - 1, Some(b))] {
         inputs[position] = form.map_or(inputs[position], |form| descriptor(e, factors[position], form));
     }
     let left = if a.is_some() { format!("${first}") } else { list(first..first + 4) };
-    // The sums are kept, neither factor is negated, and then those in shared memory say whether they are transposed.
+    // Any sums are kept, neither factor is negated, and then those in shared memory say whether they are transposed.
     let mut flags = vec![true; if instruction.elements[0] == Element::I8 { 1 } else { 3 }];
+    flags[0] = !sums.is_empty();
     flags.extend(a.iter().chain([&b]).filter(|_| instruction.transposes()).map(|form| form.transposed));
     let flags: String = flags.into_iter().map(|flag| format!(", {}", u8::from(flag))).collect();
     let text = format!("{instruction} {}, {left}, ${}{flags};", list(0..first), first + inputs.len() - 1);

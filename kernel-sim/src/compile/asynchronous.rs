@@ -81,7 +81,8 @@ impl Translator<'_> {
         let end = arguments.last().map_or(Register::COUNT, |last| last.end);
         let result = self.lay_out(call.ty(), end)?;
         // The registers that are both read and written are the last arguments.
-        let tied = end.saturating_sub(result.words.len())..end;
+        let overwrites = matches!(action, Action::Product(product) if !product.adds);
+        let tied = if overwrites { end } else { end.saturating_sub(result.words.len()) }..end;
         let is_missing = |operand: &Operand| matches!(operand, Operand::Argument(at) if *at >= arguments.len());
         if operands.iter().any(is_missing) || action.takes_warpgroup() && tied.start < Register::COUNT {
             return Err(self.unmodelled(format!("`{name}` with these operands")));

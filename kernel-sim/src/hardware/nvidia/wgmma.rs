@@ -8,12 +8,14 @@ pub(crate) struct Product {
     pub n: u32,
     factors: [Number; 2],
     pub a_in_registers: bool,
+    /// Whether it adds to the sums, and does not overwrite them.
+    pub adds: bool,
     /// Whether A's, and B's, neighbours in memory lie along M or N.
     pub transposed: [bool; 2],
 }
 
 impl Product {
-    /// `None` for a form that does not exist, or that negates a factor or drops the sums.
+    /// `None` for a form that does not exist, or that negates a factor.
     pub(super) fn read(shape: &str, [a, b, sum]: [&str; 3], operands: &[Operand], results: usize) -> Option<Self> {
         use Number::*;
         let names = [("f16", Half), ("bf16", BFloat), ("tf32", Tensor), ("s8", Byte), ("e4m3", E4M3), ("e5m2", E5M2)];
@@ -24,13 +26,13 @@ impl Product {
             .filter_map(|operand| if let Operand::Immediate(flag) = operand { Some(*flag) } else { None });
         let flags: Vec<u64> = flags.collect();
         let a_in_registers = [2, 5].into_iter().position(|count| count + flags.len() == operands.len())? == 1;
-        let transposed = match (factors, &flags[..], a_in_registers) {
-            ([Half, Half] | [BFloat, BFloat], &[1, 1, 1, a, b], false) => [a == 1, b == 1],
-            ([Half, Half] | [BFloat, BFloat], &[1, 1, 1, b], true) => [false, b == 1],
-            ([Tensor, Tensor] | [E4M3 | E5M2, E4M3 | E5M2], [1, 1, 1], _) | ([Byte, Byte], [1], _) => [false; 2],
+        let transposed = match (factors, flags.get(1..)?, a_in_registers) {
+            ([Half, Half] | [BFloat, BFloat], &[1, 1, a, b], false) => [a == 1, b == 1],
+            ([Half, Half] | [BFloat, BFloat], &[1, 1, b], true) => [false, b == 1],
+            ([Tensor, Tensor] | [E4M3 | E5M2, E4M3 | E5M2], [1, 1], _) | ([Byte, Byte], [], _) => [false; 2],
             _ => return None,
         };
-        let product = Self { n: n.parse().ok()?, factors, a_in_registers, transposed };
+        let product = Self { n: n.parse().ok()?, factors, a_in_registers, adds: flags[0] != 0, transposed };
         let step = if product.is_integer() && product.n > 24 { 16 } else { 8 };
         let exists = (8..=256).contains(&product.n) && product.n.is_multiple_of(step) && k.parse() == Ok(product.k());
         (exists && sum == if product.is_integer() { "s32" } else { "f32" } && results == product.n as usize / 2)

@@ -157,6 +157,7 @@ impl Block<'_> {
         let (operation, origin, k) = (self.operation(site), self.origin(site), product.k() as usize);
         let mut words = Vec::new();
         self.each_lane(|this, _| words.extend_from_slice(&this.own_registers()[operation.tied.clone()]));
+        words.resize(LANES * operation.result.len(), 0);
         let warp = self.warp();
         let chained = warp
             .token(words[0])
