@@ -79,7 +79,7 @@ impl Plot {
             let (start, ridge) =
                 (y.place(foot.unwrap_or(*rate)), self.slope.map_or(left, |slope| x.place(rate / slope)));
             svg += &format!("<path class='roof' d='M{left} {start}L{ridge} {top}H{right}'/>");
-            svg += &label(ridge + 6.0, top - 8.0, "start", says);
+            svg += &label(right - 4.0, top - 8.0, "end", says);
         }
         for point in &self.points {
             let (across, ours) = (x.place(point.x), y.place(point.rates[0].1));
