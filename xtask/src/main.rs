@@ -24,6 +24,8 @@ mod flags {
                 repeated steps: String
                 /// Lists the steps instead.
                 optional --list
+                /// Runs every test and every case on every target, where some take the targets in turn.
+                optional --thorough
                 /// The folder with the vendors' tables of matrix layouts.
                 optional --data folder: PathBuf
             }
@@ -74,7 +76,7 @@ fn main() -> ExitCode {
             verify::list();
             Ok(())
         }
-        XtaskCmd::Verify(flags) => verify::run(workspace, &flags.steps, flags.data),
+        XtaskCmd::Verify(flags) => verify::run(workspace, &flags.steps, flags.data, flags.thorough),
         XtaskCmd::Pack(flags) => pack::run(&workspace, flags.amd, flags.output),
         XtaskCmd::Ulp(flags) => ulp::run(&workspace, flags.stride),
         XtaskCmd::Fuzz(flags) => {

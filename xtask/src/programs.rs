@@ -40,6 +40,7 @@ pub struct Program {
     pub name: String,
     pub kind: Kind,
     pub reach: Reach,
+    pub in_turns: bool,
     pub path: PathBuf,
     manifest: PathBuf,
 }
@@ -87,6 +88,7 @@ impl Programs {
             programs.push(Program {
                 package: package.name.clone(),
                 reach: reach(package, &target.name)?,
+                in_turns: package.marks().is_some_and(|marks| marks.in_turns),
                 name: target.name,
                 kind: target.kind[0],
                 path: executable,

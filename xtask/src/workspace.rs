@@ -46,12 +46,14 @@ struct Metadata {
     xtask: Option<Marks>,
 }
 
-/// `[package.metadata.xtask]`: the programs of a package that do not follow `BIPLANE_DEVICE`.
+/// `[package.metadata.xtask]`: how a package's programs are run.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Marks {
     pub own_targets: Vec<String>,
     pub host_only: Vec<String>,
+    /// Whether its suites compile so many kernels that their tests take the targets in turn.
+    pub in_turns: bool,
 }
 
 impl Package {

@@ -104,7 +104,14 @@ fn run(flags: &flags::Operations) -> Result<()> {
         return agree::run(&tiny, &devices.collect::<Result<Vec<_>, _>>()?, flags.every);
     }
     let budget = flags.budget.map_or(Duration::MAX, Duration::from_secs);
-    let plan = Plan { stage: stage(flags)?, folder, budget, with_peers: !flags.no_peers, resume: flags.resume };
+    let plan = Plan {
+        stage: stage(flags)?,
+        more_sizes: sizes.clone(),
+        folder,
+        budget,
+        with_peers: !flags.no_peers,
+        resume: flags.resume,
+    };
     let run = session::run(&plan, &cases, wanted)?;
     report::print(&run, &plan.folder);
     conclude(flags, &run)

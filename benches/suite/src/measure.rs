@@ -89,7 +89,7 @@ pub(crate) fn read_code(path: &Path) -> Answer<Code> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Size, worker::simulator};
+    use crate::{Size, worker::Place};
     use biplane::prelude::*;
     use biplane_reference::Tolerance;
 
@@ -101,7 +101,7 @@ mod tests {
 
     #[test]
     fn an_input_that_is_read_again_counts_once_only_if_it_is_cached() -> Result<()> {
-        let device = simulator("sm_80")?;
+        let device = Place::Counter { target: "sm_80".into() }.open()?;
         for (is_cached, moved_bytes) in [(false, 3 * 1024), (true, 2 * 1024 + 128)] {
             let mut case = Case::new("scale", Size::Counted);
             let (x, weights) = (case.input::<f32, 1>("x", [256]), case.input::<f32, 1>("weights", [32]));

@@ -7,7 +7,7 @@ use crate::{
     python::{self, Python, Request},
     report,
     results::{Card, Figures, Kernel, Record, Run},
-    worker::{self, Job},
+    worker::{self, Job, Place},
 };
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -27,7 +27,7 @@ const HOST_LIMIT: Duration = Duration::from_secs(600);
 /// Where the cases go.
 pub(crate) enum Stage {
     Card(Card),
-    /// Simulated targets, for counts and code.
+    /// Simulated targets. Tiny cases are counted, and a card's are only compiled.
     Simulated(Vec<String>),
     /// A card's steps, with tiny cases, on a simulated target and the peers' CPU forms. It gives no times.
     Rehearsal(String),
@@ -35,6 +35,8 @@ pub(crate) enum Stage {
 
 pub(crate) struct Plan {
     pub stage: Stage,
+    /// Those that are asked for, beside the stage's usual ones.
+    pub more_sizes: Vec<Size>,
     pub folder: PathBuf,
     pub budget: Duration,
     pub with_peers: bool,
@@ -51,7 +53,7 @@ struct Session<'a> {
 
 /// Runs the cases that are `wanted`.
 pub(crate) fn run(plan: &Plan, cases: &[Case], wanted: impl Fn(&Case) -> bool) -> Result<Run> {
-    let planned = plan.stage.order(cases);
+    let planned = plan.stage.order(cases, &plan.more_sizes);
     ensure!(planned.iter().any(|(case, _)| wanted(case)), "no case is left to run; --list names them");
     let mut records: Vec<_> = planned.iter().map(|(case, target)| Record::planned(case, target)).collect();
     if plan.resume {
@@ -90,12 +92,13 @@ impl Stage {
     }
 
     /// Its cases, each with a target. Those with an aim come first, in case the time runs out.
-    pub fn order<'a>(&'a self, cases: &'a [Case]) -> Vec<(&'a Case, &'a str)> {
+    fn order<'a>(&'a self, cases: &'a [Case], more_sizes: &[Size]) -> Vec<(&'a Case, &'a str)> {
         let (targets, sizes): (_, &[_]) = match self {
             Self::Card(card) => (std::slice::from_ref(&card.target), &[Size::Large, Size::Odd, Size::Small]),
             Self::Simulated(targets) => (&targets[..], &[Size::Counted, Size::Large]),
             Self::Rehearsal(target) => (std::slice::from_ref(target), &[Size::Counted, Size::Edge]),
         };
+        let sizes = [sizes, more_sizes].concat();
         let pairs = cases.iter().flat_map(|case| targets.iter().map(move |target| (case, target.as_str())));
         let runs = |(case, target): &(&Case, &str)| biplane::Target::named(target).is_some_and(case.runs_on);
         let mut planned: Vec<_> = pairs.filter(|pair| sizes.contains(&pair.0.size) && runs(pair)).collect();
@@ -146,7 +149,10 @@ impl<'a> Session<'a> {
     /// Measures the card's ceilings, and finds the peers' libraries.
     fn introduce(&mut self) -> (Option<Card>, BTreeMap<String, Answer<String>>) {
         let card = self.plan.stage.card();
-        let card = card.map(|card| Card { ceilings: self.work(&card.name, Job::Ceilings), ..card.clone() });
+        let card = card.map(|card| Card {
+            ceilings: self.work(Place::Card { name: card.name.clone() }, Job::Ceilings),
+            ..card.clone()
+        });
         if !self.plan.with_peers {
             return (card, BTreeMap::new());
         }
@@ -154,8 +160,8 @@ impl<'a> Session<'a> {
         (card, versions.unwrap_or_else(|error| [("Python".into(), Answer::Unavailable(error.to_string()))].into()))
     }
 
-    fn work<T: DeserializeOwned>(&mut self, device: &str, job: Job) -> Answer<T> {
-        let answer = self.worker.ask(&worker::Request { device: device.into(), job }, self.limit());
+    fn work<T: DeserializeOwned>(&mut self, device: Place, job: Job) -> Answer<T> {
+        let answer = self.worker.ask(&worker::Request { device, job }, self.limit());
         if answer.done().is_none() {
             // A card's context may be beyond use now.
             self.worker.stop();
@@ -166,11 +172,16 @@ impl<'a> Session<'a> {
     /// `None` if the budget ended first.
     fn ours(&mut self, case: &Case, target: &str, asks_peers: bool) -> Option<Answer<Figures>> {
         let job = match (&self.plan.stage, case.size) {
-            (Stage::Simulated(_), Size::Large) => Job::Compile { case: case.name() },
-            (Stage::Simulated(_), _) => Job::Count { case: case.name() },
+            (Stage::Simulated(_), Size::Counted | Size::Edge) => Job::Count { case: case.name() },
+            (Stage::Simulated(_), _) => Job::Compile { case: case.name() },
             _ => Job::Time { case: case.name(), for_peers: asks_peers.then(|| self.python.folder().into()) },
         };
-        let answer = self.work(self.card_name().unwrap_or(target), job);
+        let place = match (self.card_name(), &job) {
+            (Some(name), _) => Place::Card { name: name.into() },
+            (None, Job::Count { .. }) => Place::Counter { target: target.into() },
+            (None, _) => Place::LikeCard { target: target.into() },
+        };
+        let answer = self.work(place, job);
         (answer.done().is_some() || !self.left().is_zero()).then_some(answer)
     }
 
@@ -188,7 +199,7 @@ impl<'a> Session<'a> {
                 let answer = self.python.ask(&request, self.limit());
                 answers.insert(peer, answer);
             }
-        } else if case.size == Size::Large {
+        } else if case.size < Size::Counted {
             answers.extend(
                 self.triton_code(&Request::Compile { case: described, target }).map(|it| ("Triton".into(), it)),
             );

@@ -8,14 +8,29 @@ use serde_json::{Value, json};
 use std::{
     collections::{HashMap, hash_map::Entry},
     io,
+    num::NonZeroU32,
     path::PathBuf,
 };
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Request {
-    /// A card's name, or a target to simulate.
-    pub device: String,
+    pub device: Place,
     pub job: Job,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub(crate) enum Place {
+    Card {
+        name: String,
+    },
+    /// It has one processor and takes profiles, so that a tiny case fills it as a large one does a card.
+    Counter {
+        target: String,
+    },
+    /// A simulator with as many processors as a large card, so that operations choose as they would there.
+    LikeCard {
+        target: String,
+    },
 }
 
 /// A case goes by its name.
@@ -35,8 +50,7 @@ pub(crate) fn serve() -> Result<()> {
         let device = match devices.entry(device) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
-                let opened =
-                    if entry.key().contains(':') { Device::named(entry.key())? } else { simulator(entry.key())? };
+                let opened = entry.key().open()?;
                 entry.insert(opened)
             }
         };
@@ -53,11 +67,25 @@ pub(crate) fn serve() -> Result<()> {
     Ok(())
 }
 
-/// One that takes profiles.
-pub(crate) fn simulator(target: &str) -> Result<Device> {
-    let mut simulation = Simulation::default();
-    simulation.options.profile = true;
-    Ok(Device::simulated(Target::named(target).with_context(|| format!("no target is named {target}"))?, simulation)?)
+impl Place {
+    pub fn open(&self) -> Result<Device> {
+        let mut simulation = Simulation::default();
+        let target = match self {
+            Self::Card { name } => return Ok(Device::named(name)?),
+            Self::Counter { target } => {
+                simulation.options.profile = true;
+                target
+            }
+            Self::LikeCard { target } => {
+                // Those of an MI300X, and of an H100.
+                simulation.processors = NonZeroU32::try_from(if target.starts_with("gfx") { 304 } else { 132 })?;
+                simulation.options.resident_threads = 2048 * simulation.processors.get();
+                target
+            }
+        };
+        let target = Target::named(target).with_context(|| format!("no target is named {target}"))?;
+        Ok(Device::simulated(target, simulation)?)
+    }
 }
 
 fn ceilings(device: &Device) -> Result<Ceilings> {

@@ -147,8 +147,9 @@ impl Driver for Simulator {
 
     unsafe fn resources(&self, kernel: RawKernel, threads: u32, launch_shared_bytes: u32) -> Result<Resources> {
         let shared_bytes = lock(&self.machine).kernels[kernel.function].shared_bytes + u64::from(launch_shared_bytes);
-        let blocks_per_processor = (self.options.resident_threads / threads).max(1);
-        let resident_blocks = blocks_per_processor.into();
+        let blocks_per_processor = (self.properties.threads_per_processor / threads).max(1);
+        let in_all = u64::from(blocks_per_processor) * u64::from(self.properties.processors);
+        let resident_blocks = in_all.min((self.options.resident_threads / threads).max(1).into());
         Ok(Resources { registers: None, spilled_bytes: None, shared_bytes, blocks_per_processor, resident_blocks })
     }
 

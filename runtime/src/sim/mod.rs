@@ -16,6 +16,7 @@ use std::{
     any::Any,
     collections::VecDeque,
     io::{self, Write},
+    num::NonZeroU32,
     ptr, slice,
     sync::{Arc, Mutex, OnceLock},
     time::Instant,
@@ -29,6 +30,8 @@ const KEPT_PROFILES: usize = 1024;
 pub struct Simulation {
     /// The size of the device's memory. The host pays only for the pages that are touched.
     pub memory_bytes: u64,
+    /// How many processors it says that it has. They share the resident threads of its options.
+    pub processors: NonZeroU32,
     /// How launches are run and checked. The seed also picks the order in which streams take turns.
     pub options: Options,
     /// Whether each profile that the options ask for goes to standard error too, as with `BIPLANE_SIM_PROFILE`.
@@ -37,7 +40,12 @@ pub struct Simulation {
 
 impl Default for Simulation {
     fn default() -> Self {
-        Self { memory_bytes: 32 << 30, options: Options::default(), prints_profiles: false }
+        Self {
+            memory_bytes: 32 << 30,
+            processors: NonZeroU32::MIN,
+            options: Options::default(),
+            prints_profiles: false,
+        }
     }
 }
 
@@ -119,7 +127,7 @@ impl Machine {
 impl Simulator {
     pub(crate) fn new(
         target: &'static Target,
-        Simulation { memory_bytes, options, prints_profiles }: Simulation,
+        Simulation { memory_bytes, processors, options, prints_profiles }: Simulation,
     ) -> Self {
         let properties = Properties {
             name: format!("sim:{target}"),
@@ -128,8 +136,8 @@ impl Simulator {
             target,
             memory_bytes,
             cache_bytes: 0,
-            processors: 1,
-            threads_per_processor: options.resident_threads,
+            processors: processors.get(),
+            threads_per_processor: options.resident_threads / processors,
             cooperative: true,
         };
         let machine = Machine {

@@ -17,18 +17,33 @@ pub(super) const STEP: Step = Step {
     run,
 };
 
+/// The target with the most code of its own, on which tests that take turns all run.
+const ALWAYS: &str = "sm_90a";
+
 fn run(context: &Context) -> Result<Outcome> {
     let tools = tools::inspectors(&context.workspace)?;
     let folder = context.workspace.scratch("kernels")?;
-    let suites: Vec<_> = context.programs()?.of(Kind::Test).collect();
-    let with_reach = |reach| suites.iter().copied().filter(move |suite| suite.reach == reach);
-    let jobs: Vec<_> = Target::all()
-        .flat_map(|target| with_reach(Reach::Device).map(move |suite| (suite, Some(target))))
-        .chain(with_reach(Reach::OwnTargets).map(|suite| (suite, None)))
-        .collect();
+    let suites = context.programs()?.of(Kind::Test);
+    let (mut jobs, mut turn) = (Vec::new(), 0);
+    for suite in suites {
+        match suite.reach {
+            Reach::Device if suite.in_turns && !context.thorough => {
+                let listing = suite.command().args(["--list", "--format=terse"]).text()?;
+                let tests: Vec<_> = listing.lines().filter_map(|line| line.strip_suffix(": test")).collect();
+                jobs.extend(deal(&tests, turn).map(|(target, tests)| (suite, Some(target), tests)));
+                turn += tests.len();
+            }
+            Reach::Device => jobs.extend(Target::all().map(|target| (suite, Some(target), Vec::new()))),
+            Reach::OwnTargets => jobs.push((suite, None, Vec::new())),
+            Reach::HostOnly => {}
+        }
+    }
     let folder_of = |target: Option<&Target>| folder.join(target.map_or("own", |target| target.name));
 
-    let runs = jobs.par_iter().with_max_len(1).map(|&(suite, target)| run_suite(suite, target, &folder_of(target)));
+    let runs = jobs
+        .par_iter()
+        .with_max_len(1)
+        .map(|(suite, target, tests)| run_suite(suite, *target, tests, &folder_of(*target)));
     let refused: usize = gather(runs.collect())?.iter().sum();
 
     let mut objects = Vec::new();
@@ -44,12 +59,23 @@ fn run(context: &Context) -> Result<Outcome> {
     Ok(Outcome::Passed(format!("{ptx} PTX files, {objects} code objects, {targets} targets, {refused} refusals")))
 }
 
-/// Gives the number of tests that the target refused.
-fn run_suite(suite: &Program, target: Option<&'static Target>, folder: &Path) -> Result<usize> {
+/// Each test goes to [`ALWAYS`], and to the next of the other targets.
+fn deal(tests: &[&str], first_turn: usize) -> impl Iterator<Item = (&'static Target, Vec<String>)> {
+    let others: Vec<_> = Target::all().map(|target| target.name).filter(|&name| name != ALWAYS).collect();
+    let hands = Target::all().map(move |target| {
+        let turns = tests.iter().zip(others.iter().cycle().skip(first_turn));
+        let own = turns.filter(|(_, other)| [ALWAYS, other].contains(&target.name));
+        (target, own.map(|(test, _)| test.to_string()).collect::<Vec<_>>())
+    });
+    hands.filter(|(_, tests)| !tests.is_empty())
+}
+
+/// Runs these tests, or all if none is named. Gives the number that the target refused.
+fn run_suite(suite: &Program, target: Option<&'static Target>, tests: &[String], folder: &Path) -> Result<usize> {
     let mut command = suite.command();
     command.env("BIPLANE_DUMP", folder).env("RUST_BACKTRACE", "0").env_remove("RUST_TEST_NOCAPTURE");
     command.envs(target.map(|target| ("BIPLANE_DEVICE", format!("sim:{target}"))));
-    let output = command.args(["--quiet", "--test-threads=1"]).attempt()?;
+    let output = command.args(["--quiet", "--test-threads=1", "--exact"]).args(tests).attempt()?;
     if output.status.success() {
         return Ok(0);
     }
@@ -117,6 +143,17 @@ mod tests {
         format!(
             "failures:\n\n---- product stdout ----\n{error}\n{other}\ntest result: FAILED. 3 passed; {failed} failed; 0"
         )
+    }
+
+    #[test]
+    fn each_test_is_dealt_to_two_targets_and_each_target_gets_one() {
+        let names: Vec<_> = (0..20).map(|number| format!("test{number}")).collect();
+        let hands: Vec<_> = deal(&names.iter().map(String::as_str).collect::<Vec<_>>(), 5).collect();
+        assert_eq!(hands.len(), Target::all().count());
+        for name in &names {
+            let targets: Vec<_> = hands.iter().filter(|hand| hand.1.contains(name)).map(|hand| hand.0.name).collect();
+            assert!(targets.len() == 2 && targets.contains(&ALWAYS), "{name}: {targets:?}");
+        }
     }
 
     #[test]

@@ -60,6 +60,8 @@ enum Outcome {
 struct Context {
     workspace: Workspace,
     data: Option<PathBuf>,
+    /// Whether nothing takes the targets in turn.
+    thorough: bool,
     programs: OnceLock<Result<Programs, String>>,
 }
 
@@ -78,9 +80,10 @@ pub fn list() {
 }
 
 /// Runs the named steps, or all. A failure does not stop the others.
-pub fn run(workspace: Workspace, names: &[String], data: Option<PathBuf>) -> Result<()> {
+pub fn run(workspace: Workspace, names: &[String], data: Option<PathBuf>, thorough: bool) -> Result<()> {
     let steps = select(names)?;
-    let context = Context { workspace, data: data.map(path::absolute).transpose()?, programs: OnceLock::new() };
+    let context =
+        Context { workspace, data: data.map(path::absolute).transpose()?, thorough, programs: OnceLock::new() };
     let (mut summary, mut failed) = (String::new(), Vec::new());
     for step in steps {
         eprintln!("{}: checking that {}", step.name, step.claim);

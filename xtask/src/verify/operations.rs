@@ -26,7 +26,7 @@ fn last_line(printed: &str) -> &str {
 
 fn pytorch(context: &Context) -> Result<Outcome> {
     let mut command = suite(context)?;
-    command.envs(tools::peers(&context.workspace)?).arg("--agree");
+    command.envs(tools::peers(&context.workspace)?).arg("--agree").args(context.thorough.then_some("--every"));
     let printed = command.args(TESTED_TARGETS.map(|target| ["--target", target]).as_flattened()).text()?;
     Ok(Outcome::Passed(last_line(&printed).into()))
 }

@@ -62,7 +62,7 @@ pub(super) fn details(run: &Run) -> Vec<Table> {
     let mut tables: Vec<_> = [Size::Large, Size::Odd, Size::Small].map(|size| times(run, size)).into();
     tables.push(traffic(run));
     let mut by_target = BTreeMap::<&str, Vec<_>>::new();
-    for record in run.records.iter().filter(|record| record.size == Size::Large) {
+    for record in run.records.iter().filter(|record| record.size < Size::Counted) {
         by_target.entry(&record.target).or_default().push(record);
     }
     tables.extend(by_target.into_iter().rev().map(|(target, records)| code(target, &records, run.optimized)));
