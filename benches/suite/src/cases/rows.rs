@@ -1,7 +1,0 @@
-//! Softmax, norms, cross-entropy, activations and RoPE.
-
-use crate::Case;
-
-pub(super) fn cases() -> Vec<Case> {
-    Vec::new()
-}
