@@ -11,6 +11,7 @@ pub mod collective;
 mod error;
 mod rope;
 pub mod rows;
+pub mod tiled;
 
 pub use error::{Error, Result, expect_shape};
 pub use rope::{Rope, rope, rope_and_cache, rope_frequencies, rope_in_place};

@@ -1,0 +1,62 @@
+//! A task's loops, as kernels take them.
+
+use super::{
+    Task,
+    kernel::{Form, Forms, Group, Loops, Range, Size, Span, Spanned},
+    nest::{Axis, GROUPS_OF, K, LEFT, MAX_LOOPS, RIGHT},
+};
+
+/// Below this, all indices and positions fit 32 bits.
+const NARROW: usize = (1 << 31) - (1 << 16);
+
+impl Task {
+    /// What kernels are compiled for.
+    pub(super) fn forms(&self) -> Forms {
+        let nest = &self.nest;
+        let [batch, m, n, k] = nest
+            .groups
+            .each_ref()
+            .map(|axes| Form { loops: axes.len(), is_in_order: axes.is_sorted_by_key(|axis| axis.weight) });
+        let [first, second, third] = [0, 1, 2].map(|window| {
+            let operand = nest.windows.get(window)?.operand();
+            let [output, filter] = [GROUPS_OF[operand][0], K]
+                .map(|group| nest.groups[group].iter().position(|axis| axis.steps[window] != 0).unwrap_or(MAX_LOOPS));
+            Some(Spanned { operand, output, filter })
+        });
+        let spans = nest.windows.iter().enumerate().map(|(position, window)| {
+            let span: usize = nest.groups.iter().flatten().map(|axis| (axis.extent - 1) * axis.steps[position]).sum();
+            span + window.padding + window.size
+        });
+        let is_wide =
+            self.memory.iter().map(|memory| memory.len).chain(nest.sizes).chain(spans).any(|size| size >= NARROW);
+        Forms { batch, m, n, k, windows: (first, second, third), is_wide }
+    }
+
+    /// What they take at launch.
+    pub(super) fn loops(&self) -> Loops {
+        let nest = &self.nest;
+        let [batch, m, n, k] = [0, 1, 2, 3].map(|group| {
+            let [a, b, c, d] =
+                [0, 1, 2, 3].map(|position| range(nest.groups[group].get(position).copied().unwrap_or_default()));
+            Group { len: Size::new(nest.sizes[group]), ranges: (a, b, c, d) }
+        });
+        let [first, second, third] = [0, 1, 2].map(|window| {
+            let numbers =
+                nest.windows.get(window).map_or([0; 4], |own| [own.stride, own.dilation, own.padding, own.size]);
+            let [stride, dilation, padding, size] = numbers.map(Size::new);
+            Span { stride, dilation, padding, size }
+        });
+        let [left, right] = [LEFT, RIGHT].map(|side| Size::new(nest.padding(side)));
+        Loops { batch, m, n, k, windows: (first, second, third), padding: (left, right) }
+    }
+}
+
+fn range(Axis { extent, strides, weight, .. }: Axis) -> Range {
+    // Granlund and Montgomery's multiplier, which is exact for dividends under 2^31.
+    let divisor = extent.clamp(1, NARROW);
+    let shift = 31 + divisor.next_power_of_two().ilog2() as usize;
+    let [extent, multiplier, shift, weight] =
+        [extent, (1_usize << shift).div_ceil(divisor), shift, weight].map(Size::new);
+    let [left, right, result] = strides.map(Size::new);
+    Range { extent, multiplier, shift, weight, strides: (left, right, result) }
+}

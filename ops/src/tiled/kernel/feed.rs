@@ -1,0 +1,195 @@
+//! How a block's threads bring a factor to its tiles.
+
+use super::{
+    Feed, QUAD, Route,
+    index::{Matrix, fit},
+    plan::{Arranged, swapped},
+};
+use crate::tiled::At;
+use biplane::{
+    block, device,
+    mma::Element,
+    tile::{Run, Tile},
+};
+
+/// The most runs of one factor that a thread holds.
+pub const MAX_RUNS: usize = 64;
+
+/// What a thread has loaded, and has yet to store.
+#[device]
+pub struct Held<S: Element, const WIDTH: usize> {
+    runs: [Run<S, WIDTH>; MAX_RUNS],
+    exist: [bool; MAX_RUNS],
+}
+
+#[device]
+impl<S: Element, const WIDTH: usize> Held<S, WIDTH> {
+    pub fn new() -> Self {
+        Self { runs: [Run::<S, WIDTH>::zeros(); MAX_RUNS], exist: [false; MAX_RUNS] }
+    }
+}
+
+/// One of k's steps.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub index: usize,
+    /// A constant: whether the step may reach past the end of k. One that lies wholly past it is never multiplied.
+    pub may_be_short: bool,
+}
+
+/// The band of a factor that a block multiplies. It has at least one run.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Band<'a, S: Element, const WIDTH: usize> {
+    pub data: &'a [S],
+    pub matrix: Matrix,
+    pub feed: Feed,
+    /// Where it starts in the outer group.
+    pub first: usize,
+    pub depth: usize,
+}
+
+/// Where a thread's run lies in a tile.
+#[device]
+#[derive(Clone, Copy)]
+struct Place {
+    outer: usize,
+    inner: usize,
+    /// The last round may have too few for all threads.
+    is_taken: bool,
+}
+
+#[device]
+impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
+    pub fn count(self) -> usize {
+        self.data.len() / self.feed.access.width
+    }
+
+    fn runs(self) -> usize {
+        self.feed.runs(self.depth, block::size())
+    }
+
+    /// Neighbouring threads take neighbouring runs. Where they transpose, 16 take a square, which spreads their stores
+    /// over the banks.
+    fn place(self, run: usize) -> Place {
+        let (feed, pieces, threads) = (self.feed, self.feed.pieces(self.depth), block::size());
+        let across = swapped(feed.access.runs_down, feed.side, self.depth).1 / feed.access.width;
+        let square = if feed.transposes && across.is_multiple_of(QUAD) && (pieces / across).is_multiple_of(QUAD) {
+            QUAD
+        } else {
+            1
+        };
+        let (skipped, band) = (run / feed.piece() * threads, across * square);
+        let is_taken = pieces.is_multiple_of(threads) || skipped + block::thread() < pieces;
+        // Where rounds start at a line, all of a thread's runs share their arithmetic.
+        let (piece, skipped) = if threads.is_multiple_of(band) && pieces.is_multiple_of(threads) {
+            (block::thread(), skipped)
+        } else {
+            ((skipped + block::thread()).min(pieces - 1), 0)
+        };
+        let line = skipped / across + piece / band * square + piece / square % square;
+        let column = piece % band / (square * square) * square + piece % square;
+        let (outer, inner) =
+            swapped(feed.access.runs_down, line * feed.piece() + run % feed.piece(), column * feed.access.width);
+        Place { outer, inner, is_taken }
+    }
+
+    fn is_masked(self, step: Step) -> bool {
+        step.may_be_short || !self.feed.is_steady
+    }
+
+    /// The row and column of the matrix.
+    fn position(self, step: Step, place: Place) -> (usize, usize) {
+        (self.first + place.outer, fit(step.index * self.depth, self.matrix.is_wide) + place.inner)
+    }
+
+    /// A slice, a run in it that can be read, and whether the matrix has that run.
+    fn source(self, step: Step, place: Place) -> (&'a [S], usize, bool) {
+        let (matrix, last, width) = (self.matrix, self.count() - 1, self.feed.access.width);
+        if self.is_masked(step) {
+            let (outer, inner) = self.position(step, place);
+            let exists = matrix.has(outer, inner);
+            return (self.data, if exists { matrix.run(outer, inner) } else { 0 }.min(last), exists);
+        }
+        // Rows past the edge repeat the last, since their sums are dropped. The thread's own part of the address never
+        // changes, and the rest is the same for all. Neither limit changes a run that is multiplied.
+        let outer =
+            (self.first + place.outer).min(matrix.outer.len() - if self.feed.access.runs_down { width } else { 1 });
+        let start = |step: usize| fit(matrix.inner.offset(step * self.depth), matrix.is_wide) / width;
+        let farthest = start(matrix.inner.len() / self.depth - 1).min(last);
+        let window = &self.data[start(step.index).min(farthest) * width..][..(last - farthest + 1) * width];
+        (window, matrix.run(outer, place.inner).min(last - farthest), true)
+    }
+
+    /// Starts to load a step into registers, if that is the route.
+    pub fn load(self, step: Step, held: &mut Held<S, WIDTH>) {
+        if self.feed.route == Route::Registers {
+            #[unroll]
+            for run in 0..self.runs() {
+                let (slice, index, exists) = self.source(step, self.place(run));
+                (held.runs[run], held.exist[run]) = (Run::<S, WIDTH>::load(slice, index), exists);
+            }
+        }
+    }
+
+    /// Stores the factors that `make` gives for what [`load`](Self::load) brought.
+    pub fn land<F: Element, const ROWS: usize, const COLUMNS: usize>(
+        self,
+        step: Step,
+        held: &Held<S, WIDTH>,
+        tile: Tile<F, ROWS, COLUMNS, Arranged>,
+        make: &impl Fn(S, At) -> F,
+    ) {
+        if self.feed.route != Route::Registers {
+            return;
+        }
+        #[unroll]
+        for piece in 0..self.runs() / self.feed.piece() {
+            let first = piece * self.feed.piece();
+            let mut made = [Run::<F, WIDTH>::zeros(); QUAD];
+            #[unroll]
+            for run in first..first + self.feed.piece() {
+                let (outer, inner) = self.position(step, self.place(run));
+                // The second test tells the compiler the range of a closure's indices.
+                if !self.is_masked(step) || held.exist[run] & self.matrix.contains(outer, inner) {
+                    let index = self.matrix.run(outer, inner).min(self.count() - 1);
+                    made[run - first] =
+                        held.runs[run].map_indexed(|i, x| make(x, self.matrix.at(outer, inner, index, i)));
+                }
+            }
+            let place = self.place(first);
+            if !place.is_taken {
+                continue;
+            }
+            if self.feed.transposes {
+                #[unroll]
+                for i in 0..self.feed.access.width {
+                    tile.write_run(place.outer + i, place.inner, Run::<F, QUAD>::from_fn(|k| made[k].get(i)));
+                }
+            } else {
+                let (row, column) = swapped(self.feed.lies_across(), place.outer, place.inner);
+                tile.write_run(row, column, made[0]);
+            }
+        }
+    }
+
+    /// Starts to copy a step to a tile, if that is the route.
+    pub fn copy<F: Element, const ROWS: usize, const COLUMNS: usize>(
+        self,
+        step: Step,
+        tile: Tile<F, ROWS, COLUMNS, Arranged>,
+    ) {
+        if self.feed.route == Route::Copies {
+            #[unroll]
+            for run in 0..self.runs() {
+                let place = self.place(run);
+                let (row, column) = swapped(self.feed.lies_across(), place.outer, place.inner);
+                let (slice, index, exists) = self.source(step, place);
+                if place.is_taken {
+                    tile.reinterpret::<S>().start_copy::<WIDTH>(row, column, slice, index, exists);
+                }
+            }
+        }
+    }
+}

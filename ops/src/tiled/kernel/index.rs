@@ -1,0 +1,285 @@
+//! From a row and a column of an operand to its place in memory.
+//!
+//! These types hold tuples and no arrays, so that the constants in them stay constants, and pick the code.
+
+use super::plan::swapped;
+use crate::tiled::{
+    At,
+    nest::{LEFT, RESULT, RIGHT},
+};
+use biplane::device;
+
+/// A size under 2^63. It travels as an odd number, so that no kernel is compiled for what divides it.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Size(usize);
+
+#[device]
+impl Size {
+    pub fn new(size: usize) -> Self {
+        Self(2 * size + 1)
+    }
+
+    pub fn get(self) -> usize {
+        self.0 / 2
+    }
+}
+
+/// One loop.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Range {
+    pub extent: Size,
+    /// Multiplying by this and then shifting divides by the extent.
+    pub multiplier: Size,
+    pub shift: Size,
+    pub weight: Size,
+    pub strides: (Size, Size, Size),
+}
+
+/// The loops of batch, m, n or k, innermost first.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Group {
+    pub len: Size,
+    pub ranges: (Range, Range, Range, Range),
+}
+
+/// A window's numbers.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub stride: Size,
+    pub dilation: Size,
+    pub padding: Size,
+    pub size: Size,
+}
+
+/// A problem's numbers.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Loops {
+    pub batch: Group,
+    pub m: Group,
+    pub n: Group,
+    pub k: Group,
+    pub windows: (Span, Span, Span),
+    /// The elements that padding would take before each factor.
+    pub padding: (Size, Size),
+}
+
+/// What is constant about a group.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Form {
+    pub loops: usize,
+    /// Whether its loops are in the caller's order.
+    pub is_in_order: bool,
+}
+
+/// Which operand has a window, and the positions of its loops.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Spanned {
+    pub operand: usize,
+    pub output: usize,
+    pub filter: usize,
+}
+
+/// What is constant about a problem.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Forms {
+    pub batch: Form,
+    pub m: Form,
+    pub n: Form,
+    pub k: Form,
+    pub windows: (Option<Spanned>, Option<Spanned>, Option<Spanned>),
+    /// Whether indices need more than 32 bits.
+    pub is_wide: bool,
+}
+
+/// The runs of an operand. Its *outer* group is m, or n for the right factor; its *inner* one is k, or n for the result.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Access {
+    pub width: usize,
+    /// Whether they lie along the outer group.
+    pub runs_down: bool,
+    /// Whether one stride serves each whole group.
+    pub outer_is_even: bool,
+    pub inner_is_even: bool,
+    /// Whether a run may end in zeros that follow its row.
+    pub is_padded: bool,
+}
+
+/// Lets the compiler compute an index in 32 bits, unless the problem is wide. Either way it is modular.
+#[device]
+pub fn fit(index: usize, is_wide: bool) -> usize {
+    if is_wide { index % (1 << 62) } else { index as u32 as usize }
+}
+
+#[device]
+impl Range {
+    /// This loop's index, and the flat index of the loops outside it.
+    fn split(self, flat: usize, is_last: bool, is_wide: bool) -> (usize, usize) {
+        if is_last {
+            return (flat, 0);
+        }
+        let rest = if is_wide {
+            flat / self.extent.get().max(1)
+        } else {
+            fit((fit(flat, false) * fit(self.multiplier.get(), false)) >> self.shift.get(), false)
+        };
+        (fit(flat - rest * self.extent.get(), is_wide), rest)
+    }
+
+    fn stride(self, operand: usize) -> usize {
+        match operand {
+            LEFT => self.strides.0.get(),
+            RIGHT => self.strides.1.get(),
+            _ => self.strides.2.get(),
+        }
+    }
+}
+
+/// A group as one operand has it.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Walk {
+    group: Group,
+    form: Form,
+    operand: usize,
+    is_even: bool,
+    is_wide: bool,
+}
+
+#[device]
+impl Walk {
+    pub fn len(self) -> usize {
+        self.group.len.get()
+    }
+
+    fn indices(self, flat: usize) -> (usize, usize, usize, usize) {
+        let (ranges, loops) = (self.group.ranges, self.form.loops);
+        let (first, rest) = ranges.0.split(flat, loops <= 1, self.is_wide);
+        let (second, rest) = ranges.1.split(rest, loops <= 2, self.is_wide);
+        let (third, fourth) = ranges.2.split(rest, loops <= 3, self.is_wide);
+        (first, second, third, fourth)
+    }
+
+    /// The index of the loop at a position, or 0 if there is none.
+    fn index(self, flat: usize, position: usize) -> usize {
+        let indices = self.indices(flat);
+        match position {
+            0 => indices.0,
+            1 => indices.1,
+            2 => indices.2,
+            3 => indices.3,
+            _ => 0,
+        }
+    }
+
+    /// The sum of each loop's index times its own factor.
+    fn weighted(self, flat: usize, factor: impl Fn(Range) -> usize) -> usize {
+        let ((a, b, c, d), ranges) = (self.indices(flat), self.group.ranges);
+        a * factor(ranges.0) + b * factor(ranges.1) + c * factor(ranges.2) + d * factor(ranges.3)
+    }
+
+    pub fn offset(self, flat: usize) -> usize {
+        let operand = self.operand;
+        if self.is_even {
+            flat * self.group.ranges.0.stride(operand)
+        } else {
+            self.weighted(flat, |range| range.stride(operand))
+        }
+    }
+
+    /// The flat index in the caller's order of the loops.
+    fn coordinate(self, flat: usize) -> usize {
+        if self.form.is_in_order {
+            return flat;
+        }
+        fit(self.weighted(flat, |range| range.weight.get()), self.is_wide).min(self.len().max(1) - 1)
+    }
+}
+
+/// An operand of one of the batch's products.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Matrix {
+    pub outer: Walk,
+    pub inner: Walk,
+    pub access: Access,
+    pub is_wide: bool,
+    /// The offset of its first element, which padding may put before the slice.
+    start: usize,
+    operand: usize,
+    batch: usize,
+    spans: (Span, Span, Span),
+    windows: (Option<Spanned>, Option<Spanned>, Option<Spanned>),
+}
+
+#[device]
+impl Matrix {
+    pub fn new(loops: Loops, forms: Forms, access: Access, operand: usize, batch: usize) -> Self {
+        let is_wide = forms.is_wide;
+        let walk = |group: Group, form: Form, is_even: bool| Walk { group, form, operand, is_even, is_wide };
+        let (outer, inner) = (access.outer_is_even, access.inner_is_even);
+        let outer = if operand == RIGHT { walk(loops.n, forms.n, outer) } else { walk(loops.m, forms.m, outer) };
+        let inner = if operand == RESULT { walk(loops.n, forms.n, inner) } else { walk(loops.k, forms.k, inner) };
+        let (batches, batch) = (walk(loops.batch, forms.batch, false), batch.min(loops.batch.len.get().max(1) - 1));
+        let padding = match operand {
+            LEFT => loops.padding.0.get(),
+            RIGHT => loops.padding.1.get(),
+            _ => 0,
+        };
+        let (start, batch) = (batches.offset(batch).wrapping_sub(padding), batches.coordinate(batch));
+        Self { outer, inner, access, is_wide, start, operand, batch, spans: loops.windows, windows: forms.windows }
+    }
+
+    /// The same matrix, so many elements further on.
+    pub fn moved(self, elements: usize) -> Self {
+        Self { start: self.start.wrapping_add(elements), ..self }
+    }
+
+    fn in_window(self, window: Option<Spanned>, span: Span, outer: usize, inner: usize) -> bool {
+        match window {
+            Some(window) if window.operand == self.operand => {
+                let output = self.outer.index(outer, window.output) * span.stride.get();
+                let filter = self.inner.index(inner, window.filter) * span.dilation.get();
+                fit((output + filter).wrapping_sub(span.padding.get()), self.is_wide) < span.size.get()
+            }
+            _ => true,
+        }
+    }
+
+    /// Whether the run that starts here is within the rows and columns.
+    pub fn contains(self, outer: usize, inner: usize) -> bool {
+        let (down, across) =
+            swapped(self.access.runs_down, 0, if self.access.is_padded { 0 } else { self.access.width - 1 });
+        (outer + down < self.outer.len()) & (inner + across < self.inner.len())
+    }
+
+    /// Whether it is also no padding.
+    pub fn has(self, outer: usize, inner: usize) -> bool {
+        self.contains(outer, inner)
+            & self.in_window(self.windows.0, self.spans.0, outer, inner)
+            & self.in_window(self.windows.1, self.spans.1, outer, inner)
+            & self.in_window(self.windows.2, self.spans.2, outer, inner)
+    }
+
+    /// Which run of the slice starts here, if the matrix has it.
+    pub fn run(self, outer: usize, inner: usize) -> usize {
+        fit(self.start.wrapping_add(self.outer.offset(outer)).wrapping_add(self.inner.offset(inner)), self.is_wide)
+            / self.access.width
+    }
+
+    /// The place of an element of that run.
+    pub fn at(self, outer: usize, inner: usize, run: usize, element: usize) -> At {
+        let (down, across) = swapped(self.access.runs_down, 0, element);
+        let (row, column) =
+            swapped(self.operand == RIGHT, self.outer.coordinate(outer + down), self.inner.coordinate(inner + across));
+        At { batch: self.batch, row, column, offset: run * self.access.width + element }
+    }
+}

@@ -1,0 +1,235 @@
+//! The three ways in which planes multiply a step's tiles.
+
+use super::{
+    Feed, Plan, QUAD,
+    plan::{
+        Arranged, INSTRUCTION, LeftTile, PART_COLUMNS, PART_ROWS, PLANE_COLUMNS, PLANE_ROWS, RightTile, SLICE_DEPTH,
+        Staging, swapped,
+    },
+    store::zero,
+};
+use crate::tiled::{Factor, Sum};
+use biplane::{
+    Number, device,
+    mma::{A, Accumulator, B, Fragment, Listed, Major},
+    plane,
+    tile::Tile,
+    warpgroup::{self, Sums},
+};
+
+/// Lanes that multiply by themselves lie in rows of so many.
+pub const LANES_ACROSS: usize = 8;
+/// The most rows, or columns, of sums that such a lane has.
+pub const MAX_THREAD_SIDE: usize = 16;
+
+/// A plane's sums.
+#[device]
+pub trait Product<F: Factor, G: Factor<Sum = F::Sum>> {
+    /// Starts a step. Only warpgroups still read the tiles afterwards, and only if there are other stages.
+    fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>);
+
+    /// Does the rest of it, which the next step's loads and stores can run beside.
+    fn end(&mut self, plan: Plan);
+
+    /// Follows the last step.
+    fn settle(&mut self);
+
+    /// Writes one part of the sums, counting row by row.
+    fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>);
+}
+
+/// Where this plane's sums start in the block's tile.
+#[device]
+pub fn plane_corner(plan: Plan) -> (usize, usize) {
+    let (down, across) = (plane::index() / plan.planes_across % plan.planes_down, plane::index() % plan.planes_across);
+    (down * (plan.rows / plan.planes_down), across * (plan.columns / plan.planes_across))
+}
+
+#[device]
+fn major(transposed: bool) -> Major {
+    if transposed { Major::Column } else { Major::Row }
+}
+
+type Left<F> = Fragment<A, F, PLANE_ROWS, SLICE_DEPTH, Listed<INSTRUCTION>>;
+type Right<G> = Fragment<B, G, SLICE_DEPTH, PLANE_COLUMNS, Listed<INSTRUCTION>>;
+type Accumulated<S> = Fragment<Accumulator, S, PLANE_ROWS, PLANE_COLUMNS, Listed<INSTRUCTION>>;
+
+/// On a plane's matrix instructions, with the factors of the slice that is still to be multiplied.
+#[device]
+pub struct Fragments<F: Factor, G: Factor> {
+    sums: Accumulated<F::Sum>,
+    left: Left<F>,
+    right: Right<G>,
+}
+
+#[device]
+impl<F: Factor, G: Factor> Fragments<F, G> {
+    pub fn new() -> Self {
+        let (left, right) = (Left::<F>::fill(zero::<F>()), Right::<G>::fill(zero::<G>()));
+        Self { sums: Accumulated::<F::Sum>::fill(F::Sum::ZERO), left, right }
+    }
+}
+
+#[device]
+impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Fragments<F, G> {
+    fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
+        let (row, column) = plane_corner(plan);
+        #[unroll]
+        for slice in 0..plan.depth / plan.slice_depth {
+            if slice > 0 {
+                self.sums.accumulate(self.left, self.right);
+            }
+            let (line, place) = swapped(plan.left.lies_across(), row, slice * plan.slice_depth);
+            self.left = Left::<F>::load_tile(left, line, place, major(plan.left.lies_across()));
+            let (line, place) = swapped(plan.right.lies_across(), column, slice * plan.slice_depth);
+            self.right = Right::<G>::load_tile(right, line, place, major(!plan.right.lies_across()));
+        }
+    }
+
+    fn end(&mut self, _: Plan) {
+        self.sums.accumulate(self.left, self.right);
+    }
+
+    fn settle(&mut self) {}
+
+    fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
+        self.sums.part::<PART_ROWS, PART_COLUMNS>(part).store_tile(tile, 0, 0, major(plan.result.runs_down));
+    }
+}
+
+/// On a warpgroup's instructions, which read the tiles themselves.
+#[device]
+pub struct Groups<S: Sum> {
+    pub sums: Sums<S, PLANE_COLUMNS>,
+}
+
+#[device]
+impl<S: Sum> Groups<S> {
+    pub fn new() -> Self {
+        Self { sums: Sums::<S, PLANE_COLUMNS>::fill(S::ZERO) }
+    }
+}
+
+#[device]
+impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Groups<F::Sum> {
+    fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
+        let band = warpgroup::index() % (plan.planes_down / warpgroup::PLANES);
+        self.sums.add_product(left, major(plan.left.lies_across()), band, right, major(!plan.right.lies_across()));
+        if plan.stages == 1 {
+            self.sums.wait::<0>();
+        }
+    }
+
+    fn end(&mut self, plan: Plan) {
+        if plan.in_flight == 0 { self.sums.wait::<0>() } else { self.sums.wait::<1>() }
+    }
+
+    fn settle(&mut self) {
+        self.sums.wait::<0>();
+    }
+
+    fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
+        self.sums.columns::<PART_COLUMNS>(part).to_fragment().store_tile(tile, 0, 0, major(plan.result.runs_down));
+    }
+}
+
+/// On each lane's own multiply-adds. A lane has four rows and four columns of each part.
+#[device]
+pub struct Scalars<S: Sum> {
+    sums: [[S; MAX_THREAD_SIDE]; MAX_THREAD_SIDE],
+}
+
+#[device]
+impl<S: Sum> Scalars<S> {
+    pub fn new() -> Self {
+        Self { sums: [[S::ZERO; MAX_THREAD_SIDE]; MAX_THREAD_SIDE] }
+    }
+}
+
+/// A lane's rows, or its columns.
+#[device]
+#[derive(Clone, Copy)]
+struct Lines {
+    feed: Feed,
+    lane: usize,
+    lanes: usize,
+    count: usize,
+}
+
+#[device]
+impl Lines {
+    fn of(plan: Plan) -> (Self, Self) {
+        let (lane, down) = (plane::lane(), plane::width() / LANES_ACROSS);
+        let (rows, columns) = (plan.rows / plan.planes_down, plan.columns / plan.planes_across);
+        (
+            Self { feed: plan.left, lane: lane / LANES_ACROSS, lanes: down, count: rows / down },
+            Self { feed: plan.right, lane: lane % LANES_ACROSS, lanes: LANES_ACROSS, count: columns / LANES_ACROSS },
+        )
+    }
+
+    /// Which of the plane's lines this is. Neighbouring lanes read neighbouring rows of a tile, or runs of one row.
+    fn position(self, line: usize) -> usize {
+        if self.feed.lies_across() {
+            (line / QUAD * self.lanes + self.lane) * QUAD + line % QUAD
+        } else {
+            line * self.lanes + self.lane
+        }
+    }
+
+    /// Four values of k, from `k` on, for each line.
+    fn read<F: Factor, const ROWS: usize, const COLUMNS: usize>(
+        self,
+        tile: Tile<F, ROWS, COLUMNS, Arranged>,
+        first: usize,
+        k: usize,
+    ) -> [[F::Sum; QUAD]; MAX_THREAD_SIDE] {
+        let mut factors = [[F::Sum::ZERO; QUAD]; MAX_THREAD_SIDE];
+        #[unroll]
+        for line in 0..self.count {
+            let (quad, own) = (line / QUAD * QUAD, line % QUAD);
+            let (row, column) = if self.feed.lies_across() {
+                (k + own, first + self.position(quad))
+            } else {
+                (first + self.position(line), k)
+            };
+            let run = tile.read::<QUAD>(row, column);
+            #[unroll]
+            for i in 0..QUAD {
+                let (line, k) = if self.feed.lies_across() { (quad + i, own) } else { (line, i) };
+                factors[line][k] = run[i].widen();
+            }
+        }
+        factors
+    }
+}
+
+#[device]
+impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Scalars<F::Sum> {
+    fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
+        let ((rows, columns), (first_row, first_column)) = (Lines::of(plan), plane_corner(plan));
+        for quad in 0..plan.depth / QUAD {
+            let (a, b) = (rows.read(left, first_row, quad * QUAD), columns.read(right, first_column, quad * QUAD));
+            #[unroll]
+            for index in 0..QUAD * rows.count * columns.count {
+                let (k, row, column) =
+                    (index / columns.count / rows.count, index / columns.count % rows.count, index % columns.count);
+                self.sums[row][column] = self.sums[row][column].plus_product(a[row][k], b[column][k]);
+            }
+        }
+    }
+
+    fn end(&mut self, _: Plan) {}
+
+    fn settle(&mut self) {}
+
+    fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
+        let (rows, columns) = Lines::of(plan);
+        let (down, across) = (part / (columns.count / QUAD) * QUAD, part % (columns.count / QUAD) * QUAD);
+        #[unroll]
+        for index in 0..QUAD * QUAD {
+            let (row, column) =
+                swapped(plan.result.runs_down, rows.position(index / QUAD), columns.position(index % QUAD));
+            tile.set(row, column, self.sums[down + index / QUAD][across + index % QUAD]);
+        }
+    }
+}

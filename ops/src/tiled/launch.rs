@@ -1,0 +1,205 @@
+//! Queues a schedule's kernels.
+
+use super::{
+    At, Config, Factor, Operand, Output, Problem, Sum, Task,
+    access::RUN_BYTES,
+    kernel::{self, Access, Mapped, Route, Size, Tiling},
+    nest::{BATCH, K, LEFT, M, N, RESULT, RIGHT},
+    operand, output,
+    schedule::Schedule,
+};
+use crate::Result;
+use biplane::{Buffer, Call, FnArg, Grid, Stream, mma::Element};
+
+/// Of the kernels that unfold factors and add partial sums.
+const THREADS: usize = 256;
+/// A grid's further blocks go along y.
+const BLOCKS_ALONG_X: usize = 1 << 20;
+
+/// Computes a problem in the configuration that the cost model picks.
+pub fn contract<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+    stream: &Stream,
+    problem: &Problem,
+    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+) -> Result<()> {
+    let task = Task::new(problem, &left, &right, &output)?;
+    launch(stream, &task, &task.choose(stream.device().properties())?, left, right, output)
+}
+
+/// Computes a task's problem on these operands, which need not be those that the task was made from.
+pub fn launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+    stream: &Stream,
+    task: &Task,
+    config: &Config,
+    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+) -> Result<()> {
+    each_launch(stream, task, config, left, right, output, &mut |grid, call| stream.launch(grid, call))
+}
+
+/// Compiles what [`launch`] would run, and runs nothing.
+pub fn compile<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+    stream: &Stream,
+    task: &Task,
+    config: &Config,
+    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+) -> Result<()> {
+    each_launch(stream, task, config, left, right, output, &mut |grid, call| {
+        stream.device().resources(grid, call).map(drop)
+    })
+}
+
+/// Hands `take` each launch that [`launch`] would make, in order.
+fn each_launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+    stream: &Stream,
+    task: &Task,
+    config: &Config,
+    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    take: &mut dyn FnMut(Grid, Call<'_>) -> biplane::Result<()>,
+) -> Result<()> {
+    let task = Task::of(task.nest.clone(), task.tf32, &left, &right, &output)?;
+    let schedule = Schedule::new(&task, stream.device().properties(), config)?;
+    let mut queue = Queue { stream, task: &task, schedule: &schedule, take };
+    if schedule.jobs() == 0 {
+        Ok(())
+    } else if schedule.scratch[LEFT] {
+        let unfolded = queue.unfold(LEFT, left)?;
+        queue.with_left(operand(&unfolded), right, output)
+    } else {
+        queue.with_left(left, right, output)
+    }
+}
+
+struct Queue<'a> {
+    stream: &'a Stream,
+    task: &'a Task,
+    schedule: &'a Schedule,
+    take: &'a mut dyn FnMut(Grid, Call<'_>) -> biplane::Result<()>,
+}
+
+fn grid(blocks: usize, threads: usize) -> Grid {
+    Grid::new([blocks.min(BLOCKS_ALONG_X), blocks.div_ceil(BLOCKS_ALONG_X)], threads)
+}
+
+impl Queue<'_> {
+    fn with_left<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &mut self,
+        left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+        right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+        output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    ) -> Result<()> {
+        if self.schedule.scratch[RIGHT] {
+            let unfolded = self.unfold(RIGHT, right)?;
+            self.with_factors(left, operand(&unfolded), output)
+        } else {
+            self.with_factors(left, right, output)
+        }
+    }
+
+    fn with_factors<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &mut self,
+        left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+        right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+        result: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    ) -> Result<()> {
+        if !self.schedule.scratch[RESULT] {
+            return self.multiply(left, right, result);
+        }
+        let mut partial = self.stream.alloc::<F::Sum>(self.schedule.product.memory[RESULT].len)?;
+        self.multiply(left, right, output::<F::Sum, F::Sum>(&mut partial))?;
+        self.combine(&partial, result)
+    }
+
+    fn multiply<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &mut self,
+        left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+        right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+        mut result: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    ) -> Result<()> {
+        let (Schedule { product, plan, .. }, (grid, tiling)) = (self.schedule, self.tiling());
+        let call = kernel::product::<S, T, F, G, O>(
+            &left.data,
+            &right.data,
+            &mut result.data,
+            product.loops(),
+            tiling,
+            *plan,
+            left.function,
+            right.function,
+            result.function,
+        );
+        Ok((self.take)(grid, call)?)
+    }
+
+    fn tiling(&self) -> (Grid, Tiling) {
+        let &Schedule { ref product, ref plan, splits, steps, tiles, threads, .. } = self.schedule;
+        let (sizes, has_engine) = (product.nest.sizes, plan.left.route == Route::Engine);
+        let [left, right, mut result] = [LEFT, RIGHT, RESULT].map(|operand| match product.mapped(operand) {
+            Some((mapped, _)) if has_engine => mapped,
+            _ => Mapped::new([0; 3], [0; 2]),
+        });
+        if splits > 1 && has_engine {
+            (result.layers, result.layer_stride) = (Size::new(splits * sizes[BATCH]), sizes[M] * sizes[N]);
+        }
+        let split_stride = if splits > 1 { sizes[..K].iter().product() } else { 0 };
+        let [jobs, down, across, steps, split_stride] =
+            [self.schedule.jobs(), tiles[0], tiles[1], steps, split_stride].map(Size::new);
+        // Blocks that copy engines feed stay, one on each processor.
+        let resident = (self.stream.device().properties().processors as usize / plan.cluster).max(1);
+        let blocks = if has_engine { self.schedule.jobs().min(resident) * plan.cluster } else { self.schedule.jobs() };
+        (grid(blocks, threads), Tiling { jobs, down, across, steps, split_stride, left, right, result })
+    }
+
+    fn unfold<S: Element, F: Factor>(
+        &mut self,
+        side: usize,
+        factor: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+    ) -> Result<Buffer<F>> {
+        let (task, len) = (self.task, self.schedule.product.memory[side].len);
+        let (mut unfolded, width) = (self.stream.alloc::<F>(len)?, RUN_BYTES / size_of::<F>());
+        if len > 0 {
+            let (access, forms) = (Access { width: 1, ..task.access(side) }, task.forms());
+            let forms = kernel::Forms { is_wide: forms.is_wide || self.schedule.plan.forms.is_wide, ..forms };
+            let call = kernel::unfold::<S, F>(
+                &factor.data,
+                &mut unfolded,
+                task.loops(),
+                forms,
+                access,
+                side,
+                width,
+                factor.function,
+            );
+            (self.take)(grid((len / width).div_ceil(THREADS), THREADS), call)?;
+        }
+        Ok(unfolded)
+    }
+
+    fn combine<S: Sum, O: Element>(
+        &mut self,
+        partial: &Buffer<S>,
+        mut result: Output<'_, O, impl FnArg<fn(S, At) -> O>>,
+    ) -> Result<()> {
+        let (task, splits, access) = (self.task, self.schedule.splits, self.task.access(RESULT));
+        let runs = partial.len() / splits / access.width;
+        let [runs_each, splits] = [runs, splits].map(Size::new);
+        let call = kernel::combine::<S, O>(
+            partial,
+            &mut result.data,
+            task.loops(),
+            runs_each,
+            splits,
+            task.forms(),
+            access,
+            result.function,
+        );
+        Ok((self.take)(grid(runs.div_ceil(THREADS), THREADS), call)?)
+    }
+}
