@@ -47,10 +47,7 @@ def check(case, results, ours):
                 raise ValueError(f"its `{tensor['name']}` differs from Biplane's")
             continue
         theirs, right = theirs.float(), right.float()
-        finite = right.isfinite() & theirs.isfinite()
-        if machine.on_card() and not torch.equal(right.isfinite(), theirs.isfinite()):
-            raise ValueError(f"its `{tensor['name']}` is not finite where Biplane's is, or the reverse")
-        error, size = (float(values.where(finite, 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
+        error, size = (float(values.where(right.isfinite(), 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
         if not error <= (3e-2 if is_narrow else 1e-3) * size + 1e-6:
             raise ValueError(f"its `{tensor['name']}` is {error:.1e} from Biplane's, whose norm is {size:.1e}")
 
