@@ -2,6 +2,7 @@
 
 import functools
 import importlib.util
+import math
 import os
 import time
 import types
@@ -43,34 +44,55 @@ def allow_descriptors(device):
     triton.set_allocator(lambda size, *_: torch.empty(size, dtype=torch.int8, device=device))
 
 
+def config(values):
+    launch = {name: value for name, value in values.items() if name.startswith("num_")}
+    return triton.Config({name: value for name, value in values.items() if name not in launch}, **launch)
+
+
+def bench(call, quantiles):
+    """Triton's own, for a quarter of its usual time."""
+    return importlib.import_module("triton.testing").do_bench(call, warmup=5, rep=25, quantiles=quantiles)
+
+
 class Tuned:
     def __init__(self, function, configs, options):
-        self.kernel, self.configs, self.options = triton.jit(function), configs, options
-
-    @functools.cached_property
-    def autotuner(self):
-        return triton.autotune([self.config(one) for one in self.configs()], **self.options)(self.kernel)
-
-    @staticmethod
-    def config(values):
-        launch = {name: value for name, value in values.items() if name.startswith("num_")}
-        return triton.Config({name: value for name, value in values.items() if name not in launch}, **launch)
+        self.kernel, self.configs, self.options, self.autotuners = triton.jit(function), configs, options, {}
 
     def __getitem__(self, grid):
-        if machine.on_card():
-            return self.autotuner[grid]
-        first = self.config(self.configs()[0]).all_kwargs()
-        return functools.partial(self.compile if compiling else self.kernel[grid], **first)
+        return functools.partial(self.launch, grid)
 
-    def compile(self, *arguments, **constants):
-        start = time.perf_counter()
-        kernel = self.kernel.warmup(*arguments, grid=(1,), **constants)
-        compiling.kernels.setdefault(kernel.hash, (kernel, time.perf_counter() - start))
+    def launch(self, grid, *arguments, **constants):
+        key = tuple(constants.items())
+        if machine.on_card():
+            if key not in self.autotuners:
+                configs = [config(values) for values in self.configs(**constants)]
+                self.autotuners[key] = triton.autotune(configs, do_bench=bench, **self.options)(self.kernel)
+            self.autotuners[key][grid](*arguments, **constants)
+            return
+        constants.update(config(self.configs(**constants)[0]).all_kwargs())
+        if compiling:
+            start = time.perf_counter()
+            kernel = self.kernel.warmup(*arguments, grid=grid, **constants)
+            compiling.kernels.setdefault(kernel.hash, (kernel, time.perf_counter() - start))
+        else:
+            self.kernel[grid](*arguments, **constants)
 
 
 def tuned(configs, *key, **options):
-    """In place of triton.autotune and triton.jit. `configs` gives a list of dicts, the likeliest first."""
+    """In place of triton.autotune and triton.jit.
+
+    configs: takes a launch's constants, and gives a list of dicts, the likeliest first.
+    key: the other arguments whose change calls for tuning again.
+    """
     return lambda function: Tuned(function, configs, {"key": list(key), **options})
+
+
+def warps_for(elements):
+    """The numbers of warps that leave each thread from 4 to 128 of a block's elements, those nearest to 16 first."""
+    lanes = 64 if is_amd() else 32
+    counts = [count for count in (1, 2, 4, 8, 16, 32) if count * lanes <= 1024 and 4 <= elements / (count * lanes) <= 128]
+    counts.sort(key=lambda count: abs(math.log2(elements / (16.1 * count * lanes))))
+    return [{"num_warps": count} for count in counts[:4] or [1]]
 
 
 def triton_peer(*operations, name="Triton", **options):

@@ -9,7 +9,7 @@ from registry import Unavailable
 from tuning import tl, triton, triton_peer, tuned
 
 
-def configs():
+def configs(**_):
     if tuning.is_amd():
         rows = [(128, 64, 1, 4), (256, 64, 1, 8), (128, 128, 1, 4), (128, 64, 2, 4), (16, 64, 1, 4)]
         more = {"waves_per_eu": 2}
@@ -51,7 +51,7 @@ def attend(
     return sums, top, total
 
 
-@tuned(configs, "queries", "keys", "heads", "HEAD", "CAUSAL", "ALIBI", "TMA")
+@tuned(configs, "queries", "keys", "heads")
 def flash(
     q, k, v, out, slopes, queries, keys, heads, group, scale,
     CAUSAL: tl.constexpr, ALIBI: tl.constexpr, TMA: tl.constexpr, HEAD: tl.constexpr, M: tl.constexpr, N: tl.constexpr,

@@ -11,7 +11,7 @@ def tiles(*rows):
     return [dict(zip(("M", "N", "K", "num_stages", "num_warps"), row)) for row in rows]
 
 
-def pointer_configs():
+def pointer_configs(**_):
     if tuning.is_amd():
         rows = tiles((128, 128, 64, 2, 4), (256, 256, 64, 2, 8), (256, 128, 64, 2, 8), (64, 64, 64, 2, 4), (16, 64, 128, 2, 4))
         return [{**row, "matrix_instr_nonkdim": 16} for row in rows]
@@ -37,7 +37,7 @@ def gelu(x, TANH: tl.constexpr):
         return 0.5 * x * (1.0 + tl.erf(0.7071067811865476 * x))
 
 
-@tuned(pointer_configs, "m", "n", "k", "b_down", "GELU")
+@tuned(pointer_configs, "m", "n", "k", "b_down")
 def product(
     a, b, c, bias, m, n, k, a_down, a_across, b_down, b_across,
     GELU: tl.constexpr, WHOLE_K: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr,
@@ -62,7 +62,7 @@ def product(
     tl.store(c + batch * m * n + rows[:, None] * n + columns[None, :], sums.to(c.dtype.element_ty), inside)
 
 
-@tuned(lambda: tiles((128, 256, 64, 3, 8), (128, 128, 64, 4, 4), (128, 128, 128, 3, 8), (64, 128, 64, 5, 4)), "m", "n", "k", "ALONG", "GELU")
+@tuned(lambda **_: tiles((128, 256, 64, 3, 8), (128, 128, 64, 4, 4), (128, 128, 128, 3, 8), (64, 128, 64, 5, 4)), "m", "n", "k")
 def persistent_product(
     a, b, c, bias, m, n, k, ALONG: tl.constexpr, GELU: tl.constexpr, BLOCKS: tl.constexpr, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr
 ):  # fmt: skip
