@@ -86,7 +86,8 @@ impl Barrier {
         self.expect(bytes);
     }
 
-    /// Arrives at this barrier of the cluster's block `rank % BLOCKS`, to say that this thread has done reading.
+    /// Arrives at this barrier of the cluster's block `rank % BLOCKS`, with the same effect as
+    /// [`arrive`](Self::arrive).
     pub fn arrive_in<const BLOCKS: usize>(self, cluster: Cluster<BLOCKS>, rank: usize) {
         self.arrive_at(rank % value::<BLOCKS>());
     }
@@ -107,9 +108,15 @@ impl Barrier {
         only_in_kernels("Barrier::arrive_expecting")
     }
 
-    #[device(lower = |call| with_number(call, AsyncOp::ArriveAt))]
+    #[device(lower = |call| with_number(call, AsyncOp::ArriveAt { publishes: true }))]
     fn arrive_at(self, rank: usize) {
         only_in_kernels("Barrier::arrive_in")
+    }
+
+    /// Says only that this thread has done reading, which costs less.
+    #[device(lower = |call| with_number(call, AsyncOp::ArriveAt { publishes: false }))]
+    fn release_at(self, rank: usize) {
+        only_in_kernels("Ring::release")
     }
 
     #[device(lower = |call| with_number(call, AsyncOp::WaitPhase))]
@@ -228,13 +235,14 @@ impl<const STAGES: usize, const BLOCKS: usize> Ring<STAGES, BLOCKS> {
         stage
     }
 
-    /// Says that this plane has done with a stage.
+    /// Says that this plane has done with a stage. Other blocks need not see its writes for that.
     pub fn release(self, stage: usize) {
         let barrier = self.free.at(stage % value::<STAGES>());
         plane::sync();
         if plane::lane() < value::<BLOCKS>() {
             if value::<BLOCKS>() > 1 {
-                barrier.arrive_in(Cluster::<BLOCKS>::join(), plane::lane());
+                Cluster::<BLOCKS>::join();
+                barrier.release_at(plane::lane());
             } else {
                 barrier.arrive();
             }

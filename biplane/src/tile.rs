@@ -47,7 +47,7 @@ pub enum Best {}
 #[derive(Clone, Copy, Debug)]
 pub enum Plain {}
 
-/// Row after row, an odd multiple of 16 bytes apart.
+/// Row after row, an odd multiple of 16 bytes apart, or of 32 where that suits the card.
 #[derive(Clone, Copy, Debug)]
 pub enum Padded {}
 

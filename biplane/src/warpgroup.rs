@@ -69,7 +69,7 @@ pub fn take_registers<const COUNT: u32>() {
     only_in_kernels("warpgroup::take_registers")
 }
 
-/// 64×`N` sums of `f32` or `i32` in a group's registers. Each plane has 16 rows.
+/// 64×`N` sums of `f32`, `f16` or `i32` in a group's registers. Each plane has 16 rows.
 ///
 /// From [`add_product`](Self::add_product) until a [`wait`](Self::wait) covers it, only products and waits may use it.
 #[derive(Clone, Copy, Debug)]
@@ -118,6 +118,7 @@ impl<T: Number, const N: usize> Sums<T, N> {
     fn lower_to_fragment(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
         let (sums, b) = (call.arg(0), call.builder());
         let (own, wanted) = (Self::ty(b)?.fragment(b)?, Fragment::<Accumulator, T, 16, N>::ty(b)?);
+        let sums = Self::ty(b)?.unpack(b, &sums);
         let parts = own.assemble(b, &sums);
         Ok(own.rearrange(b, &parts, &wanted, false))
     }
@@ -126,13 +127,15 @@ impl<T: Number, const N: usize> Sums<T, N> {
         let (parts, b) = (call.arg(0), call.builder());
         let (own, given) = (Self::ty(b)?.fragment(b)?, Fragment::<Accumulator, T, 16, N>::ty(b)?);
         let parts = given.rearrange(b, &parts, &own, false);
-        Ok(own.elements(b, &parts))
+        let sums = own.elements(b, &parts);
+        Ok(Self::ty(b)?.pack(b, &sums))
     }
 
     fn lower_columns<const WIDTH: usize>(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
         let (sums, index, held) = (call.arg(0), call.value(1), Sums::<T, WIDTH>::ty(call.builder())?.types().len());
         if !sums.len().is_multiple_of(held) {
-            return call.refuse(format!("{} columns are not made of parts of {}", 2 * sums.len(), 2 * held));
+            let [whole, part] = [sums.len(), held].map(|registers| registers * 8 / size_of::<T>());
+            return call.refuse(format!("{whole} columns are not made of parts of {part}"));
         }
         intrinsic::pick(call, "part", index, sums.chunks(held).map(Vec::from).collect())
     }
@@ -145,8 +148,18 @@ impl<T: Number, const N: usize> Sums<T, N> {
     /// Calls the closure at this position with the row, column and value of each of this thread's sums.
     fn lower_visit(call: &mut Intrinsic<'_>, closure: usize) -> Flow<Vec<Value>> {
         let (sums, b) = (call.arg(0), call.builder());
-        let elements = Self::ty(b)?.positions(b).into_iter().zip(sums);
+        let elements = Self::ty(b)?.positions(b).into_iter().zip(Self::ty(b)?.unpack(b, &sums));
         call.call_each(closure, elements.map(|([row, column], sum)| vec![row, column, sum]))
+    }
+
+    fn lower_fill(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+        let (value, b) = (call.value(0), call.builder());
+        Ok(Self::ty(b)?.pack(b, &vec![value; b.size(N)? / 2]))
+    }
+
+    fn lower_map(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+        let (sums, b) = (Self::lower_visit(call, 1)?, call.builder());
+        Ok(Self::ty(b)?.pack(b, &sums))
     }
 
     fn lower_store<U: Element, const ROWS: usize, L: Arrangement>(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
@@ -161,7 +174,7 @@ impl<T: Number, const N: usize> Sums<T, N> {
 #[allow(unused_variables)]
 impl<T: Number, const N: usize> Sums<T, N> {
     /// The sums that are `value` everywhere.
-    #[device(lower = |call| Ok(vec![call.value(0); Self::ty(call.builder())?.types().len()]))]
+    #[device(lower = Self::lower_fill)]
     pub fn fill(value: T) -> Self {
         only_in_kernels("Sums::fill")
     }
@@ -252,7 +265,7 @@ impl<T: Number, const N: usize> Sums<T, N> {
     }
 
     /// Applies `f` to the row, column and value of each sum.
-    #[device(lower = |call| Self::lower_visit(call, 1))]
+    #[device(lower = Self::lower_map)]
     pub fn map(self, f: impl Fn(usize, usize, T) -> T) -> Self {
         only_in_kernels("Sums::map")
     }

@@ -1,6 +1,6 @@
 //! Where the elements of a matrix lie in shared memory, so that reading down a column meets no bank twice.
 
-use crate::{Binary, Builder, Compare, Error, Pure, Say, Scalar, Type, Value};
+use crate::{Binary, Builder, Compare, Error, Pure, Say, Scalar, Type, Value, target::swizzle::Keys};
 
 /// The widest access. Arrangements move only whole chunks of this size.
 pub const CHUNK_BYTES: u32 = 16;
@@ -16,7 +16,7 @@ pub enum Arrangement {
     Best,
     /// Row after row.
     Plain,
-    /// Row after row, an odd number of chunks apart.
+    /// Row after row, an odd number of chunks apart, or of pairs of them where that suits the target.
     Padded,
     /// The standard swizzle with a span of 32, 64 or 128 bytes.
     Swizzled(u32),
@@ -39,16 +39,13 @@ enum Key {
     None,
     /// The number of the 128-byte line that the row starts in.
     Standard,
-    /// The number of the line of all the banks, with its higher bits folded in. Without transposing loads, lanes read
-    /// rows that are 8 or 16 apart at once, which the standard key would not tell apart.
-    Folded {
-        line_bytes: u32,
-    },
-    /// For loads of columns, which read two chunks of four rows and of those 4 or 8 further on. The low bits of the
-    /// line's number pick the pair of chunks, and the row's bits 2 and 3 keep all of 16 rows apart.
-    Paired {
-        line_bytes: u32,
-    },
+    /// What each of the low bits of the row's number contributes. No hardware needs to know it.
+    Own(Keys),
+}
+
+/// The keys that count 128-byte lines, or the rows of a wider span.
+fn standard_keys(span: u32) -> Keys {
+    std::array::from_fn(|bit| ((1 << bit) / (SPANS[0] / span).max(1) % (span / CHUNK_BYTES)) as u8)
 }
 
 impl TileLayout {
@@ -62,13 +59,20 @@ impl TileLayout {
         let fits = |span: &u32| rows.is_multiple_of(PATTERN_ROWS) && row_bytes.is_multiple_of(*span);
         let (chunks, line_bytes) = (row_bytes.div_ceil(CHUNK_BYTES).max(1), 4 * target.shared_banks);
         let (pitch, key) = match (arrangement, SPANS.into_iter().find(fits)) {
-            (Arrangement::Best, Some(span)) if target.loads_matrices => (span, Key::Standard),
             (Arrangement::Best, Some(span)) => {
-                let paired = target.loads_columns && element.bytes() == 2;
-                let key = if paired { Key::Paired { line_bytes } } else { Key::Folded { line_bytes } };
-                (Some(line_bytes).filter(fits).unwrap_or(span), key)
+                let span = Some(line_bytes).filter(fits).unwrap_or(span);
+                // No instruction multiplies 64-bit integers.
+                let mut listed = target.swizzles.iter().filter(|_| element.bytes() < 8 || element.is_float());
+                match listed.find(|swizzle| (swizzle.element_bytes, swizzle.span) == (element.bytes(), span)) {
+                    Some(swizzle) => (span, Key::Own(swizzle.keys)),
+                    None if target.loads_matrices => (span, Key::Standard),
+                    None => (span, Key::Own(standard_keys(span))),
+                }
             }
-            (Arrangement::Best | Arrangement::Padded, _) => ((chunks | 1) * CHUNK_BYTES, Key::None),
+            (Arrangement::Best | Arrangement::Padded, _) => {
+                let unit = target.padding_chunks.min(chunks);
+                ((chunks.div_ceil(unit) | 1) * unit * CHUNK_BYTES, Key::None)
+            }
             (Arrangement::Plain, _) => (chunks * CHUNK_BYTES, Key::None),
             (Arrangement::Swizzled(span), _) if SPANS.contains(&span) && fits(&span) => (span, Key::Standard),
             (Arrangement::Swizzled(span), _) => {
@@ -118,31 +122,23 @@ impl TileLayout {
         self.key != Key::None
     }
 
-    /// What the place of a byte in a panel's row is XORed with.
+    fn keys(&self) -> Keys {
+        match self.key {
+            Key::None => Keys::default(),
+            Key::Standard => standard_keys(self.pitch),
+            Key::Own(keys) => keys,
+        }
+    }
+
+    /// What the place of a byte in a panel's row is XORed with. The row's bits that move equally far move together.
     fn key(&self, b: &mut Builder, row: Value) -> Value {
-        let chunks = self.pitch / CHUNK_BYTES;
-        let key = match self.key {
-            Key::None => return b.constant(0_u32),
-            Key::Standard => b.binary_with(Binary::Div, row, (SPANS[0] / self.pitch).into()),
-            Key::Folded { line_bytes } => {
-                let line = b.binary_with(Binary::Div, row, (line_bytes / self.pitch).into());
-                let high = b.binary_with(Binary::Div, line, chunks.into());
-                let high = b.binary_with(Binary::Mul, high, 2);
-                b.binary(Binary::Xor, line, high)
-            }
-            Key::Paired { line_bytes } => {
-                let terms = [(line_bytes / self.pitch, chunks / 2, 2), (4, 2, 1), (8, 2, chunks / 2)];
-                let [pair, second, third] = terms.map(|(unit, count, step)| {
-                    let digit = b.binary_with(Binary::Div, row, unit.into());
-                    let digit = b.binary_with(Binary::Rem, digit, count.into());
-                    b.binary_with(Binary::Mul, digit, step.into())
-                });
-                let low = b.binary(Binary::Xor, pair, second);
-                b.binary(Binary::Xor, low, third)
-            }
-        };
-        let key = b.binary_with(Binary::Rem, key, chunks.into());
-        b.binary_with(Binary::Mul, key, CHUNK_BYTES.into())
+        let keys = self.keys().map(|key| u32::from(key) * CHUNK_BYTES);
+        (0..self.pitch.ilog2()).fold(b.constant(0_u32), |key, shift| {
+            let moved: u32 = (0..).zip(keys).map(|(bit, key)| key >> shift & 1 << bit).sum();
+            let bits = b.binary_with(Binary::And, row, moved.into());
+            let term = b.binary_with(Binary::Shl, bits, shift.into());
+            b.binary(Binary::Xor, key, term)
+        })
     }
 
     /// The bytes from the tile's start to an element, as a `u32`. The row and column are any integers inside the tile.
@@ -187,15 +183,8 @@ impl TileLayout {
         free: [u32; 2],
     ) -> Value {
         // Whole periods of the pattern only add to the offset. Bits that cannot carry are swizzled by themselves.
-        let period = match self.key {
-            Key::None => [1; 2],
-            Key::Paired { .. } => [16, self.pitch / self.element.bytes()],
-            Key::Standard => [PATTERN_ROWS, self.pitch / self.element.bytes()],
-            Key::Folded { line_bytes } => {
-                let chunks = self.pitch / CHUNK_BYTES;
-                [line_bytes / self.pitch * chunks * chunks / 2, self.pitch / self.element.bytes()]
-            }
-        };
+        let rows = self.keys().iter().rposition(|&key| key != 0).map_or(1, |bit| 2 << bit);
+        let period = [rows, if self.is_swizzled() { self.pitch / self.element.bytes() } else { 1 }];
         let apart = [0, 1].map(|axis| step[axis] % free[axis]);
         let carrying = [0, 1].map(|axis| (step[axis] - apart[axis]) % period[axis]);
         let whole = [0, 1].map(|axis| step[axis] - apart[axis] - carrying[axis]);
@@ -289,7 +278,7 @@ mod tests {
     #[test]
     fn each_element_has_a_place_of_its_own() {
         use Arrangement::*;
-        for mut b in ["sm_90a", "gfx942", "gfx950"].map(builder) {
+        for mut b in ["sm_80", "sm_90a", "gfx942", "gfx950", "gfx1201"].map(builder) {
             for (shape, arrangement) in [
                 ([72, 128], Best),
                 ([40, 96], Best),

@@ -45,7 +45,8 @@ pub enum FindingKind {
     MissingWait,
     /// A block ends while a copy still reads or fills its shared memory.
     CopyOutlivesBlock,
-    /// A copy engine or a warpgroup's product reads what a thread wrote, with no proxy fence between.
+    /// A copy engine or a warpgroup's product reads what a thread wrote, or a copy engine overwrites what a thread
+    /// used, with no proxy fence between.
     MissingProxyFence,
     /// A barrier's phase expects more or fewer bytes than its copies bring.
     TransactionCount,

@@ -252,9 +252,13 @@ exports! {
         };
         let encoded = biplane_sim::encode_tensor_map(&tensor);
         rule(encoded.is_ok(), encoded.err().unwrap_or_default())?;
-        let last: u64 = tensor.sizes[1..].iter().zip(tensor.strides).map(|(size, stride)| (size - 1) * stride).sum();
-        m.holder(Some(card), tensor.address, last + tensor.sizes[0] * u64::from(element_bytes))?;
-        put(map.cast::<[u8; 128]>(), encoded.unwrap_or([0; 128]))
+        m.holder(Some(card), tensor.address, tensor.extent())?;
+        // As NVIDIA's drivers do, wrongly for a small tensor, this sets bit 85 on Blackwell.
+        let mut bytes = encoded.unwrap_or([0; 128]);
+        if m.cards[card].capability[0] == 10 {
+            bytes[8..16].copy_from_slice(&(1_u64 << 21).to_le_bytes());
+        }
+        put(map.cast::<[u8; 128]>(), bytes)
     }
     fn cuLaunchKernel(
         m, function: CUfunction, gx: c_uint, gy: c_uint, gz: c_uint, bx: c_uint, by: c_uint, bz: c_uint,

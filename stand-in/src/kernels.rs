@@ -31,6 +31,8 @@ pub struct Launched {
     pub shared_bytes: u32,
     /// Each argument, read with the size that the module gives it, up to 8 bytes.
     pub arguments: Vec<u64>,
+    /// The whole of each that is longer.
+    pub long_arguments: Vec<Vec<u8>>,
     /// Whether all blocks were to be resident at once.
     pub cooperative: bool,
 }
@@ -125,19 +127,27 @@ impl Machine {
 
         // SAFETY: as the caller says.
         let pointers = unsafe { slice::from_raw_parts(request.arguments, image.parameters.len()) };
-        let mut arguments = Vec::new();
+        let (mut arguments, mut long_arguments) = (Vec::new(), Vec::new());
         for (parameter, &pointer) in image.parameters.iter().zip(pointers) {
             // Pointers say nothing of sizes. Biplane's are into one packed buffer, whose layout does.
             let offset = pointer.addr().wrapping_sub(pointers[0].addr());
             rule(offset == parameter.offset, "the arguments are not laid out as the module's")?;
-            let mut bytes = [0; 8];
             // SAFETY: as the caller says.
-            unsafe { bytes.as_mut_ptr().copy_from(pointer.cast(), parameter.bytes.min(8)) };
-            arguments.push(u64::from_le_bytes(bytes));
+            let bytes = unsafe { slice::from_raw_parts(pointer.cast::<u8>(), parameter.bytes) };
+            arguments.push(bytes.iter().take(8).rfold(0, |high, &byte| high << 8 | u64::from(byte)));
+            long_arguments.extend((bytes.len() > 8).then(|| bytes.to_vec()));
         }
         let node = (
             function - 1,
-            Launched { symbol: image.symbol.clone(), blocks, block, shared_bytes, arguments, cooperative },
+            Launched {
+                symbol: image.symbol.clone(),
+                blocks,
+                block,
+                shared_bytes,
+                arguments,
+                long_arguments,
+                cooperative,
+            },
         );
         self.buffers(card, &node).map(|_| node)
     }

@@ -152,8 +152,9 @@ impl<'a, T: Pod, const N: usize> TensorMutArg<'a, T, N> {
         Ok(Strided { layout: Layout::writable(shape, strides, data.len())?, data })
     }
 
-    /// As [`TensorArg::mappable`], for one launch.
+    /// As [`TensorArg::mappable`], for one launch. A row must also be a multiple of 16 bytes.
     pub fn mappable(&mut self) -> Option<TensorMutArg<'_, T, N>> {
+        self.layout.shape.last().filter(|columns| columns.wrapping_mul(size_of::<T>()).is_multiple_of(16))?;
         Some(Strided { layout: self.layout.mappable(self.data.slice(..))?, data: self.data.slice_mut(..) })
     }
 

@@ -79,3 +79,26 @@ fn a_multicast_fills_every_block() -> Result<()> {
     assert_eq!(out.to_vec()?, [x, vec![0; 5 * 64]].concat().repeat(2));
     Ok(())
 }
+
+/// Each block's first thread writes to the other block, and says so by an arrival.
+#[kernel]
+fn exchange(out: &mut [u32]) {
+    let (cluster, mut inbox, full) = (Cluster::<2>::join(), block::shared::<u32, 1>(), Barriers::<1>::new(1).at(0));
+    if block::thread() == 0 {
+        cluster.write(cluster.rank() + 1, &mut inbox[0], 10 + cluster.rank() as u32);
+        full.arrive_in(cluster, cluster.rank() + 1);
+    }
+    full.wait(0);
+    out[grid::thread()] = inbox[0];
+}
+
+#[test]
+fn an_arrival_in_another_block_passes_writes_on() -> Result<()> {
+    let (device, grid) = (hopper(), Grid::new(2, 32));
+    let mut out = device.zeros(64)?;
+    device.launch(grid, exchange(&mut out))?;
+    assert_eq!(out.to_vec()?, [[11; 32], [10; 32]].concat());
+    let code = exchange(&mut out).compile(device.target(), grid)?.module.text();
+    assert_mentions(&code, &["arrive.release.cluster", "parity.acquire.cluster"]);
+    Ok(())
+}

@@ -87,3 +87,17 @@ fn a_launch_computes_what_the_kernel_would() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_store_never_spills_past_the_end_of_a_row() -> Result<()> {
+    let (device, grid) = (hopper(), Grid::new(1, 32));
+    let (x, mut y) = (device.upload(&[1; 16])?, device.zeros(16)?);
+    let mut to = TensorMutArg::new(&mut y, [1, 1, 2, 8])?.slice(3, 0..6)?;
+    assert!(to.mappable().is_none());
+    assert_mentions(
+        &failure(&device, grid, copy(TensorArg::new(&x, [1, 1, 2, 8])?, to)),
+        &["16 bytes", "rows have 24"],
+    );
+    assert_eq!(y.to_vec()?, [0; 16]);
+    Ok(())
+}

@@ -3,7 +3,7 @@
 use crate::simulated;
 use biplane::{
     Error, Result,
-    barrier::{self, Ring},
+    barrier::{self, Barriers, Ring},
     mma::Major,
     prelude::*,
     simulator::{self, FindingKind},
@@ -26,6 +26,7 @@ enum Mistake {
     EarlyUse,
     SplitGroup,
     TooManyRegisters,
+    NoBarrierForRegisters,
 }
 
 const STEPS: usize = 4;
@@ -44,6 +45,9 @@ fn row_sums(a: &[f16], c: &mut [f32], #[comptime] mistake: Mistake) {
     block::sync();
     if warpgroup::index() > 0 {
         warpgroup::give_registers::<136>();
+        if mistake == Mistake::NoBarrierForRegisters {
+            warpgroup::give_registers::<128>();
+        }
         if block::thread() == 128 {
             for step in 0..STEPS {
                 let bytes = match mistake {
@@ -175,5 +179,51 @@ fn each_kind_of_copy_arrives_as_late_as_it_may() -> Result<()> {
         assert_eq!(run(0)?, [2.0; 64]);
         assert_finds(run(1), FindingKind::MissingWait);
     }
+    Ok(())
+}
+
+#[kernel]
+fn give_up_registers() {
+    warpgroup::give_registers::<40>();
+}
+
+#[test]
+fn registers_change_hands_by_whole_groups_with_barriers_between() {
+    assert_finds(run(Mistake::NoBarrierForRegisters), FindingKind::Undefined);
+    let error = biplane_conformance::failure(&simulated(), Grid::new(1, 288), give_up_registers());
+    biplane_conformance::assert_mentions(&error, &["mistakes.rs", "whole warpgroups"]);
+}
+
+/// Thread 0 reads a tile, and thread 1 then has it filled again.
+#[kernel]
+fn refill(x: &[u32], out: &mut [u32], #[comptime] syncs: bool) {
+    let (tile, full) = (Tile::<u32, 8, 32>::shared(), Barriers::<1>::new(1).at(0));
+    for round in 0..2 {
+        if block::thread() == 1 {
+            full.arrive_expecting(1024);
+            tma::load(tile, x, View::new(16, 32), [8 * round, 0], full);
+        }
+        full.wait(round);
+        if block::thread() == 0 {
+            out[round] = tile.get(0, 0);
+        }
+        if syncs {
+            block::sync()
+        } else {
+            // This keeps the lanes in step, but orders nothing.
+            out[2 + block::thread()] = plane::ballot(block::thread() == 0) as u32;
+        }
+    }
+}
+
+#[test]
+fn a_thread_has_a_fence_between_its_reads_and_their_release() -> Result<()> {
+    let mut simulation = biplane::Simulation::default();
+    simulation.options.races = false;
+    let device = Device::simulated(simulated().target(), simulation)?;
+    let (x, mut out) = (device.upload(&(0..512).collect::<Vec<u32>>())?, device.zeros(34)?);
+    let mut run = |syncs| device.launch(Grid::new(1, 32), refill(&x, &mut out, syncs)).and_then(|()| out.to_vec());
+    assert_eq!(run(true)?[..2], [0, 256]);
+    assert_finds(run(false), FindingKind::MissingProxyFence);
     Ok(())
 }

@@ -95,6 +95,7 @@ fn each_element_type_multiplies() -> Result<()> {
     check::<f16, f16, f32, 8, M, 16, 8, 16>(ALONG_K, f16::from_f32, f16::from_f32)?;
     check::<bf16, bf16, f32, 256, M, 32, 256, 32>(ALONG_K, bf16::from_f32, bf16::from_f32)?;
     check::<f32, f32, f32, 40, M, 64, 40, 64>(ALONG_K, |x| x, |x| x)?;
+    check::<f16, f16, f16, 24, M, 32, 24, 32>(ALONG_K, f16::from_f32, f16::from_f32)?;
     check::<i8, i8, i32, 24, M, 96, 24, 96>(ALONG_K, |x| x as i8, |x| x as i8)?;
     check::<F8E4M3, F8E5M2, f32, 72, M, 128, 72, 128>(ALONG_K, F8E4M3::from_f32, F8E5M2::from_f32)
 }
@@ -137,6 +138,7 @@ fn check_registers<U: Element, T: Number, I: Choice>(convert: fn(f32) -> U) -> R
 #[test]
 fn the_left_factor_can_be_in_registers() -> Result<()> {
     check_registers::<bf16, f32, Best>(bf16::from_f32)?;
+    check_registers::<f16, f16, Best>(f16::from_f32)?;
     check_registers::<f32, f32, Tf32>(|x| x)?;
     check_registers::<i8, i32, Best>(|x| x as i8)?;
     check_registers::<F8E4M3, f32, Best>(F8E4M3::from_f32)

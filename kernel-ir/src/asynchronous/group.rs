@@ -100,13 +100,19 @@ fn native(b: &Builder, instruction: GroupInstruction, role: Role, columns: u32) 
     FragmentType::chosen(b, role, (element.scalar(), Some(element)), [PLANE_ROWS, columns], rank)
 }
 
+/// Two 16-bit numbers as a `u32`.
+fn pack_pair(b: &mut Builder, element: Scalar, pair: &[Value]) -> Value {
+    let pair = b.pure(Pure::Vector, pair, Type::Vector(element, 2));
+    b.bitcast(pair, Scalar::U32)
+}
+
 fn check_band(b: &mut Builder, band: Value, rows: u32) {
     let count = b.constant(u64::from(rows / M));
     let ok = b.compare(Compare::Lt, band, count);
     b.check(ok, &[Say::Text("there is no band "), Say::Value(band), Say::Text(&format!(" of {M} rows among {rows}"))]);
 }
 
-/// The type of 64×n sums. Its value is `n / 2` scalars in each thread.
+/// The type of 64×n sums. Its value is each thread's registers, which hold `n / 2` numbers.
 #[derive(Clone, Copy, Debug)]
 pub struct SumsType {
     n: u32,
@@ -127,15 +133,34 @@ impl SumsType {
         match target.group_instructions().find(fits).and_then(|row| row.layout(Role::C)) {
             Some(layout) => Ok(Self { n: columns as u32, element, layout }),
             None => Err(b.misuse(format!(
-                "{target} has no warpgroup product with {columns} columns of {element}; it has f32 with multiples of 8 \
-                 up to 256, and i32 with 8, 24 and multiples of 16 up to 256"
+                "{target} has no warpgroup product with {columns} columns of {element}; it has f32 and f16 with multiples \
+                 of 8 up to 256, and i32 with 8, 24 and multiples of 16 up to 256"
             ))),
         }
     }
 
-    /// The types of a thread's values.
+    /// The types of a thread's registers.
     pub fn types(&self) -> Vec<Type> {
-        vec![self.element.scalar().into(); self.n as usize / 2]
+        let (register, count) = GroupInstruction { n: self.n, elements: [self.element; 3] }.sum_registers();
+        vec![register.into(); count as usize]
+    }
+
+    /// The registers that hold a thread's numbers.
+    pub fn pack(&self, b: &mut Builder, values: &[Value]) -> Vec<Value> {
+        if self.element.bytes() != 2 {
+            return values.into();
+        }
+        values.chunks(2).map(|pair| pack_pair(b, self.element.scalar(), pair)).collect()
+    }
+
+    /// The numbers that a thread's registers hold.
+    pub fn unpack(&self, b: &mut Builder, registers: &[Value]) -> Vec<Value> {
+        let scalar = self.element.scalar();
+        let halves = |&register: &Value| {
+            let pair = b.bitcast(register, Type::Vector(scalar, 2));
+            [0, 1].map(|slot| b.pure(Pure::Extract(slot), &[pair], scalar.into()))
+        };
+        if scalar.bytes() == 2 { registers.iter().flat_map(halves).collect() } else { registers.into() }
     }
 
     /// The type of the fragment whose elements are a plane's share of these sums, in their order.
@@ -221,11 +246,11 @@ impl SumsType {
     pub fn store(&self, b: &mut Builder, values: &[Value], tile: Value, layout: TileLayout, band: Value) {
         check_band(b, band, layout.shape()[0]);
         let (element, top) = (layout.element(), b.binary_with(Binary::Mul, band, M.into()));
-        let pair = |b: &mut Builder, pair: &[Value]| b.pure(Pure::Vector, pair, Type::Vector(element, 2));
         if element.bytes() != 2 {
             for (values, [row, column]) in values.chunks(2).zip(self.positions(b).into_iter().step_by(2)) {
                 let row = b.binary(Binary::Add, top, row);
-                let (address, pair) = (layout.address(b, tile, [row, column]), pair(b, values));
+                let (address, pair) =
+                    (layout.address(b, tile, [row, column]), b.pure(Pure::Vector, values, Type::Vector(element, 2)));
                 b.store(address, pair);
             }
             return;
@@ -238,10 +263,7 @@ impl SumsType {
             let column = b.binary_with(Binary::Mul, half, if values.len() == 8 { CHUNK_BYTES / 2 } else { 0 }.into());
             let column = b.binary_with(Binary::Add, column, left.into());
             let mut args = vec![layout.address(b, tile, [row, column])];
-            for values in values.chunks(2) {
-                let pair = pair(b, values);
-                args.push(b.bitcast(pair, Scalar::U32));
-            }
+            args.extend(values.chunks(2).map(|pair| pack_pair(b, element, pair)));
             b.issue(AsyncOp::StoreMatrices, &args);
         }
     }

@@ -53,8 +53,9 @@ pub enum AsyncOp {
     Expect { arrives: bool },
     /// `phase barrier, bytes (u32) ->`. The phase no longer waits for so many of the bytes that it expects.
     Forgo,
-    /// `phase barrier, rank (u32) ->`. Arrives at the same barrier of a block of the cluster.
-    ArriveAt,
+    /// `phase barrier, rank (u32) ->`. Arrives at the same barrier of a block of the cluster. Unless it `publishes`,
+    /// that block need not see this thread's writes.
+    ArriveAt { publishes: bool },
     /// `phase barrier, parity (u32) -> bool`: whether the phase with that parity has ended. It may wait for a while,
     /// and a `patient` one for long.
     TestPhase { patient: bool },
@@ -130,7 +131,7 @@ impl AsyncOp {
             LoadTile { .. } | StoreTile(_) | LoadTensor { .. } | StoreTensor { .. } => Feature::TensorCopies,
             CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
-            ArriveAt | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
+            ArriveAt { .. } | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
             GroupFence | GroupProduct { .. } | CommitProducts | WaitProducts { .. } => Feature::GroupProducts,
             StoreMatrices => Feature::MatrixStores,
             SetRegisters { .. } => Feature::RegisterBudgets,
@@ -174,7 +175,7 @@ impl AsyncOp {
             (LandTile(_), [Pointer, U64], [])
             | (Copy { .. } | DirectLoad { .. }, [Pointer, Pointer, Type::BOOL], [])
             | (
-                InitBarrier | Expect { .. } | Forgo | ArriveAt | WaitPhase | Tally { remote: false },
+                InitBarrier | Expect { .. } | Forgo | ArriveAt { .. } | WaitPhase | Tally { remote: false },
                 [Pointer, U32],
                 [],
             )
@@ -192,9 +193,10 @@ impl AsyncOp {
             (GroupFence | WaitProducts { .. }, ..) => args == results && args.iter().all(|ty| ty.bytes() == 4),
             (GroupProduct { instruction, a, .. }, ..) => {
                 let factors: &[Type] = if a.is_some() { &[Pointer; 2] } else { &[U32, U32, U32, U32, Pointer] };
+                let (register, count) = instruction.sum_registers();
                 args.strip_prefix(factors).is_some_and(|sums| sums.is_empty() || sums == results)
-                    && results.len() as u32 == instruction.n / 2
-                    && all(results, instruction.elements[2].scalar().into())
+                    && results.len() as u32 == count
+                    && all(results, register.into())
             }
             _ => false,
         }

@@ -5,6 +5,7 @@ use crate::{
     Access, Kernel, LaunchValues, ParamKind, Source, Value,
     analysis::Knowledge,
     formula::{Formulas, Numbers, Transcript},
+    tile::CHUNK_BYTES,
 };
 use serde::{Deserialize, Serialize};
 
@@ -34,6 +35,7 @@ struct Tensor {
     /// The size and stride of each axis.
     axes: Vec<[Value; 2]>,
     element_bytes: u32,
+    is_written: bool,
 }
 
 /// A map with all its numbers: the arguments of a driver's encoder. Axes count from the innermost.
@@ -55,6 +57,14 @@ pub struct TiledTensor {
     pub swizzle_bytes: u32,
 }
 
+impl TiledTensor {
+    /// The bytes from the start of its first element to the end of its last.
+    pub fn extent(&self) -> u64 {
+        let spans = self.sizes[1..self.rank].iter().zip(self.strides).map(|(size, stride)| (size - 1) * stride);
+        spans.sum::<u64>() + self.sizes[0] * u64::from(self.element_bytes)
+    }
+}
+
 /// Why a launch's arguments describe no matrix.
 #[derive(Clone, Debug, thiserror::Error)]
 #[allow(missing_docs)]
@@ -63,6 +73,8 @@ pub enum TensorMapError {
     Stride { columns: u64, stride: u64 },
     #[error("a matrix that ends at element {end} is out of range for a slice of length {len}")]
     Range { end: u128, len: u64 },
+    #[error("a tensor store writes whole chunks of 16 bytes, but the matrix's rows have {bytes}")]
+    Ragged { bytes: u64 },
     #[error("a part that takes bytes {start} to {end} is out of range for a slice of {bytes} bytes")]
     Part { start: i128, end: i128, bytes: i128 },
     #[error("a matrix has a side of {side}, but tensor copies reach {}", TensorMap::FAR)]
@@ -109,6 +121,7 @@ impl TensorMap {
                 .map(|axis| Some([add(window.sizes[axis])?, add(window.strides[axis])?]))
                 .collect::<Option<_>>()?,
             element_bytes,
+            is_written: access == Access::Write,
             formulas: transcript.formulas,
         };
         let guard = |&(condition, truth): &(Value, bool)| {
@@ -187,6 +200,8 @@ impl Tensor {
             return Ok(());
         } else if let Some(side) = sizes.into_iter().find(|&side| side > TensorMap::FAR) {
             return Err(TensorMapError::Side { side });
+        } else if self.is_written && !(columns * bytes).is_multiple_of(CHUNK_BYTES.into()) {
+            return Err(TensorMapError::Ragged { bytes: columns * bytes });
         }
         let [start, len] = [self.start, self.len].map(|at| number(at) as u64);
         let spans = axes.iter().map(|&[size, stride]| u128::from(size - 1) * u128::from(stride));

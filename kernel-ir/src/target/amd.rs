@@ -1,6 +1,6 @@
 //! AMD's chips.
 
-use super::{Isa, MatrixInstruction, Target, mfma, wmma};
+use super::{Isa, MatrixInstruction, Target, mfma, swizzle, wmma};
 
 /// A generation of AMD's instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +46,13 @@ const fn chip(
         max_shared_bytes,
         max_declared_shared_bytes: max_shared_bytes,
         shared_banks: if matches!(family, AmdFamily::Cdna4) { 64 } else { 32 },
+        swizzles: match family {
+            AmdFamily::Cdna2 | AmdFamily::Cdna3 => swizzle::CDNA3,
+            AmdFamily::Cdna4 => swizzle::CDNA4,
+            AmdFamily::Rdna2 | AmdFamily::Rdna3 => &[],
+            AmdFamily::Rdna4 => swizzle::RDNA4,
+        },
+        padding_chunks: if family.is_cdna() { 2 } else { 1 },
         max_local_bytes: 120 << 10,
         max_argument_bytes: 4096,
         matrix_instructions,

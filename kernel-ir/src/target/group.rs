@@ -1,6 +1,7 @@
 //! The catalogue of matrix instructions that four planes issue together, and that run asynchronously.
 
 use super::{Element, Feature, Layout, Role, Target};
+use crate::Scalar;
 use std::fmt;
 
 /// One instruction: `D = A × B + D`, where A is 64×k, and B is k×n. B is in shared memory; A is there or in registers.
@@ -12,7 +13,7 @@ pub struct GroupInstruction {
     pub elements: [Element; 3],
 }
 
-const FAMILIES: [[Element; 3]; 8] = {
+const FAMILIES: [[Element; 3]; 13] = {
     use Element::*;
     [
         [F16, F16, F32],
@@ -23,6 +24,11 @@ const FAMILIES: [[Element; 3]; 8] = {
         [F8E4M3, F8E5M2, F32],
         [F8E5M2, F8E4M3, F32],
         [F8E5M2, F8E5M2, F32],
+        [F16; 3],
+        [F8E4M3, F8E4M3, F16],
+        [F8E4M3, F8E5M2, F16],
+        [F8E5M2, F8E4M3, F16],
+        [F8E5M2, F8E5M2, F16],
     ]
 };
 
@@ -37,6 +43,12 @@ impl GroupInstruction {
     /// The columns of A.
     pub fn k(&self) -> u32 {
         Self::K_BYTES / self.elements[0].bytes()
+    }
+
+    /// The type and number of each thread's registers of sums. One holds two of `f16`.
+    pub fn sum_registers(&self) -> (Scalar, u32) {
+        let sum = self.elements[2];
+        if sum.bytes() == 2 { (Scalar::U32, self.n / 4) } else { (sum.scalar(), self.n / 2) }
     }
 
     /// Whether it can read factors from shared memory whose neighbours lie across k, and not along it.

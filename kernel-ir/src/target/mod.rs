@@ -9,6 +9,7 @@ mod matrix;
 mod mfma;
 mod mma_sync;
 mod nvidia;
+pub(crate) mod swizzle;
 mod wmma;
 
 pub use amd::AmdFamily;
@@ -38,6 +39,11 @@ pub struct Target {
     pub max_declared_shared_bytes: u64,
     /// The banks of shared memory, each 4 bytes wide.
     pub shared_banks: u32,
+    /// Where the standard swizzle would leave conflicts in them.
+    pub(crate) swizzles: &'static [swizzle::Swizzle],
+    /// Padded rows are an odd multiple of so many 16-byte chunks apart: of two, where lanes that read a fragment's
+    /// neighbouring chunks are served together.
+    pub(crate) padding_chunks: u32,
     /// The most bytes of local memory that a thread can have.
     pub max_local_bytes: u64,
     /// The most bytes of arguments.

@@ -1,6 +1,6 @@
 //! NVIDIA's chips.
 
-use super::{Isa, MatrixInstruction, Target, mma_sync};
+use super::{Isa, MatrixInstruction, Target, mma_sync, swizzle};
 
 /// Oldest first.
 pub(super) static TARGETS: [Target; 7] = [
@@ -34,6 +34,8 @@ const fn chip(
         },
         max_declared_shared_bytes: 48 << 10,
         shared_banks: 32,
+        swizzles: if matches!(capability, 90 | 100) { swizzle::MMA_SYNC_WITH_ENGINE } else { swizzle::MMA_SYNC },
+        padding_chunks: 1,
         max_local_bytes: 512 << 10,
         max_argument_bytes: 4096,
         matrix_instructions,

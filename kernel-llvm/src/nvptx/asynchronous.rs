@@ -7,7 +7,9 @@ use crate::{
     vendor::{Issue, Vendor},
 };
 use biplane_ir::{
+    Inst, Op,
     asynchronous::{AsyncOp, group::Descriptor},
+    contains,
     target::{Element, GroupInstruction},
 };
 use inkwell::{
@@ -57,14 +59,17 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
             ("mbarrier.expect_tx.relaxed.cta.shared::cta.b64 [$0], $1;".into(), vec![shared(0), args[1]])
         }
         Forgo => ("mbarrier.complete_tx.relaxed.cta.shared::cta.b64 [$0], $1;".into(), vec![shared(0), args[1]]),
-        ArriveAt => ("mbarrier.arrive.shared::cluster.b64 _, [$0];".into(), vec![remote()]),
+        ArriveAt { publishes } => {
+            let scope = if publishes { ".release.cluster" } else { "" };
+            (format!("mbarrier.arrive{scope}.shared::cluster.b64 _, [$0];"), vec![remote()])
+        }
         WaitPhase => {
-            let test = "mbarrier.try_wait.parity.shared::cta.b64 ended, [$0], $1;";
+            let test = format!("{} ended, [$0], $1;", test_name(kernel));
             (format!("{{\n.reg .pred ended;\nretry:\n{test}\n@!ended bra retry;\n}}"), vec![shared(0), args[1]])
         }
         TestPhase { patient } => {
             let hint = if patient { format!(", {PATIENCE_NANOSECONDS}") } else { String::new() };
-            (format!("mbarrier.try_wait.parity.shared::cta.b64 $0, [$1], $2{hint};"), vec![shared(0), args[1]])
+            (format!("{} $0, [$1], $2{hint};", test_name(kernel)), vec![shared(0), args[1]])
         }
 
         LoadTensor { map, multicast } => {
@@ -140,6 +145,13 @@ pub(super) fn declare(e: &Emitter<'_>, function: FunctionValue<'_>, kernel: &bip
         function
             .add_attribute(AttributeLoc::Param(position), e.context.create_string_attribute("nvvm.grid_constant", ""));
     }
+}
+
+/// A test has the block's scope, unless other blocks pass writes on by their arrivals.
+fn test_name(kernel: &biplane_ir::Kernel) -> String {
+    let publishes = |inst: &Inst| matches!(inst.op, Op::Async(AsyncOp::ArriveAt { publishes: true }));
+    let scope = if kernel.cluster.is_some() && contains(&kernel.body, &publishes) { ".acquire.cluster" } else { "" };
+    format!("mbarrier.try_wait.parity{scope}.shared::cta.b64")
 }
 
 fn cluster_barrier(e: &Emitter<'_>) {

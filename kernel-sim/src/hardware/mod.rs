@@ -3,6 +3,7 @@
 
 mod amd;
 pub(crate) mod asynchronous;
+mod banks;
 mod lanes;
 pub(crate) mod matrix;
 mod number;
@@ -180,11 +181,6 @@ impl Chip {
     /// Whether an atomic `f32` addition in global memory flushes subnormals.
     pub fn flushes_atomic_add(self) -> bool {
         matches!(self.target.isa, Isa::Ptx { .. } | Isa::AmdGpu(AmdFamily::Cdna2))
-    }
-
-    /// The banks of shared memory, each 4 bytes wide.
-    pub fn banks(self) -> u64 {
-        if self.target.isa == Isa::AmdGpu(AmdFamily::Cdna4) { 64 } else { 32 }
     }
 
     pub fn launch_constants(self, blocks: [u32; 3], block: [u32; 3]) -> [u8; LAUNCH_CONSTANT_BYTES] {

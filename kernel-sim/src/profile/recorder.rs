@@ -29,6 +29,7 @@ struct Pending {
 struct Touch {
     lane: u64,
     bytes: Range<u64>,
+    writes: bool,
 }
 
 /// By site, and by buffer.
@@ -52,10 +53,10 @@ impl Recorder {
     }
 
     #[inline(never)]
-    pub fn access(&mut self, thread: usize, site: u32, shared: bool, start: u64, bytes: u64) {
+    pub fn access(&mut self, thread: usize, site: u32, [shared, writes]: [bool; 2], start: u64, bytes: u64) {
         let width = self.chip.target.plane_width as usize;
         let request = self.planes[thread / width].requests.entry((site, self.rounds[thread], shared)).or_default();
-        request.push(Touch { lane: (thread % width) as u64, bytes: start..start + bytes });
+        request.push(Touch { lane: (thread % width) as u64, bytes: start..start + bytes, writes });
     }
 
     /// The plane's lanes have met or ended, so no more will join what is pending.
@@ -67,11 +68,7 @@ impl Recorder {
         }
         for ((site, _, shared), mut touches) in pending.requests.drain() {
             *self.totals.accesses.entry(site).or_default() += if shared {
-                Counts {
-                    shared_requests: 1,
-                    bank_conflicts: conflicts(&mut touches, self.chip.banks()),
-                    ..Counts::default()
-                }
+                Counts { shared_requests: 1, bank_conflicts: conflicts(&mut touches, self.chip), ..Counts::default() }
             } else {
                 touches.sort_by_key(|touch| touch.bytes.start);
                 for part in touches.chunk_by(|a, b| start_of(a.bytes.start) == start_of(b.bytes.start)) {
@@ -103,10 +100,12 @@ fn distinct(touches: &[Touch], unit: u64) -> u64 {
 }
 
 /// Lanes are served in groups that could just fill the banks. Those that want the same word get it together.
-fn conflicts(touches: &mut [Touch], banks: u64) -> u64 {
+fn conflicts(touches: &mut [Touch], chip: Chip) -> u64 {
     let words = |touch: &Touch| touch.bytes.start / BANK_BYTES..touch.bytes.end.div_ceil(BANK_BYTES);
-    let group = (banks / touches.iter().map(|touch| words(touch).count() as u64).max().unwrap_or(1)).max(1);
-    touches.sort_by_key(|touch| touch.lane);
+    let widest = touches.iter().map(|touch| words(touch).count() as u64).max().unwrap_or(1).max(1);
+    let writes = touches.iter().any(|touch| touch.writes);
+    let (banks, phase) = (chip.banks(widest, writes), |touch: &Touch| chip.phase(touch.lane, widest, writes));
+    touches.sort_by_key(phase);
     let extra = |touches: &[Touch]| {
         let mut wanted: Vec<_> = touches.iter().flat_map(words).map(|word| (word % banks, word)).collect();
         wanted.sort_unstable();
@@ -114,7 +113,7 @@ fn conflicts(touches: &mut [Touch], banks: u64) -> u64 {
         let cycles = wanted.chunk_by(|a, b| a.0 == b.0).map(<[_]>::len).max().unwrap_or(0) as u64;
         cycles - (wanted.len() as u64).div_ceil(banks)
     };
-    touches.chunk_by(|a, b| a.lane / group == b.lane / group).map(extra).sum()
+    touches.chunk_by(|a, b| phase(a) == phase(b)).map(extra).sum()
 }
 
 impl Totals {

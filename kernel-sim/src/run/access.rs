@@ -152,11 +152,11 @@ impl<'a> Block<'a> {
 
     #[inline(always)]
     pub fn profile(&mut self, site: u32, place: Place<'_>) {
-        match (&mut self.recorder, place.owner) {
-            (Some(recorder), Owner::Global(_)) => {
-                recorder.access(self.current, site, false, place.address, place.bytes)
-            }
-            (Some(recorder), Owner::Shared) => recorder.access(self.current, site, true, place.offset, place.bytes),
+        let Some(recorder) = &mut self.recorder else { return };
+        let writes = self.launch.sites.accesses[site as usize].writes;
+        match place.owner {
+            Owner::Global(_) => recorder.access(self.current, site, [false, writes], place.address, place.bytes),
+            Owner::Shared => recorder.access(self.current, site, [true, writes], place.offset, place.bytes),
             _ => {}
         }
     }

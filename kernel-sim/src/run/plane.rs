@@ -142,6 +142,7 @@ impl Block<'_> {
                     .into());
             }
             self.implicit_fence(index, meeting, RELEASE, Scope::Block);
+            self.note_meeting(index);
         }
         match wait {
             Wait::Barrier | Wait::Leave => self.planes[index].waits_at = Some(site),

@@ -19,6 +19,7 @@ use std::{
     ffi::{c_char, c_int},
     path::{Path, PathBuf},
     ptr,
+    sync::OnceLock,
 };
 
 pub(crate) struct Cuda {
@@ -27,6 +28,8 @@ pub(crate) struct Cuda {
     device: c_int,
     /// The primary context, which the CUDA runtime and its libraries use too. Zero until it is retained.
     context: usize,
+    /// The major number of its compute capability, once its target is known.
+    generation: OnceLock<u32>,
 }
 
 impl Vendor for Cuda {
@@ -76,7 +79,7 @@ impl Vendor for Cuda {
     }
 
     fn open(library: Library, ordinal: c_int) -> Result<Self> {
-        let mut cuda = Self { own: api::own(&library)?, library, device: 0, context: 0 };
+        let mut cuda = Self { own: api::own(&library)?, library, device: 0, context: 0, generation: OnceLock::new() };
         let (mut device, mut context) = (0, 0);
         // SAFETY: each writes one handle.
         unsafe {
@@ -93,6 +96,7 @@ impl Vendor for Cuda {
 
     fn target(&self, api: &Api<api::Node>) -> Result<Result<&'static Target, String>> {
         let major = card::attribute(self, api, api::CAPABILITY_MAJOR)?;
+        self.generation.get_or_init(|| major);
         let capability = 10 * major + card::attribute(self, api, api::CAPABILITY_MINOR)?;
         Ok(Target::for_capability(capability).ok_or_else(|| format!("sm_{capability}")))
     }
@@ -164,6 +168,11 @@ impl Vendor for Cuda {
                 &mut map, ty, *rank as _, *address, sizes, strides, part, steps, interleave, swizzle, promotion, fill,
             )
         };
+        // On Blackwell, drivers set bit 85 for some small tensors, whose copies then touch pages beyond them. NVIDIA's
+        // release notes for 595.71.05 say to clear it.
+        if self.generation.get() == Some(&10) && tensor.extent() < 128 << 10 {
+            map.0[85 / 8] &= !(1 << (85 % 8));
+        }
         self.check(encode.name, status).map(|()| map.0)
     }
 

@@ -4,6 +4,7 @@
 
 mod arithmetic;
 mod code;
+mod groups;
 mod kernels;
 mod matrices;
 mod memory;

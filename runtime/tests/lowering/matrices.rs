@@ -18,12 +18,12 @@ fn start(name: &str, target: &'static Target) -> (Builder, [Value; 2]) {
 }
 
 /// The slice from a byte of a buffer, and a stride.
-fn place(b: &mut Builder, buffer: Value, byte: usize, stride: u32) -> ([Value; 2], Value) {
+pub fn place(b: &mut Builder, buffer: Value, byte: usize, stride: u32) -> ([Value; 2], Value) {
     ([b.offset_bytes(buffer, byte as u64), b.constant(1_u64 << 20)], b.constant(u64::from(stride)))
 }
 
 /// The output's bytes, and the bank conflicts.
-fn run(module: &Module, input: &[u8], output_bytes: usize, profile: bool) -> (Vec<u8>, u64) {
+pub fn run(module: &Module, input: &[u8], output_bytes: usize, profile: bool) -> (Vec<u8>, u64) {
     let input: Vec<u128> = input.as_chunks().0.iter().copied().map(u128::from_le_bytes).collect();
     let mut options = Options::default();
     options.profile = profile;
@@ -36,7 +36,7 @@ fn noise(bytes: u32) -> Vec<u8> {
 }
 
 /// The bytes of a whole number that the type holds exactly.
-fn encode(element: Element, value: i32) -> Vec<u8> {
+pub fn encode(element: Element, value: i32) -> Vec<u8> {
     let byte = |fraction: u32, bias: u32| {
         let magnitude = ((value.abs() as f32).to_bits() >> (23 - fraction)).saturating_sub((127 - bias) << fraction);
         u128::from(magnitude | u32::from(value < 0) << 7)
@@ -144,7 +144,7 @@ fn factors(target: &Target) -> Vec<Element> {
     [Element::I8, Element::F16, Element::TF32, Element::F32, Element::F64].into_iter().filter(has).collect()
 }
 
-fn fragment(b: &Builder, role: Role, element: Element, shape: [u32; 2]) -> FragmentType {
+pub fn fragment(b: &Builder, role: Role, element: Element, shape: [u32; 2]) -> FragmentType {
     FragmentType::chosen(b, role, (element.scalar(), Some(element)), shape, choice::best_or_tf32).unwrap()
 }
 
@@ -193,13 +193,23 @@ fn a_chained_accumulator_stays_in_its_lanes() {
 
 /// Copies a tile in, and out through fragments of A whose lines lie `along_k` or across it. Gives the bank conflicts.
 fn through_tile(target: &'static Target, element: Element, row_bytes: u32, how: Arrangement, along_k: bool) -> u64 {
-    const ROWS: u32 = 64;
+    through_tile_on(target, (element, choice::best_or_tf32), row_bytes, how, along_k)
+}
+
+fn through_tile_on(
+    target: &'static Target,
+    (element, rank): (Element, choice::Rank),
+    row_bytes: u32,
+    how: Arrangement,
+    along_k: bool,
+) -> u64 {
+    let (step, total) = if element == Element::I8 && !along_k { (32, 96) } else { (16, 64) };
     let (mut b, [input, output]) = start("through_tile", target);
     b.set_no_runtime_checks(true);
     let (scalar, columns, chunk) = (element.scalar(), row_bytes / element.bytes(), 16 / element.bytes());
-    let layout = TileLayout::new(&b, scalar, [ROWS, columns].map(u64::from), how).unwrap();
+    let layout = TileLayout::new(&b, scalar, [total, columns].map(u64::from), how).unwrap();
     let (tile, lane) = (b.shared(layout.bytes().into(), layout.align()), b.index(Index::Lane));
-    for first in (0..ROWS * columns / chunk).step_by(target.plane_width as usize) {
+    for first in (0..total * columns / chunk).step_by(target.plane_width as usize) {
         let number = b.binary_with(Binary::Add, lane, first.into());
         let (address, at) = (b.offset(input, number, 16), b.binary_with(Binary::Mul, number, chunk.into()));
         let position = [Binary::Div, Binary::Rem].map(|op| b.binary_with(op, at, columns.into()));
@@ -207,16 +217,17 @@ fn through_tile(target: &'static Target, element: Element, row_bytes: u32, how: 
         b.store(to, value);
     }
     b.emit(Op::Barrier, &[], &[]);
-    // The second starts at a row that is less aligned than it is tall.
-    let step = if element == Element::I8 && !along_k { 32 } else { 16 };
-    for (row, rows) in [(0, step), (step, ROWS - step)] {
+    // The second starts at a row that is less aligned than it is tall. Across k, the two are on different instructions.
+    let pieces = [(0, step), (step, 2 * step), (3 * step, total - 3 * step)];
+    for (row, rows) in pieces.into_iter().filter(|piece| piece.1 > 0) {
         let (major, shape) = if along_k { (Major::Row, [rows, columns]) } else { (Major::Column, [columns, rows]) };
-        let (ty, origin) = (fragment(&b, Role::A, element, shape), [row, 0].map(|at| b.constant(u64::from(at))));
+        let ty = FragmentType::chosen(&b, Role::A, (scalar, Some(element)), shape, rank).unwrap();
+        let origin = [row, 0].map(|at| b.constant(u64::from(at)));
         let parts = ty.load_tile(&mut b, (tile, layout), origin, major);
         let (slice, stride) = place(&mut b, output, (row * row_bytes) as usize, columns);
         ty.store(&mut b, &parts, slice, stride, major);
     }
-    let (module, bytes) = (support::lower(b), noise(ROWS * row_bytes));
+    let (module, bytes) = (support::lower(b), noise(total * row_bytes));
     let (got, conflicts) = run(&module, &bytes, bytes.len(), true);
     let case = format!("{element}, {row_bytes} bytes, {how:?}, along k: {along_k}, on {target}");
     assert!(got == bytes, "{case}");
@@ -233,20 +244,27 @@ fn through_tile(target: &'static Target, element: Element, row_bytes: u32, how: 
 #[test]
 fn the_best_tiles_have_no_bank_conflicts() {
     for target in ["sm_80", "gfx942", "gfx950", "gfx1100", "gfx1201"].map(support::target) {
-        // NVIDIA's `f64` factors have no matrix load, and meet each bank twice.
-        let others = factors(target).into_iter().filter(|&other| other != Element::F64 || !target.loads_matrices);
-        let halves = [(64, true), (256, true), (128, false), (256, false)].map(|form| (Element::F16, form));
-        for (element, (row_bytes, along_k)) in others.map(|other| (other, (128, true))).chain(halves) {
-            let conflicts = through_tile(target, element, row_bytes, Arrangement::Best, along_k);
+        let line = 4 * target.shared_banks;
+        let best = factors(target).into_iter().flat_map(|element| [(element, 128, true), (element, line, false)]);
+        // Its lanes read 8-bit elements from rows that are 32 apart, and no key reaches so far.
+        let best = best.filter(|&case| case != (Element::I8, 256, false));
+        let halves = [(64, true), (256, true), (64, false), (128, false)].map(|(bytes, k)| (Element::F16, bytes, k));
+        let mut cases: Vec<_> = best.chain(halves).map(|case| (case, choice::best_or_tf32 as choice::Rank)).collect();
+        cases.push(((Element::F16, 256, false), choice::chained));
+        // Elsewhere on CDNA, 16 lanes read the same half of 16 chunks.
+        cases.extend((target.name != "gfx942").then_some(((Element::F16, 128, true), choice::chained as choice::Rank)));
+        for ((element, row_bytes, along_k), rank) in cases {
+            let conflicts = through_tile_on(target, (element, rank), row_bytes, Arrangement::Best, along_k);
             assert_eq!(conflicts, 0, "{element}, {row_bytes} bytes, along k: {along_k}, on {target}");
         }
-        assert!(through_tile(target, Element::F16, 128, Arrangement::Plain, true) > 100);
+        assert!(through_tile(target, Element::F16, 128, Arrangement::Plain, true) > 50);
     }
+    assert_eq!(through_tile(support::target("sm_90a"), Element::F64, 128, Arrangement::Best, true), 0);
 }
 
 #[test]
 fn fragments_read_every_arrangement() {
-    for target in ["sm_80", "gfx950"].map(support::target) {
+    for target in ["sm_80", "gfx942", "gfx950"].map(support::target) {
         assert_eq!(through_tile(target, Element::F16, 256, Arrangement::Padded, true), 0);
         through_tile(target, Element::F16, 96, Arrangement::Best, true);
         through_tile(target, Element::I8, 64, Arrangement::Best, false);

@@ -51,3 +51,16 @@ fn launches_and_graphs_pass_maps_that_stay_in_their_slices() -> Result<()> {
     assert_clean(&stand_in);
     Ok(())
 }
+
+#[test]
+fn a_small_map_loses_the_bit_that_blackwells_drivers_set_wrongly() -> Result<()> {
+    let stand_in = StandIn::load();
+    stand_in.machine().cards[1].capability = [10, 0];
+    let device = open(&stand_in, "cuda", 1)?;
+    let mut out = device.zeros(2000 * 24)?;
+    [5, 2000].into_iter().try_for_each(|rows| device.launch(Grid::new(1, 32), storing(&mut out, rows)))?;
+    device.sync()?;
+    let bits: Vec<_> = stand_in.machine().launched.iter().map(|launch| launch.long_arguments[0][10] >> 5 & 1).collect();
+    assert_eq!(bits, [0, 1]);
+    Ok(())
+}

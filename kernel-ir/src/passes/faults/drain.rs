@@ -67,7 +67,9 @@ impl Drain {
                 }
             }
             AsyncOp::Arrive if may_be_signalled(inst.args[0]) => tally(b, args[0], ARRIVALS, None, one),
-            AsyncOp::ArriveAt if may_be_signalled(inst.args[0]) => tally(b, args[0], ARRIVALS, Some(args[1]), one),
+            AsyncOp::ArriveAt { .. } if may_be_signalled(inst.args[0]) => {
+                tally(b, args[0], ARRIVALS, Some(args[1]), one)
+            }
             AsyncOp::Expect { arrives } if may_be_signalled(inst.args[0]) => {
                 let less = b.binary(Binary::Sub, zero, args[1]);
                 tally(b, args[0], BALANCE, None, less);

@@ -1,6 +1,7 @@
 //! Turns copies of whole tiles into the best instructions that the target has and the proved alignment allows.
 
 mod engine;
+mod fences;
 mod threads;
 
 use super::rewrite::{Rewriter, rewrite};
@@ -9,6 +10,7 @@ use crate::{
     analysis::{Knowledge, Memories, Memory},
     asynchronous::{AsyncOp, Window},
     contains,
+    target::GroupInstruction,
     tile::{CHUNK_BYTES, TileLayout},
 };
 use rustc_hash::FxHashMap;
@@ -24,7 +26,7 @@ pub(super) fn expand_tile_copies(kernel: Kernel) -> Result<(Kernel, bool), Error
     let mut pass = Expander { memories, held: FxHashMap::default(), error: None };
     crate::walk(&body, &mut |inst| pass.reserve_registers(&mut rewriter.b, inst));
     rewriter.each(&body, &mut |rewriter, inst| pass.visit(rewriter, inst));
-    pass.error.map_or_else(|| Ok((settle_waits(rewriter.b.finish()), true)), Err)
+    pass.error.map_or_else(|| Ok((fences::fence_before_refills(settle_waits(rewriter.b.finish())), true)), Err)
 }
 
 fn has(kernel: &Kernel, test: impl Fn(AsyncOp) -> bool) -> bool {
@@ -111,7 +113,7 @@ impl Expander {
     }
 
     fn expand(&mut self, rewriter: &mut Rewriter<Knowledge>, inst: &Inst, op: AsyncOp) -> Result<(), Error> {
-        let args = rewriter.args(inst);
+        let (args, group) = (rewriter.args(inst), GroupInstruction::PLANES * rewriter.b.kernel.target.plane_width);
         match op {
             AsyncOp::StartTile(layout) => {
                 let transfer = Transfer::new(rewriter, layout, inst);
@@ -161,6 +163,12 @@ impl Expander {
             {
                 return Err(rewriter.b.misuse(format!(
                     "an asynchronous copy reads global memory, at an address that is provably a multiple of {bytes} bytes"
+                )));
+            }
+            // The assembler deals registers out by whole groups.
+            AsyncOp::SetRegisters { .. } if !rewriter.b.kernel.geometry.threads().is_multiple_of(group) => {
+                return Err(rewriter.b.misuse(format!(
+                    "registers change hands only in a block of whole warpgroups, of {group} threads"
                 )));
             }
             AsyncOp::LoadRemote | AsyncOp::StoreRemote if self.memories.of(inst.args[0]) != Memory::Shared => {

@@ -61,11 +61,13 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
             (Action::StoreTensor { rank: rank(axes)? }, 90, 2 + rank(axes)?)
         }
         ["mbarrier", "init", "shared::cta", "b64"] => (Action::Init, 80, 2),
-        ["mbarrier", "arrive", "shared::cta" | "shared::cluster", "b64"] => signal(true, false),
+        ["mbarrier", "arrive", "shared::cta" | "shared::cluster", "b64"]
+        | ["mbarrier", "arrive", "release", "cluster", "shared::cluster", "b64"] => signal(true, false),
         ["mbarrier", "arrive", "expect_tx", "shared::cta", "b64"] => signal(true, true),
         ["mbarrier", "expect_tx", "relaxed", "cta", "shared::cta", "b64"] => signal(false, true),
         ["mbarrier", "complete_tx", "relaxed", "cta", "shared::cta", "b64"] => (Action::Complete, 90, 2),
-        ["mbarrier", "try_wait", "parity", "shared::cta", "b64"] => {
+        ["mbarrier", "try_wait", "parity", "shared::cta", "b64"]
+        | ["mbarrier", "try_wait", "parity", "acquire", "cluster", "shared::cta", "b64"] => {
             (Action::Test { repeats: false }, 90, operands.len().clamp(2, 3))
         }
         ["fence", "mbarrier_init", "release", "cluster"] => return (capability >= 90).then_some((None, operands)),

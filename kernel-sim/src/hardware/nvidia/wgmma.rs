@@ -7,6 +7,7 @@ use crate::hardware::{asynchronous::Operand, number::Number};
 pub(crate) struct Product {
     pub n: u32,
     factors: [Number; 2],
+    sum: Number,
     pub a_in_registers: bool,
     /// Whether it adds to the sums, and does not overwrite them.
     pub adds: bool,
@@ -32,15 +33,22 @@ impl Product {
             ([Tensor, Tensor] | [E4M3 | E5M2, E4M3 | E5M2], [1, 1], _) | ([Byte, Byte], [], _) => [false; 2],
             _ => return None,
         };
-        let product = Self { n: n.parse().ok()?, factors, a_in_registers, adds: flags[0] != 0, transposed };
-        let step = if product.is_integer() && product.n > 24 { 16 } else { 8 };
+        let sum = match (factors[0], sum) {
+            (Byte, "s32") => Int,
+            (Half | E4M3 | E5M2, "f16") => Half,
+            (factor, "f32") if factor != Byte => Float,
+            _ => return None,
+        };
+        let product = Self { n: n.parse().ok()?, factors, sum, a_in_registers, adds: flags[0] != 0, transposed };
+        let step = if sum == Int && product.n > 24 { 16 } else { 8 };
         let exists = (8..=256).contains(&product.n) && product.n.is_multiple_of(step) && k.parse() == Ok(product.k());
-        (exists && sum == if product.is_integer() { "s32" } else { "f32" } && results == product.n as usize / 2)
-            .then_some(product)
+        (exists && results as u32 * 64 == product.n * sum.bits()).then_some(product)
     }
 
-    pub fn is_integer(self) -> bool {
-        self.factors[0] == Number::Byte
+    /// Adds to one of the sums in a thread's registers.
+    pub fn add(self, registers: &mut [u32], element: u32, more: f64) {
+        let bit = (element * self.sum.bits()) as usize;
+        self.sum.write(registers, bit, self.sum.read(registers, bit) + more);
     }
 
     pub fn element_bytes(self) -> u32 {
@@ -65,10 +73,10 @@ pub fn wgmma_factor_place(thread: u32, element: u32, per_register: u32) -> [u32;
     [16 * (thread / 32) + lane / 4 + 8 * (register % 2), column]
 }
 
-/// The row and column of the sum in one of the registers of a warpgroup's thread.
-pub fn wgmma_sum_place(thread: u32, register: u32) -> [u32; 2] {
+/// The row and column of one of the sums of a warpgroup's thread.
+pub fn wgmma_sum_place(thread: u32, element: u32) -> [u32; 2] {
     let lane = thread % 32;
-    [16 * (thread / 32) + lane / 4 + 8 * (register / 2 % 2), 8 * (register / 4) + 2 * (lane % 4) + register % 2]
+    [16 * (thread / 32) + lane / 4 + 8 * (element / 2 % 2), 8 * (element / 4) + 2 * (lane % 4) + element % 2]
 }
 
 /// The shared address from which `wgmma` reads an element: `line` counts along M or N. `None` if the descriptor has a

@@ -217,6 +217,7 @@ impl Block<'_> {
             return Ok(Next::Again);
         }
         self.acquire(|this| &mut this.peer(rank).flight.gates[number].ledger);
+        self.note_meeting(self.current / self.width());
         Ok(Next::AtOnce)
     }
 }

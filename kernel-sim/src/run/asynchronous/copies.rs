@@ -122,7 +122,11 @@ impl Block<'_> {
         let count = part[1..rank].iter().map(|&side| side as usize).product::<usize>();
         let span = self.span(site, shared, (count * row_bytes) as u64, 128)?;
 
-        let columns = corner[0].max(0)..(corner[0] + i64::from(part[0])).min(sizes[0] as i64);
+        // A store clips a row only between chunks of 16 bytes (triton-lang/triton#11583).
+        let stores = matches!(self.operation(site).action, Action::StoreTensor { .. });
+        let edge = sizes[0].next_multiple_of(if stores { 16 / u64::from(element_bytes) } else { 1 });
+        self.demand(!stores || corner.iter().all(|&index| index >= 0), site, "a store cannot start before its tensor")?;
+        let columns = corner[0].max(0)..(corner[0] + i64::from(part[0])).min(edge as i64);
         let row = |number: usize| {
             let (mut rest, mut at) = (number as i64, address.wrapping_add((columns.start * bytes) as u64));
             for axis in 1..rank {
@@ -150,6 +154,7 @@ impl Block<'_> {
         for block in crate::hardware::each_lane(blocks).map(|block| block as usize) {
             let landing = Landing { origin: self.origin(site), span: part.span.in_block(block), data: data.clone() };
             self.start_writing(site, landing.span)?;
+            self.check_released(site, landing.span)?;
             self.send(site, barrier.in_block(block), landing)?;
         }
         Ok(())

@@ -33,6 +33,8 @@ pub(super) struct Warp {
     /// The registers of each thread, once it has changed them, and those that it still waits for.
     registers: Option<u32>,
     wanted: u32,
+    /// Whether it has changed them since it last waited at a barrier.
+    must_meet: bool,
 }
 
 struct Sums {
@@ -187,13 +189,9 @@ impl Block<'_> {
         }
         let b = self.read_factor(site, product, 1, 0..product.n, &mut reads)?;
         for (lane, own) in (0..).zip(sums.words.chunks_mut(operation.result.len())) {
-            for (register, word) in (0..).zip(own) {
-                let [row, column] = wgmma_sum_place(lane, register).map(|index| index as usize * k);
-                let added: f64 = a[row..][..k].iter().zip(&b[column..][..k]).map(|(a, b)| a * b).sum();
-                *word = match product.is_integer() {
-                    true => word.wrapping_add(added as i32 as u32),
-                    false => ((f64::from(f32::from_bits(*word)) + added) as f32).to_bits(),
-                };
+            for element in 0..product.n / 2 {
+                let [row, column] = wgmma_sum_place(lane, element).map(|index| index as usize * k);
+                product.add(own, element, a[row..][..k].iter().zip(&b[column..][..k]).map(|(a, b)| a * b).sum());
             }
         }
         self.warp().sums[token] = Some(Sums { pending: sums.pending + 1, origin, ..sums });
@@ -254,9 +252,16 @@ impl Block<'_> {
             site,
             &format!("a thread has {before} registers here"),
         )?;
+        let is_early = std::mem::replace(&mut self.warp().must_meet, true);
+        self.demand(!is_early, site, "a warpgroup must wait at a barrier between two changes of its registers")?;
         self.flight.spare_registers += before.saturating_sub(count);
         self.warp().wanted = count.saturating_sub(before);
         Ok(())
+    }
+
+    /// A plane has waited for others.
+    pub fn note_meeting(&mut self, plane: usize) {
+        self.flight.planes.get_mut(plane).into_iter().for_each(|warp| warp.must_meet = false);
     }
 
     pub(super) fn take_registers(&mut self) -> Next {

@@ -22,6 +22,8 @@ pub(super) struct Word {
     reader: Option<Origin>,
     /// The latest ordinary write: its thread, its access, and when.
     written: Option<(u32, u32, u64)>,
+    /// The same for the latest ordinary access of either kind.
+    touched: Option<(u32, u32, u64)>,
 }
 
 /// Bytes of the shared memory of one of the cluster's blocks.
@@ -80,6 +82,7 @@ impl Block<'_> {
         {
             None => {
                 words.iter_mut().filter(|_| access.writes).for_each(|word| word.written = written);
+                words.iter_mut().for_each(|word| word.touched = written.or(word.touched));
                 return Ok(());
             }
             Some(Word { writer: None, reader, .. }) => (FindingKind::StageReused, "is still being read", *reader),
@@ -157,6 +160,23 @@ impl Block<'_> {
         })?;
         self.peer(span.rank).flight.words[span.words()].iter_mut().for_each(|word| word.writer = Some(origin));
         Ok(())
+    }
+
+    /// A copy engine can overtake a thread's earlier access, even a read, unless that thread has had a proxy fence.
+    pub(super) fn check_released(&mut self, site: u32, span: Span) -> Outcome {
+        let flight = &self.peer(span.rank).flight;
+        let is_unfenced = |&(thread, _, when): &(u32, u32, u64)| flight.threads[thread as usize].fenced_at < when;
+        let unfenced = flight.words[span.words()].iter().find_map(|word| word.touched.filter(is_unfenced));
+        let Some((thread, access, _)) = unfenced.filter(|_| !self.has_faulted()) else { return Ok(()) };
+        let access = &self.launch.sites.accesses[access as usize];
+        let earlier = self.peer(span.rank).event(vec![thread], access.describe(), &access.location);
+        let summary = format!("a copy may overtake an access to {}", self.launch.describe(span.address));
+        Err(self.launch.finding(
+            FindingKind::MissingProxyFence,
+            summary,
+            vec![earlier, self.started(self.origin(site))],
+            None,
+        ))
     }
 
     pub(super) fn land(&mut self, span: Span, data: &[u8]) {
