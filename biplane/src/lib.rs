@@ -60,7 +60,7 @@ pub use biplane_macros::{device, fuse, kernel};
 pub use biplane_runtime::{
     Bench, Buffer, Call, Cause, Ceilings, Channel, Compilation, CompileCounts, Count, Device, DeviceKind, Elapsed,
     Error, Event, Extent, Graph, Grid, Measurement, MemoryStats, Node, Pinned, Properties, Resources, Result,
-    Simulation, Slice, SliceArg, SliceMut, SliceMutArg, Stream, compile_counts, interop, simulator,
+    Simulation, Slice, SliceArg, SliceMut, SliceMutArg, Stream, cache_folder, compile_counts, interop, simulator,
 };
 pub use bits::reinterpret;
 pub use bytemuck;

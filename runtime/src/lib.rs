@@ -32,7 +32,7 @@ pub use bench::{Bench, Ceilings, Measurement};
 pub use biplane_ir::output::Channel;
 pub use buffer::Buffer;
 pub use call::{BuildFn, Call, SliceArg, SliceMutArg};
-pub use compile::{Compilation, CompileCounts, compile_counts};
+pub use compile::{Compilation, CompileCounts, cache_folder, compile_counts};
 pub use device::Device;
 pub use engine::MemoryStats;
 pub use error::{Cause, Error, Result};

@@ -22,6 +22,8 @@ pub struct Properties {
     pub name: String,
     /// What the driver calls it.
     pub model: String,
+    /// The driver and its version, as in `CUDA 12.8`.
+    pub driver: String,
     /// Whether it is a card.
     pub kind: DeviceKind,
     /// What kernels are compiled for.

@@ -11,7 +11,7 @@ use biplane_ir::{Scalar, target};
 
 /// A number or an 8-bit float.
 #[diagnostic::on_unimplemented(message = "fragments and tiles hold numbers and 8-bit floats, not `{Self}`")]
-pub trait Element: sealed::Sealed + Known + bytemuck::Pod + Default {
+pub trait Element: sealed::Sealed + Known + bytemuck::Pod + Default + Send + Sync {
     /// The number that has its bits.
     #[doc(hidden)]
     type Raw: Number;

@@ -126,15 +126,15 @@ pub(crate) struct Card<V: Vendor> {
 
 impl<V: Vendor> Card<V> {
     pub(crate) fn count(path: Option<&Path>) -> Result<u32> {
-        Ok(Self::start(path)?.1)
+        Ok(Self::start(path)?.1.0)
     }
 
-    /// Loads and starts the driver, and counts its cards.
-    fn start(path: Option<&Path>) -> Result<(Library, u32)> {
+    /// Loads and starts the driver, and gives the number of its cards and its version.
+    fn start(path: Option<&Path>) -> Result<(Library, (u32, c_int))> {
         let started = Library::load::<V>(path).and_then(|library| Ok((Self::start_library(&library)?, library)));
         let hidden = match &started {
             _ if path.is_some() || crate::variable(V::VARIABLE).is_some() => None,
-            Ok((0, _)) => V::hidden_card(true),
+            Ok(((0, _), _)) => V::hidden_card(true),
             Err(Error::NoDriver { .. }) => V::hidden_card(false),
             _ => None,
         };
@@ -142,11 +142,11 @@ impl<V: Vendor> Card<V> {
             Some(problem) => {
                 Err(Error::UnusableDriver { vendor: V::NAME, library: V::candidates().swap_remove(0), problem })
             }
-            None => started.map(|(count, library)| (library, count)),
+            None => started.map(|(found, library)| (library, found)),
         }
     }
 
-    fn start_library(library: &Library) -> Result<u32> {
+    fn start_library(library: &Library) -> Result<(u32, c_int)> {
         type Get = unsafe extern "C" fn(*mut c_int) -> Status;
         let [init, count, version] = V::ENTRIES;
         // SAFETY: these are the functions' types in every version of both drivers.
@@ -160,7 +160,7 @@ impl<V: Vendor> Card<V> {
         // SAFETY: no flags are defined.
         match unsafe { (init.call)(0) } {
             SUCCESS => {}
-            status if V::NO_CARD.contains(&status) => return Ok(0),
+            status if V::NO_CARD.contains(&status) => return Ok((0, 0)),
             status if Some(status) == V::STUB => {
                 let problem = format!("{} is a stub, made only to be linked against", library.path().display());
                 return Err(Error::NoDriver { vendor: V::NAME, problem });
@@ -181,11 +181,11 @@ impl<V: Vendor> Card<V> {
             let (found, needed) = (V::version_name(version), V::version_name(V::OLDEST));
             return Err(library.unusable(format!("its version is {found}, and Biplane needs {needed} or later")));
         }
-        Ok(count.max(0) as u32)
+        Ok((count.max(0) as u32, version))
     }
 
     pub(crate) fn open(path: Option<&Path>, ordinal: u32) -> Result<Arc<dyn Driver>> {
-        let (library, count) = Self::start(path)?;
+        let (library, (count, version)) = Self::start(path)?;
         if ordinal >= count {
             return Err(Error::NoSuchCard { vendor: V::NAME, ordinal, count });
         }
@@ -207,6 +207,7 @@ impl<V: Vendor> Card<V> {
         let properties = Properties {
             name,
             model,
+            driver: format!("{} {}", V::NAME, V::version_name(version)),
             kind: if vendor.library().is_stand_in() { DeviceKind::StandIn } else { DeviceKind::Card },
             target,
             memory_bytes: memory_bytes as u64,

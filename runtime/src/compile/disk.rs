@@ -43,7 +43,8 @@ pub(super) struct Entry {
     shard_bytes: u64,
 }
 
-fn folder() -> Option<PathBuf> {
+/// Where Biplane keeps things from one process to the next, unless `BIPLANE_CACHE` is `off`. It may not exist yet.
+pub fn cache_folder() -> Option<PathBuf> {
     if let Some(chosen) = variable("BIPLANE_CACHE") {
         return (chosen != "off").then(|| chosen.into());
     }
@@ -62,7 +63,7 @@ impl Entry {
                 expected: "a whole number",
             })
         })?;
-        Ok(folder().map(|folder| {
+        Ok(cache_folder().map(|folder| {
             let key = key();
             let shard = folder.join(format!("kernels/{:x}", key % u128::from(SHARDS)));
             Self { key, shard, shard_bytes: bytes / SHARDS }

@@ -5,6 +5,7 @@ mod dump;
 mod jit;
 mod variant;
 
+pub use disk::cache_folder;
 pub use jit::Compilation;
 pub(crate) use variant::{Argument, Key, Packed, Variant};
 

@@ -132,6 +132,7 @@ impl Simulator {
         let properties = Properties {
             name: format!("sim:{target}"),
             model: format!("simulated {target}"),
+            driver: "simulator".into(),
             kind: DeviceKind::Simulator,
             target,
             memory_bytes,
