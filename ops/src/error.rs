@@ -16,6 +16,10 @@ pub enum Error {
 
     #[error("{operation}: {problem}")]
     Argument { operation: &'static str, problem: String },
+
+    /// A mistake at some columns of an einsum string or of indexing maps, which count characters from zero.
+    #[error("{operation}: {problem}\n  {text}\n  {}{}", " ".repeat(.columns.start), "^".repeat(.columns.len()))]
+    Index { operation: &'static str, problem: String, text: String, columns: std::ops::Range<usize> },
 }
 
 // `unwrap` and `fn main() -> Result<()>` print this, so it is the message.

@@ -8,11 +8,14 @@ pub mod activation;
 pub mod attention;
 pub mod chunk;
 pub mod collective;
+pub mod contraction;
 mod error;
 mod rope;
 pub mod rows;
 pub mod tiled;
+pub mod tune;
 
+pub use contraction::{einsum, matmul, matvec};
 pub use error::{Error, Result, expect_shape};
 pub use rope::{Rope, rope, rope_and_cache, rope_frequencies, rope_in_place};
 pub use rows::{

@@ -1,6 +1,7 @@
 //! What each operation must give, computed plainly on the host in `f64`. It shares no logic with the kernels.
 
 pub mod attention;
+pub mod contraction;
 mod numbers;
 pub mod rows;
 

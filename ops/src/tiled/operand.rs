@@ -95,7 +95,7 @@ pub struct Operand<'a, S, F> {
     pub data: Slice<'a, S>,
     /// It takes an element and its place. It may be called several times for one, and is not called for padding.
     pub function: F,
-    is_plain: bool,
+    pub(crate) is_plain: bool,
 }
 
 impl<'a, S: Element, F> Operand<'a, S, F> {
@@ -130,7 +130,7 @@ pub struct Output<'a, O, F> {
     pub data: SliceMut<'a, O>,
     /// It takes a sum and its place, and is called once for each.
     pub function: F,
-    is_plain: bool,
+    pub(crate) is_plain: bool,
 }
 
 impl<'a, O: Element, F> Output<'a, O, F> {

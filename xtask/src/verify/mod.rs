@@ -4,6 +4,7 @@
 
 mod acceptance;
 mod archive;
+mod dims;
 mod drivers;
 mod dump;
 mod example;
@@ -26,6 +27,7 @@ use std::{
 /// The quickest first.
 const STEPS: &[Step] = &[
     layouts::STEP,
+    dims::STEP,
     drivers::STEP,
     example::STEP,
     hopper::STEP,

@@ -1,0 +1,331 @@
+//! The schedule for any maps and any body: threads walk the loops, and leave all reuse to the caches.
+
+mod finish;
+mod kernel;
+mod walk;
+
+pub(super) use finish::Finish;
+
+use super::{
+    Body,
+    job::{Job, Tensors, power_below},
+    nest::{Loop, Nest, Role},
+};
+use crate::{
+    Result,
+    tiled::{At, Factor},
+};
+use biplane::{FnArg, Grid, Stream, mma::Element};
+use kernel::{Form, MOST_LOADED, MOST_RUN, Work};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+use walk::{Walk, Word};
+
+const THREADS: usize = 128;
+/// Every card takes so many blocks along x.
+const MOST_BLOCKS_ALONG_X: usize = 1 << 24;
+/// And so many along y or z.
+const MOST_PARTS: usize = u16::MAX as usize;
+
+/// A direct schedule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct Direct {
+    /// The most results of one thread. It takes the largest number up to this that divides their loop.
+    pub run: usize,
+    /// The most points of the reduced loops that it loads at once.
+    pub unrolled: usize,
+    /// The neighbouring lanes that share the same results: a power of two.
+    pub sharers: usize,
+    /// The blocks that share them. A second kernel combines their totals, always in the same order.
+    pub split_k: usize,
+}
+
+impl fmt::Display for Direct {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { run, unrolled, sharers, split_k } = self;
+        write!(f, "direct {run}×{unrolled}, {sharers} lanes along k, split {split_k}")
+    }
+}
+
+/// A loop that runs once.
+const UNUSED: Loop = Loop { extent: 1, role: Role::Reduced, strides: [0; 3], weight: 0, shifts: [0; _] };
+
+/// Cuts an inner loop of this extent off a loop.
+fn cut(outer: &mut Loop, extent: usize) -> Loop {
+    let (inner, scale) = (Loop { extent, ..*outer }, |by: isize| by.wrapping_mul(extent as isize));
+    (outer.extent, outer.weight) = (outer.extent / extent, outer.weight * extent);
+    (outer.strides, outer.shifts) = (outer.strides.map(scale), outer.shifts.map(scale));
+    inner
+}
+
+fn largest_divisor(number: usize, most: usize) -> usize {
+    (1..=most).rfind(|&divisor| number.is_multiple_of(divisor)).unwrap_or(1)
+}
+
+fn points(loops: &[Loop]) -> usize {
+    loops.iter().map(|each| each.extent).product()
+}
+
+/// The operand whose reads matter most.
+fn larger_operand(nest: &Nest) -> usize {
+    usize::from(nest.reaches[1] > nest.reaches[0])
+}
+
+/// The result's loops and the reduced ones, each from the fastest in memory to the slowest.
+fn sorted_loops(nest: &Nest) -> [Vec<Loop>; 2] {
+    let (mut reduced, mut parallel): (Vec<_>, Vec<_>) = nest.loops.iter().partition(|each| each.role == Role::Reduced);
+    parallel.sort_by_key(|each: &Loop| each.strides[2]);
+    reduced.sort_by_key(|each: &Loop| each.strides[larger_operand(nest)].unsigned_abs().wrapping_sub(1));
+    [parallel, reduced]
+}
+
+/// The same nest with the channels of a small filter made its fastest axis, as they are in the image and the result.
+/// Neighbouring lanes would otherwise each read another cache line of it. It also gives the channels and their pitch.
+fn with_filter_turned(job: &Job) -> Option<(Nest, [usize; 2])> {
+    let (nest, [parallel, _]) = (&job.nest, sorted_loops(&job.nest));
+    let channel = parallel.first().filter(|each| each.strides[0] == 1 && each.strides[1] > 1 && each.extent >= 16)?;
+    if nest.sizes().contains(&0) {
+        return None;
+    }
+    let (channels, pitch) = (channel.extent, channel.strides[1] as usize);
+    let is_small = nest.reaches[1] <= 1 << 24 && nest.results() >= 64 * nest.reaches[1];
+    let others = || nest.loops.iter().filter(|each| each.strides[2] != channel.strides[2]);
+    let fills_pitch = others().all(|each| each.strides[1] >= 0)
+        && others().map(|each| (each.extent - 1) * each.strides[1] as usize).sum::<usize>() == pitch - 1;
+    if !(job.facts.is_plain[1] && is_small && nest.starts[1] == 0 && fills_pitch) {
+        return None;
+    }
+    let mut turned = nest.clone();
+    for each in &mut turned.loops {
+        each.strides[1] = if each.strides[2] == channel.strides[2] { 1 } else { each.strides[1] * channels as isize };
+    }
+    Some((turned, [channels, pitch]))
+}
+
+/// The arguments of one kernel.
+#[derive(Clone, Copy)]
+struct Layout {
+    grid: Grid,
+    walk: Walk,
+    work: Work,
+    form: Form,
+}
+
+impl Layout {
+    /// Of the kernel that combines `parts` totals of each result.
+    fn of_results(job: &Job, config: &Direct, parts: usize) -> Self {
+        let mut nest = job.nest.clone();
+        nest.loops.retain(|each| each.role != Role::Reduced);
+        nest.padded.clear();
+        let layout = Self::new(job, &nest, [false; 3], config);
+        Self { work: Work { steps: Word::new(parts), ..layout.work }, ..layout }
+    }
+
+    /// The nest has results.
+    fn new(job: &Job, nest: &Nest, is_aligned: [bool; 3], config: &Direct) -> Self {
+        let [mut parallel, mut reduced] = sorted_loops(nest);
+        // An operand with no elements is all padding, which adds nothing.
+        let is_empty = nest.reaches[0] == 0 || nest.has_two_operands && nest.reaches[1] == 0 || nest.sizes()[3] == 0;
+        if is_empty {
+            reduced.clear();
+        }
+        // Along the fastest loop a run is one wide access. Otherwise that loop is the lanes', and the run takes the next.
+        let is_wide = parallel.first().is_some_and(|each| Self::is_wide(nest, each, config.run));
+        let along = parallel.get_mut(usize::from(!is_wide));
+        let mut run = along.map_or(UNUSED, |each| cut(each, largest_divisor(each.extent, config.run)));
+        let mut window = [UNUSED; 2];
+        for (at, each) in reduced.iter_mut().take(2).enumerate() {
+            let room = config.unrolled.min(MOST_LOADED / run.extent) / window[0].extent;
+            if each.extent <= room || at == 0 && !each.is_padded() {
+                window[at] = cut(each, largest_divisor(each.extent, room));
+            }
+        }
+        [&mut parallel, &mut reduced].into_iter().for_each(|loops| loops.retain(|each| each.extent > 1));
+
+        let others = || window.iter().chain(&parallel).chain(&reduced).filter(|each| each.extent > 1);
+        let units = [0, 1, 2].map(|tensor| {
+            let divides = |offset: isize| offset % run.extent as isize == 0;
+            let axes_divide = tensor > 0 || nest.padded.iter().all(|axis| divides(axis.stride as isize));
+            let is_whole = divides(nest.starts[tensor]) && others().all(|each| divides(each.strides[tensor]));
+            if is_wide && is_aligned[tensor] && run.strides[tensor] == 1 && is_whole && axes_divide {
+                run.extent
+            } else {
+                1
+            }
+        });
+        (0..3).filter(|&tensor| units[tensor] > 1).for_each(|tensor| run.strides[tensor] = 0);
+
+        let (runs, steps) = (points(&parallel), if is_empty { 0 } else { points(&reduced) });
+        let share = steps.div_ceil(config.split_k);
+        let span = |which: usize| {
+            nest.loops
+                .iter()
+                .map(|each| each.shifts[which].unsigned_abs().saturating_mul(each.extent))
+                .fold(0, usize::saturating_add)
+        };
+        let positions = nest
+            .padded
+            .iter()
+            .enumerate()
+            .map(|(which, axis)| span(which).max(axis.start.unsigned_abs()).max(axis.len).saturating_mul(2));
+        let counts = [nest.results(), nest.sizes()[3], share * config.split_k + config.sharers];
+        let is_narrow = nest.reaches.into_iter().chain(counts).chain(positions).all(|count| count < 1 << 31);
+        let loops = [&[run], &window[..], &parallel, &reduced].concat();
+        let (walk, pattern) = walk::describe(nest, &loops, units, is_narrow);
+
+        let is_mean_of_all = nest.body == Body::MeanWithoutPadding && job.nest.padded.is_empty();
+        let form = Form {
+            pattern,
+            run: run.extent,
+            window: window.map(|each| each.extent),
+            parallel: parallel.len(),
+            reduced: reduced.len(),
+            sharers: config.sharers,
+            body: if is_mean_of_all { Body::Mean } else { nest.body },
+            has_two_operands: nest.has_two_operands,
+            is_split: config.split_k > 1,
+        };
+        let [runs_word, steps, share] = [runs, steps, share].map(Word::new);
+        let work = Work { runs: runs_word, steps, share, sizes: job.nest.sizes().map(Word::new) };
+        let blocks = (runs * config.sharers).div_ceil(THREADS);
+        let along_y = blocks.div_ceil(MOST_BLOCKS_ALONG_X);
+        Self { grid: Grid::new([blocks.div_ceil(along_y), along_y, config.split_k], THREADS), walk, work, form }
+    }
+
+    /// Whether `run` neighbours along a loop are neighbours in the result and in the larger operand.
+    fn is_wide(nest: &Nest, each: &Loop, run: usize) -> bool {
+        let is_contiguous = each.strides[2] == 1 && matches!(each.strides[larger_operand(nest)], 0 | 1);
+        let is_aligned =
+            |other: &Loop| other.strides[2] == 1 || other.strides[larger_operand(nest)] % run as isize == 0;
+        is_contiguous && !each.is_padded() && each.extent.is_multiple_of(run) && nest.loops.iter().all(is_aligned)
+    }
+}
+
+impl Direct {
+    pub(super) fn choose(job: &Job) -> Self {
+        let (nest, [parallel, reduced]) = (&job.nest, sorted_loops(&job.nest));
+        let (large, steps, results) = (larger_operand(nest), nest.sizes()[3], nest.results());
+        let resident = job.resident_threads();
+        let mut config = Self { run: 1, unrolled: 9, sharers: 1, split_k: 1 };
+        if results == 0 {
+            return config;
+        }
+        // Lanes go along whichever loop has its neighbours close together in the larger operand.
+        let apart = |loops: &[Loop]| loops.first().map_or(usize::MAX, |each| each.strides[large].unsigned_abs());
+        let can_share = !Self::counts_elements(nest);
+        if can_share && steps >= 16 && apart(&parallel) > 4 && apart(&reduced) < apart(&parallel) {
+            (config.sharers, config.unrolled) = (power_below(steps / 4).min(32), if steps >= 512 { 4 } else { 1 });
+        } else {
+            let chunk = (16 / job.facts.element_bytes[large]).min(8);
+            let wide = [chunk, chunk / 2]
+                .into_iter()
+                .find(|&run| run > 1 && parallel.first().is_some_and(|each| Layout::is_wide(nest, each, run)));
+            let longest = wide.unwrap_or(if nest.padded.is_empty() { 4 } else { 7 });
+            // A short reduction cannot be split, so a run is only worth threads that the card could not hold.
+            config.run = if results / longest >= resident / 4 || wide.is_some() && steps >= 256 { longest } else { 1 };
+        }
+        let wanted = resident / 2 / (results.div_ceil(config.run) * config.sharers).next_multiple_of(THREADS);
+        let turns = steps / (config.sharers * config.unrolled);
+        if can_share && turns >= 16 && wanted >= 2 {
+            config.split_k = wanted.min(turns / 4);
+        }
+        config
+    }
+
+    pub(super) fn candidates(job: &Job) -> Vec<Self> {
+        let chosen = Self::choose(job);
+        let mut all = vec![chosen];
+        all.extend([1, 2, 4, 8, 16].map(|run| Self { run, ..chosen }));
+        all.extend([1, 4, 27].map(|unrolled| Self { unrolled, ..chosen }));
+        let steps = job.nest.sizes()[3];
+        all.extend([1, 8, 32].into_iter().filter(|&lanes| lanes <= steps).map(|sharers| Self { sharers, ..chosen }));
+        let splits = [1, chosen.split_k.div_ceil(4), 4 * chosen.split_k];
+        all.extend(splits.into_iter().filter(|&parts| 16 * parts <= steps).map(|split_k| Self { split_k, ..chosen }));
+        all
+    }
+
+    /// Whether each result needs a count of its own, which one thread must then make.
+    fn counts_elements(nest: &Nest) -> bool {
+        nest.body == Body::MeanWithoutPadding && !nest.padded.is_empty()
+    }
+
+    /// The limit that it breaks.
+    pub(super) fn validate(&self, job: &Job) -> Result<(), String> {
+        let width = job.properties.target.plane_width as usize;
+        let counts = [
+            ("run", self.run, MOST_RUN),
+            ("unrolled", self.unrolled, MOST_LOADED),
+            ("sharers", self.sharers, width),
+            ("split_k", self.split_k, MOST_PARTS),
+        ];
+        if let Some((name, count, most)) = counts.into_iter().find(|&(_, count, most)| !(1..=most).contains(&count)) {
+            Err(format!("`{name}` is {count}, but must be from 1 to {most}"))
+        } else if !self.sharers.is_power_of_two() {
+            Err(format!("`sharers` is {}, but must be a power of two", self.sharers))
+        } else if Self::counts_elements(&job.nest) && self.sharers * self.split_k > 1 {
+            Err("a mean without padding needs `sharers` and `split_k` of 1".into())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// A valid direct schedule for a job with results, ready to launch.
+pub(super) struct Prepared {
+    layout: Layout,
+    /// The channels and the pitch of a filter that is turned first.
+    turn: Option<[usize; 2]>,
+    finish: Finish,
+}
+
+impl Prepared {
+    pub fn new(job: &Job, config: &Direct) -> Self {
+        let (turned, [left, right, result]) = (with_filter_turned(job), job.facts.is_aligned);
+        let nest = turned.as_ref().map_or(&job.nest, |(nest, _)| nest);
+        let layout = Layout::new(job, nest, [left, right || turned.is_some(), result], config);
+        Self { layout, turn: turned.map(|(_, turn)| turn), finish: Finish::new(job, config.split_k) }
+    }
+
+    pub fn explain(&self, job: &Job) -> String {
+        let (Form { run, window, sharers, pattern, .. }, large) = (self.layout.form, larger_operand(&job.nest));
+        format!(
+            "Direct schedule: threads walk the loops, in loads of {} bytes, and leave reuse to the caches.\n\
+             Each thread keeps {run} of the results, and loads {} of the reduced points at a time.\n\
+             There are {} blocks of {THREADS} threads, of which {sharers} share each result.\n{}{}",
+            (pattern.units[large] * job.facts.element_bytes[large]).min(16),
+            window[0] * window[1],
+            self.layout.grid.blocks().iter().product::<u64>(),
+            if self.turn.is_some() { "A small kernel first copies the filter with its channels last.\n" } else { "" },
+            self.finish.explain(),
+        )
+    }
+
+    pub fn launch<A: Element, B: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &self,
+        stream: &Stream,
+        job: &Job,
+        tensors: Tensors<
+            '_,
+            A,
+            B,
+            O,
+            impl FnArg<fn(A, At) -> F>,
+            impl FnArg<fn(B, At) -> G>,
+            impl FnArg<fn(F::Sum, At) -> O> + Copy,
+        >,
+    ) -> Result<()> {
+        let (Tensors { left, right, mut output }, Layout { grid, walk, work, form }) = (tensors, self.layout);
+        let mut turned = None;
+        if let Some([channels, pitch]) = self.turn {
+            let to = turned.insert(stream.alloc::<B>(channels * pitch)?);
+            stream.launch(Grid::cover(to.len()), kernel::channels_last(&right.data, to, channels, pitch))?;
+        }
+        let (a, b) = (left.data, turned.as_ref().map_or(right.data, |turned| turned.slice(..)));
+        let (mut partials, result) = (self.finish.scratch::<F::Sum>(stream, job)?, &mut output.data);
+        let (on_a, on_b, on_result) = (left.function, right.function, output.function);
+        let call =
+            kernel::direct::<A, B, F, G, O>(&a, &b, result, &mut partials, on_a, on_b, on_result, walk, work, form);
+        stream.launch(grid, call)?;
+        self.finish.launch(stream, &partials, output)
+    }
+}
