@@ -124,9 +124,16 @@ pub fn block_reduce<T: Argument + Copy>(value: T, op: impl Fn(T, T) -> T) -> T {
     })
 }
 
-/// From each plane's inclusive scan: the total of the planes below this one, unless it is the first; and of all.
+/// From the total that the last lane of each plane passes: that of `initial` and the planes below this one; and of all.
 #[device]
-fn scan_planes<T: Argument + Copy>(scanned: T, op: impl Fn(T, T) -> T) -> (T, T) {
+pub fn scan_planes<T: Argument + Copy>(total: T, initial: T, op: impl Fn(T, T) -> T) -> (T, T) {
+    let (below, all) = scan_from_first(total, &op);
+    (if plane::index() == 0 { initial } else { op(initial, below) }, op(initial, all))
+}
+
+/// The same with no initial value, so the first result means nothing in the first plane.
+#[device]
+fn scan_from_first<T: Argument + Copy>(scanned: T, op: impl Fn(T, T) -> T) -> (T, T) {
     if plane::count() == 1 {
         return (scanned, plane::broadcast(scanned, block::size() - 1));
     }
@@ -148,7 +155,7 @@ fn scan_planes<T: Argument + Copy>(scanned: T, op: impl Fn(T, T) -> T) -> (T, T)
 #[device]
 pub fn block_inclusive_scan<T: Argument + Copy>(value: T, op: impl Fn(T, T) -> T) -> (T, T) {
     let scanned = plane_inclusive_scan(value, &op);
-    let (planes_below, total) = scan_planes(scanned, &op);
+    let (planes_below, total) = scan_from_first(scanned, &op);
     (if plane::index() == 0 { scanned } else { op(planes_below, scanned) }, total)
 }
 
@@ -159,7 +166,6 @@ pub fn block_inclusive_scan<T: Argument + Copy>(value: T, op: impl Fn(T, T) -> T
 pub fn block_exclusive_scan<T: Argument + Copy>(value: T, initial: T, op: impl Fn(T, T) -> T) -> (T, T) {
     let scanned = plane_inclusive_scan(value, &op);
     let lanes_below = plane::shuffle_up(scanned, 1);
-    let (planes_below, total) = scan_planes(scanned, &op);
-    let start = if plane::index() == 0 { initial } else { op(initial, planes_below) };
-    (if plane::lane() == 0 { start } else { op(start, lanes_below) }, op(initial, total))
+    let (start, total) = scan_planes(scanned, initial, &op);
+    (if plane::lane() == 0 { start } else { op(start, lanes_below) }, total)
 }

@@ -10,6 +10,8 @@ pub mod chunk;
 pub mod collective;
 pub mod contraction;
 mod error;
+#[allow(dead_code, unused_imports)]
+mod primitives;
 mod rope;
 pub mod rows;
 pub mod tiled;
@@ -17,6 +19,10 @@ pub mod tune;
 
 pub use contraction::{einsum, matmul, matvec};
 pub use error::{Error, Result, expect_shape};
+pub use primitives::{
+    Inputs, Numeric, Order, Outputs, Partial, Reduction, argmax, argmin, copy, elementwise, embedding, fold, gather,
+    index_select, max, mean, min, permute, reduce, sum, transpose, update,
+};
 pub use rope::{Rope, rope, rope_and_cache, rope_frequencies, rope_in_place};
 pub use rows::{
     cross_entropy::{

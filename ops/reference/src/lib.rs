@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod contraction;
 mod numbers;
+pub mod primitives;
 pub mod rows;
 
 pub use numbers::{Mismatch, Tolerance, assert_close, compare, random, widen};

@@ -1,0 +1,176 @@
+//! Reductions along any axes.
+
+mod kernel;
+mod named;
+mod schedule;
+
+pub use named::{argmax, argmin, max, mean, min, sum};
+
+use super::walk::{Inputs, Operands, Outputs, Sink, Source, by_falling_stride, common_shape, elements};
+use crate::{Result, expect_shape};
+use biplane::{
+    Argument, FnArg, Stream,
+    block::SharedSlice,
+    bytemuck::Pod,
+    fuse,
+    tensor::{TensorArg, TensorMutArg},
+};
+use kernel::{combine_parts, fold_elements};
+use schedule::Schedule;
+
+/// What partial results are kept in: a number, an array of numbers, or a `#[device]` struct that is `Pod`.
+///
+/// It has 64 bytes at most.
+pub trait Partial: Pod + Argument {}
+
+impl<T: Pod + Argument> Partial for T {}
+
+pub(super) const MOST_PARTIAL_BYTES: usize = 64;
+
+/// How [`fold`] makes one result of many elements.
+#[derive(Clone, Copy)]
+pub struct Reduction<A, F, C, G> {
+    /// The partial result of no elements.
+    pub identity: A,
+    /// `|partial, item, position|` adds an item. Positions count in row-major order over the reduced axes, and each
+    /// partial result meets them in rising order, with gaps.
+    pub fold: F,
+    /// `|a, b|` joins two partial results. It must be associative and commutative.
+    pub combine: C,
+    /// `|partial|` gives what is written.
+    pub finish: G,
+}
+
+/// Reduces the inputs along each axis where `out` has length 1, with an associative and commutative operator.
+///
+/// ```
+/// use biplane::{prelude::*, tensor::{TensorArg, TensorMutArg}};
+///
+/// let device = Device::open()?;
+/// let (values, mut products) = (device.upload(&[1, 2, 3, 4, 5, 6])?, device.alloc::<i32>(2)?);
+/// let (out, input) = (TensorMutArg::new(&mut products, [2, 1])?, TensorArg::new(&values, [2, 3])?);
+/// biplane_ops::reduce(&device, out, input, 1, fuse!(|a: i32, b: i32| a * b))?;
+/// assert_eq!(products.to_vec()?, [6, 120]);
+/// # Ok::<(), biplane_ops::Error>(())
+/// ```
+pub fn reduce<T: Partial, const N: usize>(
+    stream: &Stream,
+    out: TensorMutArg<'_, T, N>,
+    input: TensorArg<'_, T, N>,
+    identity: T,
+    op: impl FnArg<fn(T, T) -> T> + Copy,
+) -> Result<()> {
+    let (out, input) = in_memory_order("reduce", out, input)?;
+    let (written, read) = (out.list(), input.list());
+    let (plan, schedule) = Schedule::choose(input.shape(), &written, &read, size_of::<T>(), true);
+    let (out, input, same) = (out.arrange(&plan)?, input.arrange(&plan)?, fuse!(|total: T| total));
+    if schedule.parts() == 1 {
+        return combine(stream, out, input, &schedule, identity, op, same);
+    }
+    let shape = schedule.shape_of_parts(out.shape());
+    let mut parts = stream.alloc(shape.iter().product())?;
+    combine(stream, TensorMutArg::new(&mut parts, shape)?, input, &schedule, identity, op, same)?;
+    finish_parts(stream, out, TensorArg::new(&parts, shape)?, identity, op, same)
+}
+
+/// The general reduction: of any [`Inputs`] to any [`Outputs`], along each axis where those have length 1.
+///
+/// ```
+/// use biplane::prelude::*;
+/// use biplane_ops::Reduction;
+///
+/// let device = Device::open()?;
+/// let (a, b) = (device.upload(&[1.0_f32, 5.0])?, device.upload(&[4.0_f32, 1.0])?);
+/// let mut distance = device.alloc::<f32>(1)?;
+/// let reduction = Reduction {
+///     identity: 0.0,
+///     fold: fuse!(|sum: f32, (a, b): (f32, f32), _position: usize| sum + (a - b) * (a - b)),
+///     combine: fuse!(|a: f32, b: f32| a + b),
+///     finish: fuse!(|sum: f32| sum.sqrt()),
+/// };
+/// biplane_ops::fold(&device, &mut distance, (&a, &b), reduction)?;
+/// assert_eq!(distance.to_vec()?, [5.0]);
+/// # Ok::<(), biplane_ops::Error>(())
+/// ```
+pub fn fold<O, I, A, F, C, G, const N: usize>(
+    stream: &Stream,
+    out: O,
+    inputs: I,
+    reduction: Reduction<A, F, C, G>,
+) -> Result<()>
+where
+    O: Outputs<N>,
+    I: Inputs<N>,
+    A: Partial,
+    F: FnArg<fn(A, I::Item, usize) -> A>,
+    C: FnArg<fn(A, A) -> A> + Copy,
+    G: FnArg<fn(A) -> O::Item>,
+{
+    let (Reduction { identity, fold, combine, finish }, out, mut shape) = (reduction, out.views()?, [1; N]);
+    inputs.stretch(&mut shape);
+    let (written, inputs) = (out.list(), inputs.views(shape)?);
+    let kept = common_shape("fold", &written)?;
+    expect_reduced("fold", kept, shape)?;
+    let (plan, schedule) = Schedule::choose(shape, &written, &inputs.list(), size_of::<A>(), true);
+    let (out, inputs) = (out.arrange(&plan)?, inputs.arrange(&plan)?);
+    let (Schedule { grid, work, scheme }, staged) = (schedule, staging::<A, N>(&schedule));
+    if schedule.parts() == 1 {
+        let call = fold_elements(out, inputs, staged, work, scheme, identity, fold, combine, finish);
+        return Ok(stream.launch(grid, call)?);
+    }
+    let shape = schedule.shape_of_parts(plan.shape(kept));
+    let (mut parts, same) = (stream.alloc::<A>(shape.iter().product())?, fuse!(|partial: A| partial));
+    let first = TensorMutArg::new(&mut parts, shape)?;
+    stream.launch(grid, fold_elements(first, inputs, staged, work, scheme, identity, fold, combine, same))?;
+    finish_parts(stream, out, TensorArg::new(&parts, shape)?, identity, combine, finish)
+}
+
+/// Gives how many elements make each result.
+fn expect_reduced<const N: usize>(operation: &'static str, out: [usize; N], input: [usize; N]) -> Result<usize> {
+    let expected: [_; N] = std::array::from_fn(|axis| if out[axis] == 1 { 1 } else { input[axis] });
+    expect_shape(operation, "out", &out, &expected)?;
+    elements(operation, &input)?;
+    Ok((0..N).filter(|&axis| out[axis] == 1).map(|axis| input[axis]).product())
+}
+
+/// Where positions do not matter, a permuted view is reduced as fast as any.
+fn in_memory_order<'a, 'b, O, T, const N: usize>(
+    operation: &'static str,
+    out: TensorMutArg<'a, O, N>,
+    input: TensorArg<'b, T, N>,
+) -> Result<(TensorMutArg<'a, O, N>, TensorArg<'b, T, N>)> {
+    expect_reduced(operation, out.shape(), input.shape())?;
+    let order = by_falling_stride(input.strides());
+    Ok((out.permute(order)?, input.permute(order)?))
+}
+
+fn staging<A: Partial, const N: usize>(schedule: &Schedule<N>) -> SharedSlice<A> {
+    const { assert!(size_of::<A>() <= MOST_PARTIAL_BYTES, "a partial result has 64 bytes at most") };
+    SharedSlice::new(schedule.scheme.staged())
+}
+
+fn combine<O: Operands<N, InKernel: Sink<N>>, A: Partial, const N: usize>(
+    stream: &Stream,
+    out: O,
+    parts: TensorArg<'_, A, N>,
+    schedule: &Schedule<N>,
+    identity: A,
+    op: impl FnArg<fn(A, A) -> A>,
+    finish: impl FnArg<fn(A) -> <O::InKernel as Source<N>>::Item>,
+) -> Result<()> {
+    let Schedule { grid, work, scheme } = *schedule;
+    Ok(stream.launch(grid, combine_parts(out, parts, staging(schedule), work, scheme, identity, op, finish))?)
+}
+
+/// The second launch, where several blocks shared each result's elements.
+fn finish_parts<O: Operands<N, InKernel: Sink<N>>, A: Partial, const N: usize>(
+    stream: &Stream,
+    out: O,
+    parts: TensorArg<'_, A, N>,
+    identity: A,
+    op: impl FnArg<fn(A, A) -> A>,
+    finish: impl FnArg<fn(A) -> <O::InKernel as Source<N>>::Item>,
+) -> Result<()> {
+    let (plan, schedule) = Schedule::choose(parts.shape(), &out.list(), &parts.list(), size_of::<A>(), false);
+    combine(stream, out.arrange(&plan)?, parts.arrange(&plan)?, &schedule, identity, op, finish)
+}

@@ -1,0 +1,148 @@
+//! Who reduces what. It depends on the tensors alone, so every card adds in much the same order.
+
+use super::MOST_PARTIAL_BYTES;
+use crate::{
+    chunk,
+    primitives::walk::{Form, MOST, Operand, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access},
+};
+use biplane::{Grid, device};
+use std::array;
+
+/// Enough blocks to fill any card about twice.
+const BLOCKS: usize = 2048;
+
+/// Every target's planes have this many lanes.
+const LANES: usize = 32;
+
+/// What a reduction is compiled for.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Scheme {
+    /// What a thread loads in each round.
+    pub form: Form,
+    pub kept: [usize; 2],
+    pub reduced: [usize; 2],
+    /// Whether the last axis is reduced. Otherwise a thread has a result for each column of a patch.
+    pub along: bool,
+    /// The threads of a block that share a result.
+    pub sharers: usize,
+    /// Whether several blocks do.
+    pub split: bool,
+    /// Whether some elements are left over after the last whole patch of the only reduced axis.
+    pub ragged: bool,
+}
+
+impl Scheme {
+    /// The partial results that pass through shared memory.
+    pub fn staged(self) -> usize {
+        if self.along || self.sharers == 1 { 0 } else { THREADS * self.form.columns }
+    }
+}
+
+/// The sizes of a reduction. Along the last axis they count patches.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Work<const N: usize> {
+    pub kept: Space<N>,
+    pub reduced: Space<N>,
+    /// The parts of the reduced axes, by the groups of results.
+    pub blocks: Space<2>,
+    /// The size of a part.
+    pub span: Size,
+    /// The elements that are left over.
+    pub tail: u8,
+}
+
+#[derive(Clone, Copy)]
+pub struct Schedule<const N: usize> {
+    pub grid: Grid,
+    pub work: Work<N>,
+    pub scheme: Scheme,
+}
+
+impl<const N: usize> Schedule<N> {
+    pub fn choose(
+        shape: [usize; N],
+        outputs: &[Operand<N>],
+        inputs: &[Operand<N>],
+        partial_bytes: usize,
+        may_split: bool,
+    ) -> (Plan<N>, Self) {
+        let is_reduced = |axis: usize| outputs[0].shape[axis] == 1;
+        // The input that is broadcast least has the most bytes to read.
+        let leader = inputs.iter().min_by_key(|input| input.strides.iter().filter(|&&stride| stride == 0).count());
+        let leader = leader.unwrap_or(&outputs[0]);
+        let along = leader.nearest_axis().is_some_and(is_reduced);
+        let mut order = by_falling_stride(leader.strides);
+        // Reduced axes keep their order, since positions count through them.
+        order.sort_by_key(|&axis| (is_reduced(axis) == along, is_reduced(axis).then_some(axis)));
+        let plan = Plan::new(shape, order, |a, b| is_reduced(a) == is_reduced(b), outputs.iter().chain(inputs));
+        let (mut lens, [first, _]) = (plan.shape(shape), plan.axes());
+        let middle = (first..N).find(|&place| plan.origin(place).is_some_and(is_reduced) == along).unwrap_or(N);
+        let (kept, reduced) = if along { ([first, middle], [middle, N]) } else { ([middle, N], [first, middle]) };
+
+        let sizes = || inputs.iter().map(|input| input.element_bytes);
+        let (len, leader) = (lens[N - 1], plan.arrange(leader));
+        let suits = |&columns: &usize| {
+            let whole = len.is_multiple_of(columns);
+            let fits = if along { whole || middle == N - 1 } else { whole && middle < N };
+            fits && leader.has_runs(N - 1, columns) && (along || columns * partial_bytes <= MOST_PARTIAL_BYTES)
+        };
+        let columns = halves(per_access(sizes())).find(suits).unwrap_or(1);
+        lens[N - 1] /= columns;
+        let (results, steps) = (Space::new(lens, kept), Space::new(lens, reduced));
+        let in_flight = (4 * chunk::BYTES / (columns * sizes().sum::<usize>()).max(1)).clamp(2, 8).min(MOST / columns);
+
+        let (count, length) = (results.count(), steps.count());
+        let sharers = if along {
+            sharers_along(count, length, in_flight)
+        } else {
+            sharers_across(count, length, lens[N - 1], may_split)
+        };
+        let patches = power_below(in_flight.min(length / sharers));
+        let (groups, round) = (count.div_ceil(THREADS / sharers), sharers * patches);
+        // A part must be worth the second launch, and the bytes of its partial results.
+        let least = if along { 2 * round } else { 256_usize.next_multiple_of(round) };
+        let most_parts = if may_split && length >= 2 * least { BLOCKS / groups.max(1) } else { 1 };
+        let span = length.div_ceil(most_parts.max(1)).max(least).next_multiple_of(round);
+        let (parts, tail) = (length.div_ceil(span).max(1), len % columns);
+
+        let form = Form { repeated: plan.repeated(inputs), ..Form::lines(patches, columns) };
+        let scheme = Scheme { form, kept, reduced, along, sharers, split: parts > 1, ragged: tail > 0 };
+        let blocks = Space::new([parts, groups], [0, 2]);
+        let work = Work { kept: results, reduced: steps, blocks, span: Size::new(span), tail: tail as u8 };
+        (plan, Self { grid: grid(blocks.count(), THREADS), work, scheme })
+    }
+
+    /// How many blocks share a result.
+    pub fn parts(&self) -> usize {
+        if self.scheme.split { self.work.reduced.count().div_ceil(self.work.span.get()) } else { 1 }
+    }
+
+    /// The partial results lie along the first reduced axis.
+    pub fn shape_of_parts(&self, out: [usize; N]) -> [usize; N] {
+        array::from_fn(|axis| if axis == self.scheme.reduced[0] { self.parts() } else { out[axis] })
+    }
+}
+
+fn power_below(number: usize) -> usize {
+    1 << number.max(1).ilog2()
+}
+
+/// A few lanes for a short row, and a whole block for a long one, or where rows are too few to fill the card.
+fn sharers_along(results: usize, length: usize, in_flight: usize) -> usize {
+    if length >= THREADS * in_flight || results < BLOCKS && length > LANES * in_flight {
+        return THREADS;
+    }
+    power_below((length / in_flight).max(length.min(4))).min(LANES)
+}
+
+/// Neighbouring threads take neighbouring results, and the rest of the block takes other rows of them.
+fn sharers_across(results: usize, length: usize, width: usize, may_split: bool) -> usize {
+    if results >= BLOCKS * THREADS && width >= LANES {
+        return 1;
+    }
+    // Only thin groups can spread a few long columns over the card, if the columns cannot be cut.
+    let neighbours = if !may_split && results < BLOCKS && length >= THREADS { 2 } else { LANES };
+    (THREADS / neighbours.min(width.next_power_of_two())).min(power_below(length / 4))
+}

@@ -1,0 +1,162 @@
+//! Copies between any two layouts, through shared memory where they run along different axes.
+
+use super::{
+    elementwise::{elementwise, follow_output},
+    walk::{Inputs, Operand, Operands, Space, THREADS, corner, elements, grid, per_access},
+};
+use crate::{Result, expect_shape};
+use biplane::{
+    Stream,
+    block::{self, SharedSlice},
+    bytemuck::Pod,
+    device, fuse, kernel,
+    tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
+};
+
+/// A tile's side in elements, where they are moved one by one.
+const SIDE: usize = 64;
+
+/// Writes the transpose of a matrix.
+pub fn transpose<T: Pod>(stream: &Stream, out: TensorMutArg<'_, T, 2>, input: TensorArg<'_, T, 2>) -> Result<()> {
+    let input = input.permute([1, 0])?;
+    expect_shape("transpose", "out", &out.shape(), &input.shape())?;
+    copy(stream, out, input)
+}
+
+/// Writes the tensor whose axis `i` is the input's `axes[i]`.
+pub fn permute<T: Pod, const N: usize>(
+    stream: &Stream,
+    out: TensorMutArg<'_, T, N>,
+    input: TensorArg<'_, T, N>,
+    axes: [usize; N],
+) -> Result<()> {
+    let input = input.permute(axes)?;
+    expect_shape("permute", "out", &out.shape(), &input.shape())?;
+    copy(stream, out, input)
+}
+
+/// Copies a view to another, to whose shape it is broadcast. Both may have any strides.
+pub fn copy<T: Pod, const M: usize, const N: usize>(
+    stream: &Stream,
+    out: TensorMutArg<'_, T, N>,
+    input: TensorArg<'_, T, M>,
+) -> Result<()> {
+    let input = input.views(out.shape())?;
+    if elements("copy", &out.shape())? == 0 {
+        return Ok(());
+    }
+    let (written, read) = (Operand::of(out.view()), Operand::of(input));
+    let (plan, crosses) = follow_output(&[written], &[read]);
+    let (written, read, row_axis) = (plan.arrange(&written), plan.arrange(&read), N.saturating_sub(2));
+    let [height, width] = [written.shape[row_axis], written.shape[N - 1]];
+    if !crosses || height.min(width) < SIDE / 2 || size_of::<T>() > 8 {
+        return elementwise(stream, out, input, fuse!(|element: T| element));
+    }
+
+    let (out, input, run) = (out.arrange(&plan)?, input.arrange(&plan)?, per_access([size_of::<T>()]));
+    let tiles = |side: usize| {
+        let mut lens = written.shape;
+        (lens[row_axis], lens[N - 1]) = (height.div_ceil(side), width.div_ceil(side));
+        Space::new(lens, plan.axes())
+    };
+    let whole = height.is_multiple_of(run) && width.is_multiple_of(run);
+    if run > 1 && whole && written.has_runs(N - 1, run) && read.has_runs(row_axis, run) {
+        // Rows of 256 bytes suit the memory best, where the matrix can fill them and the tile is not too large.
+        let runs = if 16 * run <= height.min(width).min(128) { 16 } else { 8 };
+        let (tiles, staged) = (tiles(runs * run), SharedSlice::new((runs * run).pow(2)));
+        let call = transpose_runs(out, input, staged, tiles, plan.axes(), run, runs);
+        return Ok(stream.launch(grid(tiles.count(), runs * runs), call)?);
+    }
+    // An odd number of words from row to row spreads a column over all the banks.
+    let (tiles, pitch) = (tiles(SIDE), SIDE + 4_usize.div_ceil(size_of::<T>().max(1)));
+    let call = transpose_elements(out, input, SharedSlice::new(SIDE * pitch), tiles, plan.axes(), pitch);
+    Ok(stream.launch(grid(tiles.count(), THREADS), call)?)
+}
+
+/// The index of an element of a tile, whose place among the tiles is given.
+#[device]
+fn in_tile<const N: usize>(mut tile: [usize; N], side: usize, row: usize, column: usize) -> [usize; N] {
+    let row_axis = N.saturating_sub(2);
+    (tile[row_axis], tile[N - 1]) = (tile[row_axis] * side + row, tile[N - 1] * side + column);
+    tile
+}
+
+/// The input runs down the columns. Each thread reads a square of `run` by `run`, and turns it round in its registers,
+/// so that every access is of 16 bytes. A tile has `runs` by `runs` squares.
+#[kernel]
+fn transpose_runs<T: Pod, const N: usize>(
+    mut out: TensorMut<'_, T, N>,
+    input: Tensor<'_, T, N>,
+    mut staged: SharedSlice<T>,
+    tiles: Space<N>,
+    #[comptime] axes: [usize; 2],
+    #[comptime] run: usize,
+    #[comptime] runs: usize,
+) {
+    if block::index() >= tiles.count() {
+        return;
+    }
+    let (tile, side) = (tiles.locate(block::index(), axes), run * runs);
+    let (slow, fast) = (block::thread() / runs, block::thread() % runs);
+    // Each row of squares has its runs in another order, so lanes that go down or across all meet different banks.
+    let slot = |row: usize, across: usize| (row * runs + (across ^ (row / run))) * run;
+
+    if let Some(square) = input.get_tile(in_tile(tile, side, fast * run, slow * run), corner::<N>(1, run, run)) {
+        #[unroll]
+        for row in 0..run {
+            let line = &mut staged[slot(fast * run + row, slow)..][..run];
+            #[unroll]
+            for (column, element) in line.iter_mut().enumerate() {
+                *element = square[corner::<N>(0, row, column)];
+            }
+        }
+    }
+    block::sync();
+    if let Some(mut square) = out.get_tile_mut(in_tile(tile, side, slow * run, fast * run), corner::<N>(1, run, run)) {
+        #[unroll]
+        for row in 0..run {
+            let line = &staged[slot(slow * run + row, fast)..][..run];
+            #[unroll]
+            for (column, element) in line.iter().enumerate() {
+                square[corner::<N>(0, row, column)] = *element;
+            }
+        }
+    }
+}
+
+/// The same for any sizes and alignment.
+#[kernel]
+#[allow(clippy::needless_range_loop, reason = "the counter is also a position")]
+fn transpose_elements<T: Pod, const N: usize>(
+    mut out: TensorMut<'_, T, N>,
+    input: Tensor<'_, T, N>,
+    mut staged: SharedSlice<T>,
+    tiles: Space<N>,
+    #[comptime] axes: [usize; 2],
+    #[comptime] pitch: usize,
+) {
+    const ROUNDS: usize = SIDE * SIDE / THREADS;
+    if block::index() >= tiles.count() {
+        return;
+    }
+    let (tile, fast) = (tiles.locate(block::index(), axes), block::thread() % SIDE);
+    let slow = |round: usize| round * (THREADS / SIDE) + block::thread() / SIDE;
+    // Past the edge a thread reads the edge again, so that no load waits for a branch.
+    let read = |round: usize| {
+        let index = in_tile(tile, SIDE, fast, slow(round));
+        input[std::array::from_fn::<usize, N, _>(|axis| index[axis].min(input.shape()[axis] - 1))]
+    };
+    let elements: [T; ROUNDS] = std::array::from_fn(read);
+    #[unroll]
+    for round in 0..ROUNDS {
+        staged[fast * pitch + slow(round)] = elements[round];
+    }
+    block::sync();
+    #[unroll]
+    for round in 0..ROUNDS {
+        let element = staged[slow(round) * pitch + fast];
+        if let Some(to) = out.get_mut(in_tile(tile, SIDE, slow(round), fast)) {
+            *to = element;
+        }
+    }
+}

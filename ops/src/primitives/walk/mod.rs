@@ -1,0 +1,15 @@
+//! How threads walk over several strided tensors at once.
+
+mod batch;
+mod operands;
+mod plan;
+mod space;
+mod sweep;
+mod tile;
+
+pub use batch::{Form, Items, MOST, Origins, Sink, Source, Views, corner};
+pub use operands::{Inputs, Operand, Operands, Outputs, common_shape};
+pub use plan::{Plan, by_falling_stride, elements, per_access};
+pub use space::{Size, Space, THREADS, grid};
+pub use sweep::{Pattern, Sweep, halves};
+pub use tile::{MOST_ROUNDS, Tiling};

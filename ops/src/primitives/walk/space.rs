@@ -1,0 +1,129 @@
+//! Numbering the points of a box, and launching a block for each.
+
+use biplane::{Grid, bytemuck, device};
+
+/// The threads of a block, in most kernels here.
+pub const THREADS: usize = 256;
+
+/// At least `blocks` blocks, on as many axes as they need. Those past that number must do nothing.
+pub fn grid(blocks: usize, threads: usize) -> Grid {
+    const FLAT: usize = 1 << 21;
+    const SIDE: usize = 1 << 15;
+    if blocks <= FLAT {
+        return Grid::new(blocks, threads);
+    }
+    let (rows, layers) = (blocks.div_ceil(SIDE), blocks.div_ceil(SIDE * SIDE));
+    Grid::new([SIDE, rows.div_ceil(layers), layers], threads)
+}
+
+/// A count whose factors mean nothing to a kernel. It is passed as an odd number, so that they pick no new variant.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Size(usize);
+
+#[device]
+impl Size {
+    pub fn new(count: usize) -> Self {
+        Self(2 * count + 1)
+    }
+
+    pub fn get(self) -> usize {
+        self.0 / 2
+    }
+}
+
+/// Divides numbers under 2³¹ with a product and a shift.
+#[device]
+#[derive(Clone, Copy)]
+struct Divisor {
+    len: Size,
+    /// In halves, which pick no variant either.
+    reciprocal: [u16; 2],
+    shift: u8,
+}
+
+const NARROW_BITS: u32 = 31;
+
+impl Divisor {
+    fn new(len: usize) -> Self {
+        let narrow = len.clamp(1, 1 << NARROW_BITS) as u64;
+        let shift = NARROW_BITS + narrow.next_power_of_two().ilog2();
+        let reciprocal = (1_u64 << shift).div_ceil(narrow) as u32;
+        Self { len: Size::new(len), reciprocal: bytemuck::cast(reciprocal), shift: shift as u8 }
+    }
+}
+
+/// The points of a box, numbered in row-major order.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Space<const N: usize> {
+    axes: [Divisor; N],
+    count: Size,
+}
+
+impl<const N: usize> Space<N> {
+    /// The box of those axes. The others have one point.
+    pub fn new(lens: [usize; N], [first, end]: [usize; 2]) -> Self {
+        let axes = std::array::from_fn(|axis| Divisor::new(if (first..end).contains(&axis) { lens[axis] } else { 1 }));
+        Self { axes, count: Size::new(lens[first..end].iter().product()) }
+    }
+}
+
+#[device]
+impl<const N: usize> Space<N> {
+    pub fn count(&self) -> usize {
+        self.count.get()
+    }
+
+    /// The point with this number. The axes are those that it was made with, as constants. One axis takes no division.
+    pub fn locate(&self, mut number: usize, [first, end]: [usize; 2]) -> [usize; N] {
+        let mut point = [0; N];
+        #[unroll]
+        for axis in (first..end).rev() {
+            if axis == first {
+                point[axis] = number;
+            } else {
+                (number, point[axis]) = self.divide(number, self.axes[axis]);
+            }
+        }
+        point
+    }
+
+    fn divide(&self, number: usize, by: Divisor) -> (usize, usize) {
+        // The kernel is compiled for whether the count is small, so this is seldom a branch.
+        if self.count() >> NARROW_BITS != 0 {
+            let len = by.len.get().max(1);
+            return (number / len, number % len);
+        }
+        let (number, reciprocal) = (number as u32, biplane::reinterpret::<[u16; 2], u32>(by.reciprocal));
+        let quotient = ((u64::from(number) * u64::from(reciprocal)) >> by.shift) as u32;
+        (quotient as usize, number.wrapping_sub(quotient.wrapping_mul(by.len.get() as u32)) as usize)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn points_are_those_that_division_gives() {
+        for len in [1, 2, 3, 7, 641, 65_535, 65_537, (1 << 30) - 1, (1 << 30) + 1, (1 << 31) - 1, 1 << 33] {
+            for rows in [((1 << 31) - 1) / len, 1 << 20] {
+                let space = Space::new([rows.max(1), len], [0, 2]);
+                let last = space.count() - 1;
+                for number in [0, len - 1, len.min(last), last / 2, last / len * len, last.saturating_sub(len), last] {
+                    assert_eq!(space.locate(number, [0, 2]), [number / len, number % len], "{number} / {len}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_grid_has_enough_blocks_within_every_limit() {
+        for blocks in [0, 1, 1 << 21, (1 << 21) + 1, (1 << 30) + 1, 1 << 40] {
+            let [x, y, z] = grid(blocks, 1024).blocks().map(|count| count as usize);
+            assert!((blocks..=blocks + blocks / 50).contains(&(x * y * z)), "{blocks}");
+            assert!(x * 1024 <= u32::MAX as usize && y.max(z) <= u16::MAX.into(), "{blocks}");
+        }
+    }
+}
