@@ -22,6 +22,17 @@ impl<const BLOCKS: usize> Known for Cluster<BLOCKS> {
     }
 }
 
+/// A row or column of a cluster that is taken as a grid: the `COUNT` blocks whose ranks differ only in
+/// `rank / STRIDE % COUNT`. Of 4 blocks as 2×2, `Line<2, 1>` is a block's row and `Line<2, 2>` its column.
+#[derive(Clone, Copy, Debug)]
+pub struct Line<const COUNT: usize, const STRIDE: usize>(());
+
+impl<const COUNT: usize, const STRIDE: usize> Known for Line<COUNT, STRIDE> {
+    fn shape(_: &mut Shapes) -> Option<Shape> {
+        Some(Shape::new::<Self>(Form::Registers(|_| Ok(Vec::new())), |_| (0, Vec::new())))
+    }
+}
+
 impl<const BLOCKS: usize> Cluster<BLOCKS> {
     fn lower_join(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
         let b = call.builder();
@@ -55,6 +66,12 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
     /// This block's number in its cluster.
     pub fn rank(self) -> usize {
         block::index_x() % comptime::value::<BLOCKS>()
+    }
+
+    /// The line that this block is in. `COUNT * STRIDE` must divide `BLOCKS`.
+    #[device(lower = |_| Ok(Vec::new()))]
+    pub fn line<const COUNT: usize, const STRIDE: usize>(self) -> Line<COUNT, STRIDE> {
+        only_in_kernels("Cluster::line")
     }
 
     /// As [`block::sync`], for every thread of the cluster.

@@ -81,7 +81,7 @@ pub fn matmul(a: &[bf16], b: &[bf16], c: &mut [bf16], m: usize, n: usize, k: usi
             }
 
             // The last tile's store has run beside the whole product.
-            tma::wait_for_stores::<0>();
+            tma::wait_for_tiles::<0>();
             barrier::sync::<128>(band);
             sums.store(c_tile, 0, |_, _, sum| bf16::from_f32(sum));
             tma::fence();
@@ -90,6 +90,6 @@ pub fn matmul(a: &[bf16], b: &[bf16], c: &mut [bf16], m: usize, n: usize, k: usi
                 tma::store(c_tile, c, View::new(m, n), [row + band * BAND, column]);
             }
         });
-        tma::wait_for_stores::<0>();
+        tma::wait_for_tiles::<0>();
     }
 }

@@ -19,7 +19,7 @@ pub use error::Error;
 pub use finding::{Event, Finding, FindingKind};
 pub use hardware::matrix::{MatrixLayout, matrix_layouts};
 pub use hardware::nvidia::{
-    tensor_map::encode_tensor_map,
+    tensor_map::{decode_tensor_map, encode_tensor_map},
     wgmma::{wgmma_address, wgmma_factor_place, wgmma_sum_place},
 };
 pub use memory::Memory;

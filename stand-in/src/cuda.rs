@@ -230,13 +230,20 @@ exports! {
         rule(map.addr().is_multiple_of(64) && (1..=5).contains(&rank), "the map must be aligned, and its rank 1 to 5")?;
         let is_plain = interleave as u32 == 0 && fill as u32 == 0 && (0..rank).all(|axis| *steps.add(axis) == 1);
         rule(is_plain, "a copy takes every element, and fills with zeros")?;
+        let added_as = match ty {
+            Type::CU_TENSOR_MAP_DATA_TYPE_INT32 => Some(biplane_ir::Scalar::I32),
+            Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT16 => Some(biplane_ir::Scalar::F16),
+            Type::CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 => Some(biplane_ir::Scalar::BF16),
+            Type::CU_TENSOR_MAP_DATA_TYPE_FLOAT32 => Some(biplane_ir::Scalar::F32),
+            _ => None,
+        };
         let element_bytes = live(match ty {
             Type::CU_TENSOR_MAP_DATA_TYPE_UINT8 => Some(1),
             Type::CU_TENSOR_MAP_DATA_TYPE_UINT16 => Some(2),
             Type::CU_TENSOR_MAP_DATA_TYPE_UINT32 => Some(4),
             Type::CU_TENSOR_MAP_DATA_TYPE_UINT64 => Some(8),
-            _ => None,
-        }, "unsigned type")?;
+            _ => added_as.map(|scalar| scalar.bytes()),
+        }, "type that copies move or add")?;
         let swizzle_bytes = live(match swizzle {
             Swizzle::CU_TENSOR_MAP_SWIZZLE_NONE => Some(0),
             Swizzle::CU_TENSOR_MAP_SWIZZLE_32B => Some(32),
@@ -245,7 +252,7 @@ exports! {
             _ => None,
         }, "swizzle of 16-byte chunks")?;
         let tensor = TiledTensor {
-            address: address as u64, element_bytes, rank, swizzle_bytes,
+            address: address as u64, element_bytes, added_as, rank, swizzle_bytes,
             sizes: std::array::from_fn(|axis| if axis < rank { *sizes.add(axis) } else { 1 }),
             strides: std::array::from_fn(|axis| if axis + 1 < rank { *strides.add(axis) } else { 0 }),
             part: std::array::from_fn(|axis| if axis < rank { *part.add(axis) } else { 1 }),

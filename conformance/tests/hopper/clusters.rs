@@ -102,3 +102,33 @@ fn an_arrival_in_another_block_passes_writes_on() -> Result<()> {
     assert_mentions(&code, &["arrive.release.cluster", "parity.acquire.cluster"]);
     Ok(())
 }
+
+/// Of four blocks, each row shares a tile of `x`, and each column another.
+#[kernel]
+fn cross<const COUNT: usize>(x: &[u32], out: &mut [u32]) {
+    let (cluster, full, view) = (Cluster::<4>::join(), Barriers::<1>::new(1).at(0), View::new(64, 32));
+    let (across, down) = (Tile::<u32, 16, 32>::shared(), Tile::<u32, 16, 32>::shared());
+    if block::thread() == 0 {
+        full.arrive_expecting(4096);
+        tma::multicast_along(across, x, view, [cluster.rank() / 2 * 16, 0], full, cluster.line::<COUNT, 1>());
+        tma::multicast_along(down, x, view, [32 + cluster.rank() % 2 * 16, 0], full, cluster.line::<2, 2>());
+    }
+    full.wait(0);
+    let row = block::thread() % 16;
+    let picked = if block::thread() < 16 { across.get(row, 0) } else { down.get(row, 0) };
+    // A check that stays makes the kernel count each block's bytes.
+    out[grid::thread()] = x[picked as usize];
+}
+
+#[test]
+fn a_multicast_can_keep_to_a_line_of_its_cluster() -> Result<()> {
+    let (device, grid) = (hopper(), Grid::new(8, 32));
+    let (x, mut out) = (device.upload(&(0..64 * 32).collect::<Vec<u32>>())?, device.zeros(256)?);
+    device.launch(grid, cross::<2>(&x, &mut out))?;
+    let row = |rank: u32, thread: u32| thread + if thread < 16 { rank / 2 * 16 } else { 16 + rank % 2 * 16 };
+    assert_eq!(out.to_vec()?, (0..256).map(|at| 32 * row(at / 32 % 4, at % 32)).collect::<Vec<_>>());
+    assert_mentions(&failure(&device, grid, cross::<3>(&x, &mut out)), &["cluster of 4", "lines of 3"]);
+    let far = device.upload(&[1 << 20; 64 * 32])?;
+    assert_mentions(&failure(&device, grid, cross::<2>(&far, &mut out)), &["index is 1048576"]);
+    Ok(())
+}

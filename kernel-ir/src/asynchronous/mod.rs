@@ -19,6 +19,24 @@ pub const MAX_CLUSTER_BLOCKS: u32 = 8;
 /// The shared memory that each phase barrier takes: its own 8 bytes, and a ledger for kernels that can fault.
 pub const PHASE_BARRIER_BYTES: u64 = 24;
 
+/// Some blocks of a cluster: those whose ranks differ only in `rank / stride % count`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Peers {
+    pub count: u32,
+    pub stride: u32,
+}
+
+impl Peers {
+    /// A block by itself.
+    pub const NONE: Self = Self { count: 1, stride: 1 };
+
+    /// How far each one's rank is from the first one's.
+    pub fn distances(self) -> impl Iterator<Item = u32> {
+        (0..self.count).map(move |peer| peer * self.stride)
+    }
+}
+
 /// Each variant's comment gives `operands -> results`. A *window* is [several](Window::operands).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(missing_docs)]
@@ -28,11 +46,10 @@ pub enum AsyncOp {
     StartTile(TileLayout),
     /// `tiles, which ->`. Stores what the last start left in registers, if anything. Gone once prepared.
     LandTile(TileLayout),
-    /// `tile, phase barrier, window ->`. With `multicast`, this block's share goes to the whole cluster. Gone once
-    /// prepared.
-    LoadTile { layout: TileLayout, multicast: bool },
-    /// `tile, window ->`. Gone once prepared.
-    StoreTile(TileLayout),
+    /// `tile, phase barrier, window ->`. This block's share of the rows goes to all its peers. Gone once prepared.
+    LoadTile { layout: TileLayout, peers: Peers },
+    /// `tile, window ->`. If it `adds`, each element is added atomically. Gone once prepared.
+    StoreTile { layout: TileLayout, adds: bool },
 
     /// `shared, global, bool ->`. Copies aligned bytes; without the condition, it reads nothing and writes zeros.
     Copy { bytes: u32 },
@@ -62,14 +79,15 @@ pub enum AsyncOp {
     /// `phase barrier, parity (u32) ->`. Where a thread can fault, preparing makes it a loop of tests.
     WaitPhase,
 
-    /// `shared, phase barrier, a coordinate (u32) for each axis ->`. `map` counts in the kernel's tensor maps.
-    LoadTensor { map: u32, multicast: bool },
+    /// `shared, phase barrier, the first peer's rank (u32), a coordinate (u32) for each axis ->`. `map` counts in the
+    /// kernel's tensor maps.
+    LoadTensor { map: u32, peers: Peers },
     /// `shared, a coordinate (u32) for each axis ->`
-    StoreTensor { map: u32 },
+    StoreTensor { map: u32, adds: bool },
     /// Closes a group of this thread's tensor stores.
     CommitStores,
-    /// Waits until at most so many groups are unfinished.
-    WaitStores { pending: u32 },
+    /// Waits until at most so many groups are unfinished, or with `reads_only` still read shared memory.
+    WaitStores { pending: u32, reads_only: bool },
     /// Lets copy engines and group products see what this thread has written to shared memory.
     ProxyFence,
 
@@ -128,7 +146,7 @@ impl AsyncOp {
             InitBarrier | PublishBarriers | Arrive | Expect { .. } | Forgo | TestPhase { .. } | WaitPhase => {
                 Feature::PhaseBarriers
             }
-            LoadTile { .. } | StoreTile(_) | LoadTensor { .. } | StoreTensor { .. } => Feature::TensorCopies,
+            LoadTile { .. } | StoreTile { .. } | LoadTensor { .. } | StoreTensor { .. } => Feature::TensorCopies,
             CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
             ArriveAt { .. } | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
@@ -171,7 +189,7 @@ impl AsyncOp {
         match (self, args, results) {
             (StartTile(_), [Pointer, U64, Pointer, Pointer, rest @ ..], [])
             | (LoadTile { .. }, [Pointer, Pointer, Pointer, rest @ ..], [])
-            | (StoreTile(_), [Pointer, Pointer, rest @ ..], []) => rest == [U64; Window::OPERANDS - 1],
+            | (StoreTile { .. }, [Pointer, Pointer, rest @ ..], []) => rest == [U64; Window::OPERANDS - 1],
             (LandTile(_), [Pointer, U64], [])
             | (Copy { .. } | DirectLoad { .. }, [Pointer, Pointer, Type::BOOL], [])
             | (

@@ -2,7 +2,7 @@
 
 use super::{AXES, Window};
 use crate::{
-    Access, Kernel, LaunchValues, ParamKind, Source, Value,
+    Access, Kernel, LaunchValues, ParamKind, Scalar, Source, Value,
     analysis::Knowledge,
     formula::{Formulas, Numbers, Transcript},
     tile::CHUNK_BYTES,
@@ -36,6 +36,7 @@ struct Tensor {
     axes: Vec<[Value; 2]>,
     element_bytes: u32,
     is_written: bool,
+    added_as: Option<Scalar>,
 }
 
 /// A map with all its numbers: the arguments of a driver's encoder. Axes count from the innermost.
@@ -45,6 +46,8 @@ pub struct TiledTensor {
     pub address: u64,
     /// 1, 2, 4 or 8.
     pub element_bytes: u32,
+    /// The type of an element, if copies add to it. Otherwise they move bits.
+    pub added_as: Option<Scalar>,
     /// How many entries of `sizes` and `part` count.
     pub rank: usize,
     /// In elements.
@@ -122,6 +125,7 @@ impl TensorMap {
                 .collect::<Option<_>>()?,
             element_bytes,
             is_written: access == Access::Write,
+            added_as: None,
             formulas: transcript.formulas,
         };
         let guard = |&(condition, truth): &(Value, bool)| {
@@ -130,6 +134,12 @@ impl TensorMap {
             Some((transcript.formulas, position, truth))
         };
         Some(Self { tensor, part, guards: knowledge.conditions().iter().filter_map(guard).take(MAX_GUARDS).collect() })
+    }
+
+    /// The same, for copies that add elements of this type.
+    pub(crate) fn adding(mut self, added_as: Option<Scalar>) -> Self {
+        self.tensor.added_as = added_as;
+        self
     }
 
     /// Its position in a kernel's list, where it is added unless an equal one can serve.
@@ -158,10 +168,11 @@ impl TensorMap {
     /// Drivers refuse a side of zero. So an empty tensor becomes one element at the aligned address `spare`, and the
     /// kernel's copies miss that element. So does one that no thread of this launch can come to use.
     pub fn resolve(&self, launch: LaunchValues<'_>, spare: u64) -> Result<TiledTensor, TensorMapError> {
-        let Tensor { ref formulas, ref axes, element_bytes, .. } = self.tensor;
+        let Tensor { ref formulas, ref axes, element_bytes, added_as, .. } = self.tensor;
         let mut tiled = TiledTensor {
             address: spare,
             element_bytes,
+            added_as,
             rank: axes.len(),
             sizes: [1; AXES],
             strides: [16; AXES - 1],

@@ -72,23 +72,30 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
             (format!("{} $0, [$1], $2{hint};", test_name(kernel)), vec![shared(0), args[1]])
         }
 
-        LoadTensor { map, multicast } => {
-            let (rank, corner) = (args.len() - 2, list(3..args.len() + 1));
-            let mut inputs = [&[shared(0), shared(1), maps[map as usize]], &args[2..]].concat();
+        LoadTensor { map, peers } => {
+            let (rank, corner, multicast) = (args.len() - 3, list(3..args.len()), peers.count > 1);
+            let mut inputs = [&[shared(0), shared(1), maps[map as usize]], &args[3..]].concat();
             let (form, mask) =
                 if multicast { (".multicast::cluster", format!(", ${}", inputs.len())) } else { ("", String::new()) };
-            inputs.extend(kernel.cluster.filter(|_| multicast).map(|blocks| e.constant((1_u16 << blocks) - 1)));
+            let pattern = e.constant(peers.distances().map(|distance| 1_u32 << distance).sum::<u32>());
+            inputs.extend(multicast.then(|| e.resize(e.binary(Opcode::Shl, pattern, args[2]), 16, false)));
             let name =
                 format!("cp.async.bulk.tensor.{rank}d.shared::cluster.global.mbarrier::complete_tx::bytes{form}");
             (format!("{name} [$0], [$2, {corner}], [$1]{mask};"), inputs)
         }
-        StoreTensor { map } => {
+        StoreTensor { map, adds } => {
             let (rank, corner) = (args.len() - 1, list(2..args.len() + 1));
             let inputs = [&[shared(0), maps[map as usize]], &args[1..]].concat();
-            (format!("cp.async.bulk.tensor.{rank}d.global.shared::cta.bulk_group [$1, {corner}], [$0];"), inputs)
+            let (kind, op) = if adds { (".reduce", ".add") } else { ("", "") };
+            (
+                format!("cp{kind}.async.bulk.tensor.{rank}d.global.shared::cta{op}.bulk_group [$1, {corner}], [$0];"),
+                inputs,
+            )
         }
         CommitStores => ("cp.async.bulk.commit_group;".into(), vec![]),
-        WaitStores { pending } => (format!("cp.async.bulk.wait_group {pending};"), vec![]),
+        WaitStores { pending, reads_only } => {
+            (format!("cp.async.bulk.wait_group{} {pending};", if reads_only { ".read" } else { "" }), vec![])
+        }
         ProxyFence => ("fence.proxy.async.shared::cta;".into(), vec![]),
 
         NamedBarrier { threads, waits } => {
@@ -126,7 +133,7 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
         }
         // The assembler schedules by itself.
         ScheduleBarrier | ScheduleGroup { .. } | Priority(_) => return Vec::new(),
-        StartTile(_) | LandTile(_) | LoadTile { .. } | StoreTile(_) | DirectLoad { .. } => {
+        StartTile(_) | LandTile(_) | LoadTile { .. } | StoreTile { .. } | DirectLoad { .. } => {
             return issue.refuse(e);
         }
     };

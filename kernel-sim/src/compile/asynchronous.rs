@@ -13,7 +13,7 @@ use crate::{
         asynchronous::{Action, Operand},
     },
     run::hooks,
-    sites::{Access, Meeting, Operation, Space},
+    sites::{Access, Atomic, AtomicOp, Meeting, Operation, Ordering, Role, Scope, Space},
 };
 use biplane_llvm::inkwell::llvm_sys::LLVMOpcode::*;
 use rustc_hash::FxHashSet;
@@ -89,8 +89,11 @@ impl Translator<'_> {
         }
         self.sites.register_count = self.sites.register_count.max(result.words.end);
         let location = self.location();
+        let (op, ordering) = (AtomicOp::Add, Ordering::default());
+        let addition = Atomic { op, ordering, failure: ordering, scope: Scope::Device, role: Role::default() };
         let mut site = |space, writes| {
-            self.access_site(Access { location: location.clone(), space, bytes: 0, align: 1, writes, atomic: None })
+            let atomic = Some(addition).filter(|_| action.adds() && space == Space::Global);
+            self.access_site(Access { location: location.clone(), space, bytes: 0, align: 1, writes, atomic })
         };
         let [shared, global] =
             [Space::Shared, Space::Global].map(|space| [false, true].map(|writes| site(space, writes)));

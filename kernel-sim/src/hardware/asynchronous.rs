@@ -12,6 +12,8 @@ pub(crate) enum Action {
     Commit(Queue),
     /// `groups that may remain`
     Wait(Queue),
+    /// `groups of stores that may still read shared memory`
+    WaitForReads,
     /// `barrier, arrivals`
     Init,
     /// `barrier, bytes` if it `expects` any.
@@ -33,6 +35,7 @@ pub(crate) enum Action {
     /// `map, coordinates, shared`
     StoreTensor {
         rank: usize,
+        adds: bool,
     },
     ProxyFence,
     /// `number, threads`
@@ -76,6 +79,11 @@ impl Action {
     pub fn is_collective(self) -> bool {
         use Action::*;
         matches!(self, DirectLoad | Named { .. } | ClusterArrive | StoreMatrices) || self.takes_warpgroup()
+    }
+
+    /// Whether it adds atomically to global memory.
+    pub fn adds(self) -> bool {
+        matches!(self, Self::StoreTensor { adds: true, .. })
     }
 
     /// Whether all four warps of a warpgroup must run it.

@@ -108,7 +108,8 @@ pub(crate) fn launch(
     } else {
         MOST_STACKS / threads as usize
     };
-    let cores = match options.seed.is_some() || sites.blocks_wait || sites.cluster > 1 {
+    let adds_tiles = sites.operations.iter().any(|operation| operation.action.adds());
+    let cores = match options.seed.is_some() || sites.blocks_wait || sites.cluster > 1 || adds_tiles {
         true => 1,
         false => {
             options.cores.map_or(*ALL_CORES, NonZeroUsize::get).min(most_blocks).min(count.clamp(1, 1024) as usize)

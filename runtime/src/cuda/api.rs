@@ -18,7 +18,11 @@ pub(super) const FUNCTION_MAX_DYNAMIC_SHARED_BYTES: c_int = 8;
 pub(super) const JIT_ERROR_LOG: c_int = 5;
 pub(super) const JIT_ERROR_LOG_BYTES: c_int = 6;
 pub(super) const JIT_LINE_INFO: c_int = 13;
+pub(super) const TENSOR_OF_I32: c_uint = 3;
 pub(super) const TENSOR_OF_U64: c_uint = 4;
+pub(super) const TENSOR_OF_F16: c_uint = 6;
+pub(super) const TENSOR_OF_F32: c_uint = 7;
+pub(super) const TENSOR_OF_BF16: c_uint = 9;
 pub(super) const PROMOTE_128_BYTES: c_uint = 2;
 
 /// `CUtensorMap`

@@ -13,6 +13,7 @@ use crate::{
     driver::{Launch, RawStream, Transfer},
     error::targets,
 };
+use biplane_ir::Scalar;
 use biplane_ir::asynchronous::{TensorMap, TiledTensor};
 use biplane_ir::target::{Isa, Target};
 use std::{
@@ -155,9 +156,17 @@ impl Vendor for Cuda {
     }
 
     fn encode_tensor_map(&self, tensor: &TiledTensor) -> Result<[u8; TensorMap::BYTES]> {
-        let TiledTensor { address, element_bytes, rank, sizes, strides, part, swizzle_bytes } = tensor;
-        // A copy moves bits, so the unsigned type of the size serves. Swizzles count from 1 for 32 bytes.
-        let ty = if *element_bytes == 8 { api::TENSOR_OF_U64 } else { element_bytes.ilog2() };
+        let TiledTensor { address, element_bytes, added_as, rank, sizes, strides, part, swizzle_bytes } = tensor;
+        // For a copy that moves bits, the unsigned type of the size serves.
+        let ty = match added_as {
+            Some(Scalar::I32) => api::TENSOR_OF_I32,
+            Some(Scalar::F16) => api::TENSOR_OF_F16,
+            Some(Scalar::BF16) => api::TENSOR_OF_BF16,
+            Some(Scalar::F32) => api::TENSOR_OF_F32,
+            _ if *element_bytes == 8 => api::TENSOR_OF_U64,
+            _ => element_bytes.ilog2(),
+        };
+        // Swizzles count from 1 for 32 bytes.
         let swizzle = (swizzle_bytes / 16).max(1).ilog2();
         let (encode, mut map, steps) = (self.own.encode_tensor_map, api::TensorMap([0; _]), [1; 5]);
         let (sizes, strides, part, steps) = (sizes.as_ptr(), strides.as_ptr(), part.as_ptr(), steps.as_ptr());

@@ -9,7 +9,7 @@ use biplane_ir::{
 use biplane_runtime::{Buffer, Call, Grid, Result, SliceMutArg};
 use biplane_stand_in::StandIn;
 
-/// Stores a tile to a matrix of 20 columns, whose rows are 24 apart.
+/// Adds a tile of `f32` to a matrix of 20 columns, whose rows are 24 apart.
 fn storing(out: &mut Buffer<u32>, rows: u64) -> Call<'_> {
     // SAFETY: a launch checks the map against the slice, and the stand-in runs nothing.
     let mut call = unsafe {
@@ -17,11 +17,11 @@ fn storing(out: &mut Buffer<u32>, rows: u64) -> Call<'_> {
             let mut b = Builder::new("storing", launch);
             let out = b.param("out", ParamKind::Buffer(Access::Write));
             let [len, rows] = ["out.len", "rows"].map(|name| b.param(name, ParamKind::Scalar(Scalar::U64)));
-            let layout = TileLayout::new(&b, Scalar::U32, [8, 16], Arrangement::Best)?;
+            let layout = TileLayout::new(&b, Scalar::F32, [8, 16], Arrangement::Best)?;
             let (tile, [zero, one, columns, stride]) = (b.shared(512, 512), [0_u64, 1, 20, 24].map(|n| b.constant(n)));
             let (sizes, strides) = ([columns, rows, one, one, one], [one, stride, zero, zero, zero]);
             let window = Window { data: out, len, known_len: zero, start: zero, sizes, strides, corner: [zero; 5] };
-            b.issue(AsyncOp::StoreTile(layout), &[vec![tile], window.operands()].concat());
+            b.issue(AsyncOp::StoreTile { layout, adds: true }, &[vec![tile], window.operands()].concat());
             Ok(b.finish())
         })
     };
@@ -47,6 +47,9 @@ fn launches_and_graphs_pass_maps_that_stay_in_their_slices() -> Result<()> {
         // The stand-in keeps the first bytes of each argument, and its maps start with a mark.
         let maps: Vec<_> = stand_in.machine().launched.iter().map(|launch| launch.arguments[3].to_le_bytes()).collect();
         assert_eq!(maps, [*b"tile map"; 3]);
+        let map = stand_in.machine().launched[0].long_arguments[0].clone();
+        let tensor = biplane_sim::decode_tensor_map(&map.try_into().unwrap()).unwrap();
+        assert_eq!((tensor.added_as, tensor.sizes, tensor.strides[0]), (Some(Scalar::F32), [20, 5, 1, 1, 1], 96));
     }
     assert_clean(&stand_in);
     Ok(())

@@ -36,9 +36,9 @@ impl Drain {
         let (mut multicasts, mut stores, mut copies) = (false, false, false);
         walk(&kernel.body, &mut |inst| match inst.op {
             Op::Async(AsyncOp::InitBarrier) => all.push(knowledge.trace(inst.args[0]).0),
-            Op::Async(AsyncOp::LoadTensor { multicast, .. }) => {
+            Op::Async(AsyncOp::LoadTensor { peers, .. }) => {
                 signalled.push(knowledge.trace(inst.args[1]).0);
-                multicasts |= multicast;
+                multicasts |= peers.count > 1;
             }
             Op::Async(AsyncOp::StoreTensor { .. }) => stores = true,
             Op::Async(AsyncOp::Copy { .. }) => copies = true,
@@ -77,10 +77,10 @@ impl Drain {
                     tally(b, args[0], ARRIVALS, None, one);
                 }
             }
-            AsyncOp::LoadTensor { map, multicast } => {
+            AsyncOp::LoadTensor { map, peers } => {
                 let bytes = b.constant(b.kernel.tensor_maps[map as usize].box_bytes());
-                for rank in 0..b.kernel.cluster.filter(|_| multicast).unwrap_or(1) {
-                    let rank = multicast.then(|| b.constant(rank));
+                for distance in peers.distances() {
+                    let rank = (peers.count > 1).then(|| b.binary_with(Binary::Add, args[2], distance.into()));
                     tally(b, args[1], BALANCE, rank, bytes);
                 }
             }
@@ -107,7 +107,9 @@ impl Drain {
     pub fn close(&self, b: &mut Builder, dead: Value, flag: Option<Value>) {
         let own_work = b.region(|b| {
             if self.stores {
-                [AsyncOp::CommitStores, AsyncOp::WaitStores { pending: 0 }].into_iter().for_each(|op| b.issue(op, &[]));
+                [AsyncOp::CommitStores, AsyncOp::WaitStores { pending: 0, reads_only: false }]
+                    .into_iter()
+                    .for_each(|op| b.issue(op, &[]));
             }
             if self.copies {
                 finish_copies(b);

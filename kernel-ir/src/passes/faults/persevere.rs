@@ -23,7 +23,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// none reaches into one that is gone.
 pub(in crate::passes) fn mark(mut kernel: Kernel) -> Kernel {
     let target = kernel.target;
-    let holds = |op: AsyncOp| op.is_awaited() || matches!(op, AsyncOp::StoreTile(_));
+    let holds = |op: AsyncOp| op.is_awaited() || matches!(op, AsyncOp::StoreTile { .. });
     let holds_threads = |inst: &Inst| matches!(inst.op, Op::Async(op) if holds(op) && op.feature().is_some_and(|feature| target.has(feature)));
     kernel.perseveres = kernel.cluster.is_some() || contains(&kernel.body, &holds_threads);
     if kernel.cluster.is_some() {

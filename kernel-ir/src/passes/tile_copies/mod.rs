@@ -8,7 +8,7 @@ use super::rewrite::{Rewriter, rewrite};
 use crate::{
     Access, Builder, Compare, Error, Index, Inst, Kernel, Op, Scalar, Source, Value,
     analysis::{Knowledge, Memories, Memory},
-    asynchronous::{AsyncOp, Window},
+    asynchronous::{AsyncOp, Peers, Window},
     contains,
     target::GroupInstruction,
     tile::{CHUNK_BYTES, TileLayout},
@@ -125,7 +125,7 @@ impl Expander {
                     let load = b.region(|b| {
                         let bytes = b.constant(layout.bytes());
                         b.issue(AsyncOp::Expect { arrives: false }, &[args[2], bytes]);
-                        transfer.move_boxes(b, map, AsyncOp::LoadTensor { map, multicast: false }, &[tile, args[2]], 1);
+                        transfer.load_boxes(b, map, [tile, args[2]], Peers::NONE);
                     });
                     b.if_then(is_first, load);
                 } else {
@@ -143,19 +143,28 @@ impl Expander {
                     b.store(to, chunk);
                 });
             }
-            AsyncOp::LoadTile { layout, multicast } => {
-                let transfer = Transfer::new(rewriter, layout, inst);
-                let shares = rewriter.b.kernel.cluster.filter(|_| multicast).unwrap_or(1);
+            AsyncOp::LoadTile { layout, peers } => {
+                let (transfer, blocks) =
+                    (Transfer::new(rewriter, layout, inst), rewriter.b.kernel.cluster.unwrap_or(1));
+                if !blocks.is_multiple_of(peers.count.saturating_mul(peers.stride)) {
+                    let Peers { count, stride } = peers;
+                    return Err(rewriter.b.misuse(format!(
+                        "a cluster of {blocks} is not made of lines of {count} blocks, {stride} apart"
+                    )));
+                }
                 let map =
-                    transfer.map(rewriter, Access::Read, shares).ok_or_else(|| unmappable(&rewriter.b, "&[T]"))?;
-                let load = AsyncOp::LoadTensor { map, multicast: shares > 1 };
-                transfer.move_boxes(&mut rewriter.b, map, load, &args[..2], shares);
+                    transfer.map(rewriter, Access::Read, peers.count).ok_or_else(|| unmappable(&rewriter.b, "&[T]"))?;
+                transfer.load_boxes(&mut rewriter.b, map, [args[0], args[1]], peers);
             }
-            AsyncOp::StoreTile(layout) => {
+            AsyncOp::StoreTile { layout, adds } => {
+                use Scalar::{BF16, F16, F32, I32, U32};
+                if adds && !matches!(layout.element(), F16 | BF16 | F32 | I32 | U32) {
+                    return Err(rewriter.b.misuse("the copy engine adds f16, bf16, f32, i32 and u32"));
+                }
                 let transfer = Transfer::new(rewriter, layout, inst);
                 let map =
                     transfer.map(rewriter, Access::Write, 1).ok_or_else(|| unmappable(&rewriter.b, "&mut [T]"))?;
-                transfer.move_boxes(&mut rewriter.b, map, AsyncOp::StoreTensor { map }, &args[..1], 1);
+                transfer.store_boxes(&mut rewriter.b, map, args[0], adds);
             }
             AsyncOp::Copy { bytes }
                 if !matches!(self.memories.of(inst.args[1]), Memory::ReadOnly | Memory::Global)

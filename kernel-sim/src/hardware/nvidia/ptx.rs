@@ -58,8 +58,12 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
             ))?
         }
         ["cp", "async", "bulk", "tensor", axes, "global", "shared::cta", "bulk_group"] => {
-            (Action::StoreTensor { rank: rank(axes)? }, 90, 2 + rank(axes)?)
+            (Action::StoreTensor { rank: rank(axes)?, adds: false }, 90, 2 + rank(axes)?)
         }
+        ["cp", "reduce", "async", "bulk", "tensor", axes, "global", "shared::cta", "add", "bulk_group"] => {
+            (Action::StoreTensor { rank: rank(axes)?, adds: true }, 90, 2 + rank(axes)?)
+        }
+        ["cp", "async", "bulk", "wait_group", "read"] => (Action::WaitForReads, 90, 1),
         ["mbarrier", "init", "shared::cta", "b64"] => (Action::Init, 80, 2),
         ["mbarrier", "arrive", "shared::cta" | "shared::cluster", "b64"]
         | ["mbarrier", "arrive", "release", "cluster", "shared::cluster", "b64"] => signal(true, false),

@@ -9,7 +9,7 @@ use crate::{
     memory::segment::ARGUMENTS,
     run::block::Block,
 };
-use biplane_ir::asynchronous::TiledTensor;
+use biplane_ir::{Scalar, asynchronous::TiledTensor};
 use std::{ops::Range, ptr};
 
 /// Bytes on their way to shared memory.
@@ -23,15 +23,24 @@ pub(super) struct Landing {
 /// A box on its way to global memory.
 pub(super) struct Store {
     pub origin: Origin,
-    span: Span,
+    /// What it reads, until it has.
+    span: Option<Span>,
+    added_as: Option<Scalar>,
     /// Each run of bytes, with its address.
     rows: Vec<(u64, Vec<u8>)>,
+}
+
+impl Store {
+    pub fn is_reading(&self) -> bool {
+        self.span.is_some()
+    }
 }
 
 /// A box of a tensor, and its place in shared memory.
 struct Part {
     span: Span,
     swizzle_bytes: u32,
+    added_as: Option<Scalar>,
     /// For each row that is inside the tensor: the bytes of the unswizzled box that are, and their address.
     rows: Vec<(Range<usize>, u64)>,
 }
@@ -102,8 +111,8 @@ impl Block<'_> {
     fn part(&mut self, site: u32, rank: usize, first: usize, shared: usize) -> Outcome<Part> {
         let (map, shared) = (self.operand(site, first).wrapping_sub(ARGUMENTS), self.operand(site, shared));
         let encoded = self.launch.arguments.get(map as usize..).and_then(|bytes| bytes.first_chunk());
-        let Some(TiledTensor { address, element_bytes, sizes, strides, part, swizzle_bytes, .. }) =
-            encoded.and_then(tensor_map::decode).filter(|tensor| tensor.rank == rank)
+        let Some(TiledTensor { address, element_bytes, added_as, sizes, strides, part, swizzle_bytes, .. }) =
+            encoded.and_then(tensor_map::decode_tensor_map).filter(|tensor| tensor.rank == rank)
         else {
             return Err(self.objection(
                 crate::FindingKind::Undefined,
@@ -139,7 +148,12 @@ impl Block<'_> {
                 [columns.start, columns.end].map(|column| number * row_bytes + ((column - corner[0]) * bytes) as usize);
             Some((start..end, at))
         };
-        Ok(Part { span, swizzle_bytes, rows: (0..count).filter(|_| !columns.is_empty()).filter_map(row).collect() })
+        Ok(Part {
+            span,
+            swizzle_bytes,
+            added_as,
+            rows: (0..count).filter(|_| !columns.is_empty()).filter_map(row).collect(),
+        })
     }
 
     pub(super) fn load_tensor(&mut self, site: u32, rank: usize, multicast: bool) -> Outcome {
@@ -166,17 +180,30 @@ impl Block<'_> {
         self.start_reading(site, part.span)?;
         let data = part.reorder(self.bytes_of(part.span));
         let rows = part.rows.into_iter().map(|(bytes, address)| (address, data[bytes].to_vec())).collect();
-        let store = Store { origin: self.origin(site), span: part.span, rows };
+        let store = Store { origin: self.origin(site), span: Some(part.span), added_as: part.added_as, rows };
         self.flight.threads[self.current].stores.open.push(store);
         Ok(())
     }
 
-    pub(super) fn finish_stores(&mut self, site: u32) -> Outcome {
-        let pending = self.operand(site, 0);
-        for Store { origin, span, rows } in self.flight.threads[self.current].stores.finish(pending) {
-            self.finish_reading(origin.site, span)?;
-            for (address, row) in rows {
-                let to = self.access(self.operation(origin.site).global[1], address, Some(row.len() as u64))?;
+    pub(super) fn finish_store_reads(&mut self, site: u32) -> Outcome {
+        let (pending, groups) = (self.operand(site, 0) as usize, &mut self.flight.threads[self.current].stores.closed);
+        let covered = groups.iter_mut().rev().skip(pending).flatten();
+        let reads: Vec<_> = covered.filter_map(|store| Some((store.origin.site, store.span.take()?))).collect();
+        reads.into_iter().try_for_each(|(site, span)| self.finish_reading(site, span))
+    }
+
+    /// Ends all but so many of the current thread's groups.
+    pub(super) fn finish_stores(&mut self, pending: u64) -> Outcome {
+        for Store { origin, span, added_as, rows } in self.flight.threads[self.current].stores.finish(pending) {
+            span.into_iter().try_for_each(|span| self.finish_reading(origin.site, span))?;
+            let operation = self.operation(origin.site);
+            for (address, mut row) in rows {
+                if operation.action.adds() {
+                    let terms = row.clone();
+                    self.read_global(origin.site, address, &mut row)?;
+                    tensor_map::add(added_as, &mut row, &terms);
+                }
+                let to = self.access(operation.global[1], address, Some(row.len() as u64))?;
                 // SAFETY: that many bytes were just checked, and they are not the row's.
                 unsafe { ptr::copy_nonoverlapping(row.as_ptr(), to, row.len()) };
             }

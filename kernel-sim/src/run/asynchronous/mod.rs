@@ -68,8 +68,8 @@ impl<T> Groups<T> {
         self.closed.drain(..self.closed.len().saturating_sub(pending as usize)).flatten().collect()
     }
 
-    fn any(&self) -> Option<&T> {
-        self.closed.iter().flatten().chain(&self.open).next()
+    fn iter(&self) -> impl Iterator<Item = &T> {
+        self.closed.iter().flatten().chain(&self.open)
     }
 }
 
@@ -156,7 +156,11 @@ impl<'a> Block<'a> {
             Action::Copy => self.start_copy(site)?,
             Action::Commit(Queue::Stores) => self.flight.threads[thread].stores.commit(),
             Action::Commit(_) => self.flight.threads[thread].copies.commit(),
-            Action::Wait(Queue::Stores) => self.finish_stores(site)?,
+            Action::Wait(Queue::Stores) => {
+                let pending = self.operand(site, 0);
+                self.finish_stores(pending)?
+            }
+            Action::WaitForReads => self.finish_store_reads(site)?,
             // This changes nothing for others, and is part of fences, which a stuck thread may repeat.
             Action::Wait(_) => return self.finish_copies(site).map(|()| next),
             Action::Init => self.init_barrier(site)?,
@@ -167,7 +171,7 @@ impl<'a> Block<'a> {
                 next = self.test_phase(site, if repeats { Next::Again } else { Next::Later })?
             }
             Action::LoadTensor { rank, multicast } => self.load_tensor(site, rank, multicast)?,
-            Action::StoreTensor { rank } => self.store_tensor(site, rank)?,
+            Action::StoreTensor { rank, .. } => self.store_tensor(site, rank)?,
             Action::ProxyFence => {
                 self.flight.tick += 1;
                 self.flight.threads[thread].fenced_at = self.flight.tick;
@@ -209,16 +213,21 @@ impl<'a> Block<'a> {
         Ok(())
     }
 
-    /// Checks that a block that has ended leaves nothing running on its shared memory.
+    /// Checks that a block that has ended leaves nothing running on its shared memory, and lets its stores end.
     pub fn check_landed(&mut self) -> Outcome {
         let loads = self.flight.barriers.values().filter_map(Phases::unawaited);
-        let stores = self.flight.threads.iter().filter_map(|thread| Some(thread.stores.any()?.origin));
+        let stores = self.flight.threads.iter().flat_map(|thread| thread.stores.iter());
+        let stores = stores.filter(|store| store.is_reading()).map(|store| store.origin);
         // A wave does not end before its direct loads have.
-        let copies = self.flight.threads.iter().filter_map(|thread| Some(thread.copies.any()?.origin));
+        let copies = self.flight.threads.iter().flat_map(|thread| thread.copies.iter()).map(|copy| copy.origin);
         let copies = copies.filter(|origin| matches!(self.operation(origin.site).action, Action::Copy));
         if let Some(origin) = loads.chain(stores).chain(copies).min_by_key(|origin| (origin.site, origin.thread)) {
             let summary = "a block ends while a copy still uses its shared memory".into();
             return Err(self.launch.finding(FindingKind::CopyOutlivesBlock, summary, vec![self.started(origin)], None));
+        }
+        for thread in 0..self.flight.threads.len() {
+            self.current = thread;
+            self.finish_stores(0)?;
         }
         self.check_warpgroups()
     }
