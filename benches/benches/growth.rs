@@ -1,6 +1,7 @@
 //! How the time to compile a kernel grows with its size: in the macro, in type checking, in our passes and in LLVM.
 //!
-//! `cargo bench --bench growth [STATEMENTS]` compares kernels of that size with ones of ten times the size.
+//! `cargo bench --bench growth [STATEMENTS]` compares kernels of that size with ones of ten times the size. The first
+//! column is the type checking of the same function without the attribute, which the third cannot be below.
 
 use anyhow::{Context, Result};
 use biplane_inspect::Run;
@@ -44,42 +45,44 @@ fn main() -> biplane::Result<()> {
 fn main() -> Result<()> {
     let size = env::args().skip(1).find(|argument| argument != "--bench");
     let usual = size.map_or(Ok(USUAL_STATEMENTS), |size| size.parse()).context("usage: growth [STATEMENTS]")?;
-    let (folder, stages) = (tempfile::tempdir()?, ["macro", "type checking", "our passes", "LLVM"]);
+    let (folder, stages) = (tempfile::tempdir()?, ["plain Rust", "macro", "type checking", "our passes", "LLVM"]);
     let base = measure(folder.path(), "", 0)?;
     println!("Milliseconds of CPU over an empty kernel's, for {usual} and {} statements. Linear is 10×.", 10 * usual);
-    println!("{:12}{}", "", stages.map(|stage| format!("{stage:>24}")).concat());
+    println!("{:12}{}", "", stages.map(|stage| format!("{stage:>22}")).concat());
     for (kind, statement) in KINDS {
         let (small, large) =
             (measure(folder.path(), statement, usual)?, measure(folder.path(), statement, 10 * usual)?);
         let cell = |stage: usize| {
             let [small, large] = [small, large].map(|times| times[stage] - base[stage]);
-            format!("{:>24}", format!("{small:.0}, {large:.0}: {:.1}×", large / small))
+            format!("{:>22}", format!("{small:.0}, {large:.0}: {:.1}×", large / small))
         };
-        println!("{kind:12}{}", [0, 1, 2, 3].map(cell).concat());
+        println!("{kind:12}{}", [0, 1, 2, 3, 4].map(cell).concat());
     }
     Ok(())
 }
 
 /// The milliseconds of each stage.
-fn measure(folder: &Path, statement: &str, count: usize) -> Result<[f64; 4]> {
+fn measure(folder: &Path, statement: &str, count: usize) -> Result<[f64; 5]> {
     let statements: String = (0..count).map(|number| statement.replace('#', &number.to_string()) + "\n").collect();
-    fs::write(folder.join("grown.rs"), PROGRAM.replace("STATEMENTS", &statements))?;
+    let text = PROGRAM.replace("STATEMENTS", &statements);
+    let plain = text.split("fn main").next().unwrap_or_default().replace("#[kernel]", "").replace("#[device]", "");
+    fs::write(folder.join("grown.rs"), &text)?;
+    fs::write(folder.join("plain.rs"), plain + "fn main() {}")?;
     let program = env::current_exe()?;
     let libraries = program.parent().context("the benchmark is not among Cargo's libraries")?;
     let library = newest_biplane(libraries)?;
-    let rustc = |emit: &str| {
+    let rustc = |file: &str, emit: &str| {
         let mut rustc = Command::new("rustc");
-        rustc
-            .args(["--edition=2024", "-Awarnings", "--emit", emit, "--out-dir"])
-            .arg(folder)
-            .arg(folder.join("grown.rs"));
+        rustc.args(["--edition=2024", "-Awarnings", "--emit", emit, "--out-dir"]).arg(folder).arg(folder.join(file));
         milliseconds(rustc.arg("-L").arg(libraries).arg(format!("--extern=biplane={library}")))
     };
     // For a list of its inputs, rustc stops once macros are expanded.
-    let (expanded, checked, _) = (rustc("dep-info")?, rustc("metadata")?, rustc("link")?);
+    let (expanded, checked) = (rustc("grown.rs", "dep-info")?, rustc("grown.rs", "metadata")?);
+    let plain = rustc("plain.rs", "metadata")? - rustc("plain.rs", "dep-info")?;
+    rustc("grown.rs", "link")?;
     let prepared = milliseconds(Command::new(folder.join("grown")).arg("stop"))?;
     let compiled = milliseconds(&mut Command::new(folder.join("grown")))?;
-    Ok([expanded, checked - expanded, prepared, compiled - prepared])
+    Ok([plain, expanded, checked - expanded, prepared, compiled - prepared])
 }
 
 fn newest_biplane(libraries: &Path) -> Result<String> {

@@ -66,8 +66,15 @@ unsafe impl<T: AtomicNumber> Sync for Atomic<T> {}
 impl<T: AtomicNumber> Known for Atomic<T> {
     fn shape(_: &mut Shapes) -> Option<Shape> {
         let (variants, fields) = (&[Variant { name: "Atomic", fields: &["0"] }], vec![std::any::type_name::<T>()]);
-        let declaration =
-            Declaration { site: (file!(), line!(), column!()), variants, fields, derives: &[], default: "" };
+        let declaration = Declaration {
+            site: (file!(), line!(), column!()),
+            variants,
+            fields,
+            module: "",
+            visibilities: &[],
+            derives: &[],
+            default: "",
+        };
         Some(Shape::new::<Self>(Form::Struct(declaration, vec![0]), |atomic| (0, vec![address(&atomic.0)])))
     }
 }

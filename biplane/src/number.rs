@@ -1,7 +1,7 @@
 //! Traits for kernels that are generic over their numbers. Kernels have every method built in.
 
 use crate::Argument;
-use biplane_front::{probe::Primitive, shape::Known};
+use biplane_front::{probe::Primitive, rival::Applies, shape::Known};
 use biplane_ir::Scalar;
 use half::{bf16, f16};
 use std::{
@@ -81,6 +81,11 @@ pub trait Number:
     fn to_f32(self) -> f32 {
         self.cast()
     }
+
+    #[doc(hidden)]
+    fn biplane_number(&self) -> Applies {
+        Applies
+    }
 }
 
 macro_rules! int_trait {
@@ -106,7 +111,14 @@ macro_rules! int_trait {
                 #[doc = concat!("As [`i32::", stringify!($name), "`].")]
                 fn $name(self, $($arg: $ty),*) -> $result;
             )*
+
+            #[doc(hidden)]
+            fn biplane_kind(&self) -> Applies {
+                Applies
+            }
         }
+
+        pub const INT_NAMES: &[&str] = &[$(stringify!($name)),*];
 
         macro_rules! int {
             ($own:ty) => {

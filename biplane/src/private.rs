@@ -6,19 +6,34 @@ pub use crate::{
 };
 pub use biplane_front::{
     Describer, Description,
+    overload::{Overload, operands},
+    peel::peel,
     probe::{
-        DeviceFunction, Free, HasBuiltins, Is, MaybeBuiltin, Named, NoTwin, NotDevice, NumberOwner, Otherwise,
-        Overload, Refers, Slot, Twin, constant, describer, describer_of, exactly, hold, known, link, linked, never,
-        open, operands, peel, receiver, repeated, returns, signature, slot, slot_of, tie, twin,
+        DeviceFunction, Free, HasBuiltins, Is, Local, MaybeBuiltin, NoTwin, NotDevice, Refers, Slot, Twin, constant,
+        constant_slots, describer, describer_of, exactly, hold, known, link, linked, never, open, receiver, repeated,
+        returns, signature, slot, slot_of, tie, twin, unhidden,
     },
-    rival::{LastForArrays, Witness},
+    rival::{LastStep, Unrivalled, Witness, gate},
     shape::{Declaration, Form, Known, Shape, Shapes, Variant, address},
-    syntax,
 };
 
 use crate::{Atomic, Call, math};
 use biplane_front::Library;
 use biplane_ir::{Kernel, Specialization};
+
+/// The traits that probes call methods of.
+pub mod probing {
+    pub use biplane_front::{
+        overload::NoOverload as _,
+        probe::{Named as _, NumberOwner as _, Otherwise as _, Shallow as _},
+        rival::{ArrayGate as _, ClosedGate as _, NoNumberTrait as _},
+    };
+}
+
+/// The standard derives that kernels use.
+pub mod derives {
+    pub use std::prelude::v1::{Clone, Debug, Default, Ord, PartialEq, PartialOrd};
+}
 
 /// The standard macros that kernels have.
 pub mod macros {
@@ -28,8 +43,12 @@ pub mod macros {
     };
 }
 
-static LIBRARY: Library =
-    Library { methods: math::METHODS, atomic: || std::any::type_name::<Atomic<u32>>().trim_end_matches("u32>") };
+static LIBRARY: Library = Library {
+    methods: math::METHODS,
+    of_int: crate::number::INT_NAMES,
+    of_float: math::FLOAT_NAMES,
+    atomic: || std::any::type_name::<Atomic<u32>>().trim_end_matches("u32>"),
+};
 
 /// Starts a call of the kernel that a twin describes.
 #[inline]

@@ -2,25 +2,35 @@
 
 use crate::{
     Lower,
+    overload::Overloaded,
     probe::{Describe, Slot, Twin, conjure},
-    rival::{Unimported, Unrivalled},
-    shape::{Blob, Register, Shapes},
-    syntax::{Function, Probe},
+    rival::{Applies, Unimported, Unrivalled},
+    shape::{Address, Blob, Register, Shapes, address},
+    syntax::{Function, Probe, Variable},
 };
-use std::any::type_name;
+use rustc_hash::FxHashMap;
+use std::{
+    any::type_name,
+    sync::{LazyLock, Mutex, PoisonError},
+};
 
 /// Describes one instance of a function. It also identifies that instance.
 pub type Describer = fn(&mut Description);
 
 /// Evaluates a constant, and shows the visitor its address.
-pub(crate) type Evaluate = fn(&mut dyn FnMut(*const u8));
+pub(crate) type Evaluate = fn(&mut dyn FnMut(Address));
 
 /// What a twin says of its function. Types are named as [`type_name`] names them, which needs no bounds.
 #[derive(Default)]
 pub struct Description {
     /// None if the function comes from an `impl` without `#[device]`.
     pub(crate) syntax: Option<&'static Function>,
+    pub(crate) module: &'static str,
     pub(crate) lower: Option<Lower>,
+    /// The method that it is, if it is taken for a standard trait's.
+    pub(crate) implements: Option<&'static str>,
+    /// The variables that names mean, where the macro could not tell.
+    variables: FxHashMap<Variable, Variable>,
     /// A free function's path.
     pub(crate) path: Option<&'static str>,
     pub(crate) facts: Vec<Fact>,
@@ -45,15 +55,17 @@ pub(crate) struct Callee {
     /// The `#[device]` function of that name, if there is one.
     pub twin: Option<Describer>,
     pub origin: Origin,
-    /// Whether the method is known not to be a standard trait's.
-    pub nonstandard: bool,
-    /// Whether a trait gives the receiver, which is an array, a method that comes before the slice's.
-    pub before_slice: bool,
+    /// Whether the standard trait with a method of that name applies, if that was asked.
+    pub standard: Option<bool>,
+    /// Whether the one of Biplane's traits for numbers that could have the method applies.
+    pub number_trait: bool,
+    /// The name of the receiver's type, and whether the call reached its decoy; none without one.
+    pub decoy: Option<(&'static str, bool)>,
 }
 
-impl Callee {
-    fn new<D: Describe>(origin: Origin) -> Self {
-        Self { twin: D::DESCRIBER, origin, nonstandard: false, before_slice: false }
+impl Fact {
+    fn callee(twin: Option<Describer>, origin: Origin) -> Self {
+        Self::Callee(Callee { twin, origin, standard: None, number_trait: false, decoy: None })
     }
 }
 
@@ -76,12 +88,11 @@ pub enum Owner {
     Other,
 }
 
-/// A `#[device]` implementation of one of the standard library's traits.
-#[derive(Clone, Copy)]
-pub struct Overloaded {
-    pub(crate) method: u128,
-    pub(crate) operands: [&'static str; 2],
-    pub(crate) describer: Describer,
+/// Each function's syntax is decoded once, and kept.
+fn decoded(bytes: &'static [u8]) -> Option<&'static Function> {
+    static FUNCTIONS: LazyLock<Mutex<FxHashMap<&[u8], Option<&Function>>>> = LazyLock::new(Mutex::default);
+    let mut functions = FUNCTIONS.lock().unwrap_or_else(PoisonError::into_inner);
+    *functions.entry(bytes).or_insert_with(|| Function::decode(bytes).ok().map(|function| &*Box::leak(function.into())))
 }
 
 impl Description {
@@ -97,9 +108,29 @@ impl Description {
         self.facts.get(probe as usize).copied().unwrap_or_default()
     }
 
-    /// Gives the function's syntax.
-    pub fn syntax(&mut self, syntax: &'static Function) {
-        self.syntax = Some(syntax);
+    fn callee(&mut self, probe: Probe, change: impl FnOnce(&mut Callee)) {
+        if let Some(Fact::Callee(callee)) = self.facts.get_mut(probe as usize) {
+            change(callee);
+        }
+    }
+
+    pub(crate) fn variable(&self, name: Variable) -> Variable {
+        self.variables.get(&name).copied().unwrap_or(name)
+    }
+
+    /// Gives the function's encoded syntax, and the path of its module.
+    pub fn syntax(&mut self, bytes: &'static [u8], module: &'static str) {
+        (self.syntax, self.module) = (decoded(bytes), module);
+    }
+
+    /// Gives the variable that a name means.
+    pub fn resolves(&mut self, name: Variable, variable: Variable) {
+        self.variables.insert(name, variable);
+    }
+
+    /// Gives the method that the function is, where the macro took its trait for a standard one by its name.
+    pub fn implements<F>(&mut self, _: F) {
+        self.implements = Some(type_name::<F>());
     }
 
     /// Gives a free function's path, which is that of its twin's type.
@@ -112,17 +143,12 @@ impl Description {
         self.lower = Some(lower);
     }
 
-    /// Gives a type, and its shape if it is known to have one.
-    pub fn ty<T: ?Sized>(&mut self, probe: Probe, _: Slot<T>, shape: Option<Register>) {
-        self.named(probe, type_name::<T>(), shape);
-    }
-
     /// Gives a number's type.
     pub fn primitive<T>(&mut self, probe: Probe, _: Slot<T>) {
-        self.named(probe, type_name::<T>(), None);
+        self.ty(probe, type_name::<T>(), None);
     }
 
-    fn named(&mut self, probe: Probe, name: &'static str, shape: Option<Register>) {
+    pub(crate) fn ty(&mut self, probe: Probe, name: &'static str, shape: Option<Register>) {
         self.set(probe, Fact::Type(name));
         self.shapes.extend(shape);
     }
@@ -130,45 +156,67 @@ impl Description {
     /// Says that `T` is plain data, which kernels can copy without knowing its fields.
     pub fn plain<T>(&mut self) {
         self.shapes.push(Shapes::note::<T>);
-        self.blobs.push(Blob { name: type_name::<T>(), bytes: size_of::<T>() as u64, align: align_of::<T>() as u32 });
+        self.blobs.push(Blob::of::<T>());
     }
 
-    /// Gives a constant.
-    pub fn constant<T, F: Fn() -> T + Copy>(&mut self, probe: Probe, _: Slot<F>, shape: Option<Register>) {
-        self.set(probe, Fact::Constant(type_name::<T>(), |visit| visit((&conjure::<F>()() as *const T).cast())));
-        self.shapes.push(Shapes::note::<T>);
+    /// Gives a constant, and the type that is innermost in it.
+    pub fn constant<T, F: Fn() -> T + Copy, Inner>(
+        &mut self,
+        probe: Probe,
+        _: Slot<F>,
+        shape: Option<Register>,
+        _: Slot<Inner>,
+    ) {
+        self.set(probe, Fact::Constant(type_name::<T>(), |visit| visit(address(&conjure::<F>()()))));
+        self.shapes.push(Shapes::note_holder::<T, Inner>);
         self.shapes.extend(shape);
     }
 
     /// Gives a method call's callee.
     pub fn method<R, D: Describe>(&mut self, probe: Probe, _: Slot<Twin<R, D>>, owner: Owner) {
-        self.set(probe, Fact::Callee(Callee::new::<D>(Origin::Method(owner))));
+        self.set(probe, Fact::callee(D::DESCRIBER, Origin::Method(owner)));
     }
 
     /// Says whether a method's receiver has the standard trait with a method of that name.
     pub fn standard(&mut self, probe: Probe, implemented: bool) {
-        if let Some(Fact::Callee(callee)) = self.facts.get_mut(probe as usize) {
-            callee.nonstandard |= !implemented;
-        }
+        self.callee(probe, |callee| callee.standard = Some(implemented));
     }
 
-    /// Gives what an operator's method gave on a [`Witness`](crate::rival::Witness).
-    pub fn imported<R>(&mut self, probe: Probe, _: Slot<R>) {
-        // A bound on a type parameter needs no import.
-        let concrete = matches!(self.fact(probe), Fact::Callee(own) if own.origin == Origin::Method(Owner::Concrete));
-        self.standard(probe, !concrete || type_name::<R>() != type_name::<Unimported>());
+    /// Gives what an operator's method gave on a [`Witness`](crate::rival::Witness), and the receiver's shape.
+    pub fn imported<R>(&mut self, probe: Probe, _: Slot<R>, shape: Option<Register>) {
+        self.imported_as(probe, type_name::<R>(), shape.is_some());
     }
 
-    /// Gives what a slice's method gave on the receiver, with [`LastForArrays`](crate::rival::LastForArrays) in scope.
-    pub fn on_array<R>(&mut self, probe: Probe, _: Slot<R>) {
-        if let Some(Fact::Callee(callee)) = self.facts.get_mut(probe as usize) {
-            callee.before_slice = type_name::<R>() != type_name::<Unrivalled>();
-        }
+    fn imported_as(&mut self, probe: Probe, result: &str, known: bool) {
+        self.callee(probe, |callee| {
+            // A bound on a type parameter needs no import.
+            let needed = match callee.origin {
+                Origin::Method(Owner::Other) => known,
+                origin => origin == Origin::Method(Owner::Concrete),
+            };
+            if needed && result == type_name::<Unimported>() {
+                callee.standard = Some(false);
+            }
+        });
+    }
+
+    /// Gives a method's receiver, and what the call gave with a decoy in scope.
+    pub fn decoy<T: ?Sized, R>(&mut self, probe: Probe, _: Slot<T>, _: Slot<R>) {
+        self.decoy_as(probe, type_name::<T>(), type_name::<R>());
+    }
+
+    fn decoy_as(&mut self, probe: Probe, receiver: &'static str, result: &str) {
+        self.callee(probe, |callee| callee.decoy = Some((receiver, result == type_name::<Unrivalled>())));
+    }
+
+    /// Gives what the hidden method of Biplane's traits for numbers gave.
+    pub fn number_trait<R>(&mut self, probe: Probe, _: Slot<R>) {
+        self.callee(probe, |callee| callee.number_trait = type_name::<R>() == type_name::<Applies>());
     }
 
     /// Gives the function that a path names.
     pub fn function<R, D: Describe, F>(&mut self, probe: Probe, _: Slot<Twin<R, D>>, _: Slot<F>) {
-        self.set(probe, Fact::Callee(Callee::new::<D>(Origin::Item(type_name::<F>()))));
+        self.set(probe, Fact::callee(D::DESCRIBER, Origin::Item(type_name::<F>())));
     }
 
     /// Says whether both operands are primitives where they are written.
@@ -176,8 +224,7 @@ impl Description {
         self.set(probe, Fact::Flag(owners == [Owner::Concrete; 2]));
     }
 
-    /// Gives the implementation that an operator uses, if it is a `#[device]` one.
-    pub fn overload(&mut self, found: Option<Overloaded>) {
-        self.overloads.extend(found);
+    pub(crate) fn overload(&mut self, method: u128, operands: [&'static str; 2], describer: Option<Describer>) {
+        self.overloads.push(Overloaded { method, operands, describer });
     }
 }

@@ -5,10 +5,11 @@
 
 use crate::{
     Describer, Description,
-    description::{Overloaded, Owner},
+    description::Owner,
     shape::{Known, Register, Shapes},
+    syntax::Probe,
 };
-use std::{any::type_name, marker::PhantomData, ops::Deref};
+use std::{any::type_name, marker::PhantomData};
 
 /// Carries a type, and never holds a value. It is invariant, so that tying two makes their types one at once.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *mut T>);
@@ -55,6 +56,11 @@ pub fn exactly<T>(_: Slot<T>, function: &mut T) -> &mut T {
 /// Ties a slot to a closure that evaluates a constant, and another to the constant's type.
 pub fn constant<T, F: Fn() -> T>(_: Slot<F>, _: Slot<T>, evaluate: F) -> T {
     evaluate()
+}
+
+/// The same two slots, for a constant outside the copy.
+pub fn constant_slots<T, F: Fn() -> T + Copy>(_: F) -> (Slot<F>, Slot<T>) {
+    (slot(), slot())
 }
 
 /// Stands for `[element; N]`, whether or not the element is `Copy`.
@@ -164,70 +170,6 @@ pub fn receiver<'a, T: ?Sized>(_: Slot<T>) -> &'a T {
     never(slot())
 }
 
-/// A reference.
-pub trait Reference {
-    /// What it refers to.
-    type To: ?Sized;
-}
-
-impl<T: ?Sized> Reference for &T {
-    type To = T;
-}
-
-impl<T: ?Sized> Reference for &mut T {
-    type To = T;
-}
-
-/// Removes up to `DEPTH` references from `T`: each depth dereferences to the one below.
-pub struct Peel<const DEPTH: u8, T: ?Sized>(Slot<T>);
-
-/// Starts to remove references from a type.
-pub const fn peel<T: ?Sized>(slot: Slot<T>) -> Peel<3, T> {
-    Peel(slot)
-}
-
-#[allow(missing_docs)]
-impl<T: ?Sized + Reference<To: Reference<To: Reference>>> Peel<3, T> {
-    pub fn peeled(&self) -> Slot<<<T::To as Reference>::To as Reference>::To> {
-        slot()
-    }
-}
-
-#[allow(missing_docs)]
-impl<T: ?Sized + Reference<To: Reference>> Peel<2, T> {
-    pub fn peeled(&self) -> Slot<<T::To as Reference>::To> {
-        slot()
-    }
-}
-
-#[allow(missing_docs)]
-impl<T: ?Sized + Reference> Peel<1, T> {
-    pub fn peeled(&self) -> Slot<T::To> {
-        slot()
-    }
-}
-
-#[allow(missing_docs)]
-impl<T: ?Sized> Peel<0, T> {
-    pub fn peeled(&self) -> Slot<T> {
-        slot()
-    }
-}
-
-macro_rules! peel_less {
-    ($($depth:literal)*) => {$(
-        impl<T: ?Sized> Deref for Peel<$depth, T> {
-            type Target = Peel<{ $depth - 1 }, T>;
-
-            fn deref(&self) -> &Self::Target {
-                &Peel(Slot(PhantomData))
-            }
-        }
-    )*};
-}
-
-peel_less!(1 2 3);
-
 /// A type whose methods the lowering has built in. No type parameter can be known to be one.
 pub trait Concrete {}
 impl<T> Concrete for [T] {}
@@ -242,7 +184,7 @@ macro_rules! primitives {
     ($($ty:ty)*) => {$(
         impl Concrete for $ty {}
         impl Primitive for $ty {}
-        impl Known for $ty {}
+        impl<const DEEP: bool> Known<DEEP> for $ty {}
     )*};
 }
 
@@ -256,9 +198,30 @@ impl<T: ?Sized + Concrete> Slot<T> {
 }
 
 #[allow(missing_docs)]
-impl<T: ?Sized + Known> Slot<T> {
+impl<T: ?Sized + Known<true>> Slot<T> {
     pub fn shape(self) -> Option<Register> {
+        Some(Shapes::add_to::<T, true>)
+    }
+
+    pub fn report_type(self, description: &mut Description, probe: Probe) {
+        description.ty(probe, type_name::<T>(), Some(Shapes::add_to::<T, true>));
+    }
+}
+
+/// The second choices of [`Slot::shape`] and [`Slot::report_type`].
+#[allow(missing_docs)]
+pub trait Shallow {
+    fn shape(self) -> Option<Register>;
+    fn report_type(self, description: &mut Description, probe: Probe);
+}
+
+impl<T: ?Sized + Known> Shallow for Slot<T> {
+    fn shape(self) -> Option<Register> {
         Some(Shapes::add::<T>)
+    }
+
+    fn report_type(self, description: &mut Description, probe: Probe) {
+        description.ty(probe, type_name::<T>(), Some(Shapes::add::<T>));
     }
 }
 
@@ -283,49 +246,12 @@ pub trait Otherwise {
         None
     }
 
-    fn found(&self) -> Option<Overloaded> {
-        None
-    }
-
-    fn implemented(&self) -> bool {
-        false
-    }
-
-    fn array(&self) -> Slot<crate::rival::NoArray> {
-        slot()
-    }
+    fn report_type(&self, description: &mut Description, probe: Probe);
 }
 
-impl<T: ?Sized> Otherwise for Slot<T> {}
-impl<const METHOD: u128, L: ?Sized, R: ?Sized> Otherwise for Operands<METHOD, L, R> {}
-
-/// The twin of a method of one of the standard library's traits, such as `Add::add`.
-pub trait Overload<const METHOD: u128, Other: ?Sized> {
-    /// Describes the method.
-    fn describer() -> Describer;
-}
-
-/// A method's name as a constant that can be a generic argument.
-pub const fn method_id(name: &str) -> u128 {
-    let (mut id, mut rest) = (0, name.as_bytes());
-    while let [byte, tail @ ..] = rest {
-        (id, rest) = (id << 8 | *byte as u128, tail);
-    }
-    id
-}
-
-/// The types of an operator's operands.
-pub struct Operands<const METHOD: u128, L: ?Sized, R: ?Sized>(Slot<L>, Slot<R>);
-
-/// Starts to look for an overload.
-pub const fn operands<const METHOD: u128, L: ?Sized, R: ?Sized>(l: Slot<L>, r: Slot<R>) -> Operands<METHOD, L, R> {
-    Operands(l, r)
-}
-
-#[allow(missing_docs)]
-impl<const METHOD: u128, L: ?Sized + Overload<METHOD, R>, R: ?Sized> Operands<METHOD, L, R> {
-    pub fn found(self) -> Option<Overloaded> {
-        Some(Overloaded { method: METHOD, operands: [type_name::<L>(), type_name::<R>()], describer: L::describer() })
+impl<T: ?Sized> Otherwise for Slot<T> {
+    fn report_type(&self, description: &mut Description, probe: Probe) {
+        description.ty(probe, type_name::<T>(), None);
     }
 }
 
@@ -370,3 +296,20 @@ impl<T: Primitive> HasBuiltins for T {}
 
 /// Refuses a struct that lacks `#[device]`.
 pub fn known<T: Known>(_: Slot<T>) {}
+
+/// Stands for a variable.
+pub struct Local;
+
+/// Only [`Local`] implements this.
+#[diagnostic::on_unimplemented(
+    message = "a glob import hides the variable of this name, which kernels cannot follow",
+    label = "imported by the `use` in this block",
+    note = "rename the variable, or import by name"
+)]
+pub trait Unhidden {}
+
+#[diagnostic::do_not_recommend]
+impl Unhidden for Local {}
+
+/// Refuses a name that no longer means its variable.
+pub fn unhidden(_: impl Unhidden) {}

@@ -5,9 +5,11 @@
 
 use crate::{
     Describer,
-    probe::{Operands, Overload, Slot, method_id, slot},
+    overload::{Operands, Overload},
+    probe::{NoTwin, Primitive, Slot, never, slot},
+    syntax::{Receiver, method_id},
 };
-use std::ops;
+use std::ops::{self, Deref};
 
 /// Says that a type has `Index`, with or without `#[device]`, so that indexing does not go through its `Deref`.
 impl<L: ?Sized + ops::Index<R>, R> Overload<{ method_id("any_index") }, R> for L {
@@ -35,7 +37,7 @@ pub struct Witness;
 
 pub struct Unimported;
 
-impl ops::Deref for Witness {
+impl Deref for Witness {
     type Target = Unimported;
 
     fn deref(&self) -> &Unimported {
@@ -81,35 +83,71 @@ operators! {
     Neg neg, Not not,
 }
 
-/// Stands for a receiver that is no array.
-pub struct NoArray;
+/// What a decoy gives.
+pub struct Unrivalled;
 
-impl<T: ?Sized + Array> Slot<T> {
-    pub fn array(self) -> Self {
-        slot()
+/// The last type that rustc tries, as it dereferences a receiver, before it finds a built-in method that `TAKES` its own
+/// so. The decoy takes `&mut self` on this, so any other method up to here comes before it. `WHY` keeps the impls apart.
+pub trait LastStep<const TAKES: u8, const WHY: u8> {}
+
+/// A type besides numbers and arrays whose own methods are built in.
+pub trait Compound {}
+impl<T> Compound for [T] {}
+impl<T> Compound for Option<T> {}
+impl<T, E> Compound for Result<T, E> {}
+impl<T> Compound for ops::Range<T> {}
+impl<T> Compound for ops::RangeInclusive<T> {}
+impl<T> Compound for ops::RangeFrom<T> {}
+impl<T> Compound for ops::RangeTo<T> {}
+impl<T> Compound for ops::RangeToInclusive<T> {}
+
+impl<const TAKES: u8> LastStep<TAKES, 0> for Direct {}
+impl<const TAKES: u8, T, const N: usize> LastStep<TAKES, 0> for [T; N] {}
+impl<const TAKES: u8, T: Deref<Target: Primitive>> LastStep<TAKES, 1> for T {}
+impl<const TAKES: u8, T: Deref<Target: Compound>> LastStep<TAKES, 2> for T {}
+impl<T: Deref<Target = [E; N]>, E, const N: usize> LastStep<{ Receiver::Value as u8 }, 3> for T {}
+impl<'a, T: Deref<Target = &'a C>, C: ?Sized + Compound + 'a> LastStep<{ Receiver::Shared as u8 }, 3> for T {}
+impl<'a, T: Deref<Target = &'a mut C>, C: ?Sized + Compound + 'a> LastStep<{ Receiver::Mutable as u8 }, 3> for T {}
+
+/// Stands for a receiver that needs no decoy: its method has a twin, or rustc has no step to take from it.
+pub struct Direct;
+
+/// Chooses the receiver for a decoy, by the call's twin and its own receiver.
+pub struct Gate<Twin, T: ?Sized>(Slot<Twin>, Slot<T>);
+
+pub const fn gate<Twin, T: ?Sized>(twin: Slot<Twin>, own: Slot<T>) -> Gate<Twin, T> {
+    Gate(twin, own)
+}
+
+impl<T: Deref> Gate<NoTwin, T> {
+    pub fn receiver<'a>(self) -> &'a T {
+        never(slot())
     }
 }
 
-pub trait Array {}
-impl<T, const N: usize> Array for [T; N] {}
-
-/// What a method of [`LastForArrays`] gives.
-pub struct Unrivalled;
-
-macro_rules! slice_methods {
-    ($($method:ident($($arg:ident),*))*) => {
-        /// An array has these at the last step before it becomes a slice, so any trait's of the same name comes first.
-        pub trait LastForArrays {
-            $(fn $method(&mut self, $($arg: impl Sized),*) -> Unrivalled { Unrivalled })*
-        }
-    };
+pub trait ArrayGate<T>: Sized {
+    fn receiver<'a>(self) -> &'a T {
+        never(slot())
+    }
 }
 
-slice_methods! {
-    len() is_empty() iter() iter_mut() first() first_mut() last() last_mut() reverse() get(_a) get_mut(_a) split_at(_a)
-    split_at_mut(_a) chunks(_a) chunks_mut(_a) chunks_exact(_a) chunks_exact_mut(_a) windows(_a) contains(_a) fill(_a)
-    copy_from_slice(_a) swap(_a, _b)
+impl<T, const N: usize> ArrayGate<[T; N]> for Gate<NoTwin, [T; N]> {}
+
+pub trait ClosedGate {
+    fn receiver(&self) -> &'static Direct {
+        &Direct
+    }
 }
 
-impl<T, const N: usize> LastForArrays for [T; N] {}
-impl LastForArrays for NoArray {}
+impl<Twin, T: ?Sized> ClosedGate for Gate<Twin, T> {}
+
+/// What a hidden method of `Number`, `Int` and `Float` gives, to show that the trait applies.
+pub struct Applies;
+
+/// Those methods where it does not.
+pub trait NoNumberTrait {
+    fn biplane_number(&mut self) {}
+    fn biplane_kind(&mut self) {}
+}
+
+impl<T: ?Sized> NoNumberTrait for &T {}

@@ -2,14 +2,22 @@
 
 use crate::{
     Describer, Description, Error, Flow,
-    description::{Fact, Overloaded},
-    probe::method_id,
+    description::Fact,
+    overload::Overloaded,
     shape::{Blob, Form, Shapes},
+    syntax::method_id,
     types::{Head, Kind, Std, TAG, Ty},
 };
 use biplane_ir::{Builder, Scalar};
-use rustc_hash::FxHashMap;
-use std::{any::type_name, marker::PhantomData, ops, rc::Rc};
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::{
+    any::{TypeId, type_name},
+    marker::PhantomData,
+    ops,
+    rc::Rc,
+};
+
+type Operands = [&'static str; 2];
 
 /// Functions are described before any is lowered, so that a type's shape is there wherever its name turns up.
 #[derive(Default)]
@@ -17,7 +25,9 @@ pub(crate) struct World {
     functions: FxHashMap<usize, Rc<Description>>,
     shapes: Shapes,
     blobs: FxHashMap<&'static str, Blob>,
-    overloads: FxHashMap<u128, Vec<Overloaded>>,
+    overloads: FxHashMap<u128, Vec<(Operands, Describer)>>,
+    /// What code uses each method with, where it sees no `#[device]` implementation.
+    uses: FxHashMap<u128, FxHashSet<Operands>>,
     types: FxHashMap<&'static str, Ty>,
 }
 
@@ -39,11 +49,16 @@ impl World {
             describer(&mut description);
             description.shapes.drain(..).for_each(|register| register(&mut self.shapes));
             self.blobs.extend(description.blobs.drain(..).map(|blob| (blob.name, blob)));
-            for overload in description.overloads.drain(..).chain(self.shapes.overloads.drain(..)) {
-                let others = self.overloads.entry(overload.method).or_default();
-                if others.iter().all(|other| other.operands != overload.operands) {
-                    others.push(overload);
-                    pending.push(overload.describer);
+            let overloads = description.overloads.drain(..).chain(self.shapes.overloads.drain(..));
+            for Overloaded { method, operands, describer } in overloads {
+                let Some(describer) = describer else {
+                    self.uses.entry(method).or_default().insert(operands);
+                    continue;
+                };
+                let others = self.overloads.entry(method).or_default();
+                if others.iter().all(|other| other.0 != operands) {
+                    others.push((operands, describer));
+                    pending.push(describer);
                 }
             }
             let twin = |fact: &Fact| if let Fact::Callee(callee) = fact { callee.twin } else { None };
@@ -55,15 +70,20 @@ impl World {
 
     /// The `#[device]` implementation of a standard trait's method for these types.
     pub fn overload(&mut self, b: &Builder, method: &str, operands: [&Ty; 2]) -> Flow<Option<Describer>> {
-        let mut found = None;
-        for overload in self.overloads.get(&method_id(method)).cloned().unwrap_or_default() {
+        let (id, mut found) = (method_id(method), None);
+        let fit = |world: &mut Self, names: Operands| {
             // Only a record can be an operand; resolving the names of others could refuse what is never used.
-            let same = |world: &mut Self, at: usize| {
-                let name = overload.operands[at];
-                matches!(operands[at].head(), Some(Head::User(own, _)) if *own == name)
-                    || world.resolve(b, name).is_ok_and(|ty| ty == *operands[at])
-            };
-            if same(self, 0) && same(self, 1) && found.replace(overload.describer).is_some() {
+            names.into_iter().zip(operands).all(|(name, ty)| {
+                matches!(ty.head(), Some(Head::User(own, _)) if *own == name)
+                    || world.resolve(b, name).is_ok_and(|own| own == *ty)
+            })
+        };
+        for (names, describer) in self.overloads.get(&id).cloned().unwrap_or_default() {
+            if !fit(self, names) {
+                continue;
+            }
+            let mut uses = self.uses.get(&id).cloned().unwrap_or_default().into_iter();
+            if found.replace(describer).is_some() || uses.any(|used| used != names && fit(self, used)) {
                 let problem = format!(
                     "kernels cannot tell the implementations of `{method}` for `{}` apart, since they treat `usize` \
                      as `u64` and `&mut` as `&`. Give one of them a name of its own",
@@ -75,11 +95,29 @@ impl World {
         Ok(found)
     }
 
+    /// Whether a type that was resolved from the name of one of the host's is that very type.
+    pub fn is(&self, ty: &Ty, host: TypeId) -> bool {
+        let own = match &ty.kind {
+            Kind::Array(inner, _) | Kind::Slice(inner) | Kind::Ref { to: inner, .. } => return self.is(inner, host),
+            Kind::Scalar(Scalar::F16) => TypeId::of::<half::f16>(),
+            Kind::Scalar(Scalar::BF16) => TypeId::of::<half::bf16>(),
+            Kind::Record(Head::Blob(name), _) => self.blobs[name].ty,
+            _ if let Some(shape) = &ty.shape => shape.ty,
+            // Only a primitive has a name without a path, and nothing is read of any other type without a shape.
+            _ => return true,
+        };
+        self.shapes.layers(host).any(|layer| layer == own)
+    }
+
+    fn refuse_name<T>(b: &Builder, name: &str) -> Flow<T> {
+        let problem = format!("this kernel uses two types that are both called `{name}`. Rename one");
+        Err(Error::Unsupported { at: b.location().clone(), problem }.into())
+    }
+
     /// The type that [`type_name`] gave this name.
     pub fn resolve(&mut self, b: &Builder, name: &'static str) -> Flow<Ty> {
         if self.shapes.ambiguous.contains(name) {
-            let problem = format!("this kernel uses two types that are both called `{name}`. Rename one");
-            return Err(Error::Unsupported { at: b.location().clone(), problem }.into());
+            return Self::refuse_name(b, name);
         }
         if let Some(ty) = self.types.get(name) {
             return Ok(ty.clone());
@@ -91,6 +129,11 @@ impl World {
             Some(blob) if !ty.is_plain() || ty.bytes != blob.bytes => blob_type(blob),
             _ => ty,
         };
+        // A buffer of another type of that name would be read past its end.
+        if ty.is_plain() && self.shapes.sizes.get(name).is_some_and(|&bytes| bytes != ty.bytes) {
+            self.types.remove(name);
+            return Self::refuse_name(b, name);
+        }
         self.types.insert(name, ty.clone());
         Ok(ty)
     }

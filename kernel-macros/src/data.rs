@@ -2,13 +2,14 @@
 
 use crate::{
     arguments,
-    names::{PRIMITIVES, borrows, hidden, mentions_name, method_id, private, quiet, text},
+    names::{PRIMITIVES, borrows, hidden, mentions_name, method_id, module, private, quiet, text},
     options,
 };
+use biplane_syntax::listed;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote;
+use quote::{ToTokens, quote};
 use syn::{
-    Attribute, Error, Fields, Generics, ItemEnum, ItemStruct, Member, Path, Result, Token, parse_quote,
+    Attribute, Error, Fields, Generics, ItemEnum, ItemStruct, Member, Path, Result, Token, Visibility, parse_quote,
     punctuated::Punctuated,
 };
 
@@ -16,6 +17,8 @@ use syn::{
 const BINARY: &str = "add sub mul div rem bitand bitor bitxor add_assign sub_assign mul_assign div_assign rem_assign \
                       bitand_assign bitor_assign bitxor_assign eq partial_cmp cmp";
 const UNARY: &str = "neg not clone default deref deref_mut next next_back";
+/// `biplane::__private::derives` has these.
+const DERIVES: &str = "Clone Debug Default Ord PartialEq PartialOrd";
 
 /// A struct, or one variant of an enum.
 struct Variant<'a> {
@@ -108,10 +111,25 @@ pub fn unconditional(attributes: &[Attribute]) -> Result<()> {
     }
 }
 
-fn derives(attributes: &[Attribute]) -> Vec<String> {
+/// The standard derives that kernels use. A path into another crate is that crate's macro.
+fn derives(attributes: &[Attribute]) -> Vec<Path> {
     let lists = attributes.iter().filter(|attribute| attribute.path().is_ident("derive"));
     let paths = lists.flat_map(|list| list.parse_args_with(Punctuated::<Path, Token![,]>::parse_terminated)).flatten();
-    paths.filter_map(|path| path.segments.last().map(|last| text(&last.ident))).collect()
+    let standard = |path: &Path| path.get_ident().is_some() || listed("std core", &text(&path.segments[0].ident));
+    paths.filter(|path| listed(DERIVES, &last_name(path)) && standard(path)).collect()
+}
+
+fn last_name(path: &Path) -> String {
+    path.segments.last().map(|last| text(&last.ident)).unwrap_or_default()
+}
+
+/// The path of the module that can see a struct's field, from the struct's own; empty if all can.
+fn visible_in(field: &syn::Field) -> String {
+    match &field.vis {
+        Visibility::Public(_) => String::new(),
+        Visibility::Restricted(within) => within.path.to_token_stream().to_string().replace(' ', ""),
+        Visibility::Inherited => "self".into(),
+    }
 }
 
 fn known(
@@ -136,21 +154,29 @@ fn known(
     });
     let operators = [(BINARY, quote!(Self)), (UNARY, quote!(()))].map(|(methods, other)| {
         let ids = methods.split_whitespace().map(method_id);
-        quote!(#(shapes.overload(#private::operands::<#ids, Self, #other>(#private::slot(), #private::slot()).found());)*)
+        quote!(#(#private::operands::<#ids, Self, #other>(#private::slot(), #private::slot()).offer(shapes);)*)
     });
     let (params, arguments, bounds) = generics.split_for_impl();
+    let (unqualified, derives) = (derives.iter().filter_map(Path::get_ident), derives.iter().map(last_name));
+    let (module, visibilities) = (module(), fields.iter().map(|field| visible_in(field)));
     let crate::body::Position { file, line, column } = crate::body::Position::of(name.span());
+    let deep = known_deeply(name, generics, &fields);
     let scrutinee = if variants.is_empty() { quote!(*value) } else { quote!(value) };
     Ok(quote! {
+        #deep
         #quiet
         impl #params #private::Known for #name #arguments #bounds {
             fn shape(shapes: &mut #private::Shapes) -> ::core::option::Option<#private::Shape> {
-                use #private::Otherwise as _;
+                use #private::probing::*;
+                // rustc finds a name ambiguous if another derive has it.
+                { use #private::derives::*; #(use #unqualified as _;)* }
                 #(#operators)*
                 let declaration = #private::Declaration {
                     site: (#file, #line, #column),
                     variants: &[#(#listing),*],
-                    fields: ::std::vec![#(shapes.field(#private::slot::<#types>(), #private::slot::<#types>().shape())),*],
+                    fields: ::std::vec![#(shapes.field::<#types, _>(#private::slot::<#types>().shape(), #private::peel(#private::slot::<#types>()).innermost())),*],
+                    module: #module,
+                    visibilities: &[#(#visibilities),*],
                     derives: &[#(#derives),*],
                     default: #default,
                 };
@@ -158,6 +184,28 @@ fn known(
             }
         }
     })
+}
+
+/// Adds the shapes of the fields that depend on type parameters, where the arguments for those have shapes.
+fn known_deeply(name: &Ident, generics: &Generics, fields: &[&syn::Field]) -> TokenStream {
+    let (private, quiet, mut bounded) = (private(Span::call_site()), quiet(), generics.clone());
+    let is_open = |ty: &&syn::Type| generics.type_params().any(|param| mentions_name(ty, &param.ident.to_string()));
+    let is_own = |ty: &&syn::Type| mentions_name(ty, "Self") || mentions_name(ty, &name.to_string());
+    let types: Vec<_> = fields.iter().map(|field| &field.ty).filter(|ty| is_open(ty) && !is_own(ty)).collect();
+    let predicates = types.iter().map(|ty| -> syn::WherePredicate { parse_quote!(#ty: #private::Known<true>) });
+    bounded.make_where_clause().predicates.extend(predicates);
+    let (params, arguments, bounds) = bounded.split_for_impl();
+    quote! {
+        #quiet
+        #[diagnostic::do_not_recommend]
+        impl #params #private::Known<true> for #name #arguments #bounds {
+            fn shape(shapes: &mut #private::Shapes) -> ::core::option::Option<#private::Shape> {
+                #(shapes.add_to::<#types, true>();)*
+                shapes.add::<Self>();
+                ::core::option::Option::None
+            }
+        }
+    }
 }
 
 /// Lets the host pass the type by value, if it can pass every field. An enum passes those of all its variants.

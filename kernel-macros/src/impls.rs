@@ -2,10 +2,11 @@
 
 use crate::{
     body::{self, Source},
-    names::{bare, generic_names, hidden, listed, method_id, private, quiet, text, twin_of},
+    names::{bare, generic_names, hidden, method_id, private, quiet, text, twin_of},
     options, plain,
     twin::{self, Within, conditions},
 };
+use biplane_syntax::listed;
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{
@@ -158,13 +159,16 @@ fn overloads(mut block: ItemImpl, path: &Path, binary: bool) -> Result<TokenStre
         let describe =
             body::describe(&Source::new(&copy.attrs, &copy.sig, &copy.block, &options).within(&block.generics));
         let (id, description) = (method_id(&name), hidden("description", copy.sig.ident.span()));
-        let conditions = conditions(&copy.attrs);
+        let (conditions, method) = (conditions(&copy.attrs), &copy.sig.ident);
         impls.push(quote! {
             #(#conditions)*
             #quiet
             impl #generics #private::Overload<#id, #other> for #own #bounds {
                 fn describer() -> #private::Describer {
-                    #private::describer(|#description: &mut #private::Description| { #describe })
+                    #private::describer(|#description: &mut #private::Description| {
+                        #description.implements(<Self as #path>::#method);
+                        #describe
+                    })
                 }
             }
         });

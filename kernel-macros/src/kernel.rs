@@ -2,10 +2,11 @@
 
 use crate::{
     arguments::{Kind, atomic_check, call_lifetime, function_pointer, without_lifetimes},
-    body::{self, Passing, Source},
+    body::{self, Source},
     names::{beside, generic_names, hidden, lenient, mentions_name, private, quiet},
     options, plain,
 };
+use biplane_syntax::Passing;
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{

@@ -1,15 +1,11 @@
 //! The names that generated code uses, and what can be told from the names that users write.
 
+use biplane_syntax::listed;
 use proc_macro2::{Ident, Literal, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{GenericParam, Generics, Type, ext::IdentExt};
 
 pub const PRIMITIVES: &str = "bool i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize f16 bf16 f32 f64";
-
-/// Whether a name is in a list of words.
-pub fn listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|own| own == name)
-}
 
 /// An identifier as text, without `r#`.
 pub fn text(ident: &Ident) -> String {
@@ -36,6 +32,12 @@ pub fn in_library() -> bool {
     std::env::var("CARGO_CRATE_NAME").is_ok_and(|name| name == "biplane")
 }
 
+/// The path of the module that the code is in. A package's program is another crate than its library of that name.
+pub fn module() -> TokenStream {
+    let program = std::env::var_os("CARGO_BIN_NAME").map_or("", |_| "bin ");
+    quote!(::core::concat!(#program, ::core::module_path!()))
+}
+
 /// The name of a method's twin.
 pub fn twin_of(method: &Ident) -> Ident {
     Ident::new(&format!("__biplane_{}", text(method)), beside(method.span()))
@@ -43,7 +45,7 @@ pub fn twin_of(method: &Ident) -> Ident {
 
 /// A standard trait's method, as the constant that `biplane-front` knows it by.
 pub fn method_id(name: &str) -> Literal {
-    Literal::u128_unsuffixed(name.bytes().fold(0, |id, byte| id << 8 | u128::from(byte)))
+    Literal::u128_unsuffixed(biplane_syntax::method_id(name))
 }
 
 /// Hides an item from the manual and from lints.

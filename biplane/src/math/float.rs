@@ -2,7 +2,7 @@
 
 use super::{exact, method};
 use crate::{Number, device, math};
-use biplane_front::Method;
+use biplane_front::{Method, rival::Applies};
 use half::{bf16, f16};
 use std::ops::Neg;
 
@@ -42,7 +42,15 @@ macro_rules! float_trait {
                 #[doc = concat!("As [`math::", stringify!($extra), "`].")]
                 fn $extra(self, $($operand: Self)?) -> Self;
             )*
+
+            #[doc(hidden)]
+            fn biplane_kind(&self) -> Applies {
+                Applies
+            }
         }
+
+        pub const FLOAT_NAMES: &[&str] =
+            &["is_nan", "is_finite", "sin_cos", "fast_sin_cos", $(stringify!($name),)* $(stringify!($extra)),*];
 
         macro_rules! float {
             ($own:ty, $wide:ty) => {

@@ -28,6 +28,7 @@ pub use fast::{
     fast_cos, fast_div, fast_exp, fast_exp2, fast_ln, fast_log2, fast_log10, fast_powf, fast_recip, fast_rsqrt,
     fast_sin, fast_sin_cos, fast_tan, fast_tanh,
 };
+pub(crate) use float::FLOAT_NAMES;
 pub use float::Float;
 pub use hyperbolic::{acosh, asinh, atanh, cosh, sinh, tanh};
 pub use logarithm::{ln, ln_1p, log, log2, log10};

@@ -40,13 +40,37 @@ fn wrapped(x: &[f32], y: &[f32], out: &mut [f32]) {
     out[grid::thread()] = total.0;
 }
 
-/// The instructions of a kernel's assembly, without their operands.
-fn mnemonics(device: &Device, call: Call<'_>) -> biplane::Result<Vec<String>> {
-    let text = call.compile(device.target(), Grid::new(1, 32))?.module.assembly().unwrap();
-    // What follows AMD's code is its metadata, which has the kernel's name.
+/// The instructions of a kernel's assembly. Registers are numbered in the order in which they first appear.
+fn instructions(device: &Device, name: &str, call: Call<'_>) -> biplane::Result<Vec<String>> {
+    let text = call.compile(device.target(), Grid::new(1, 32))?.module.assembly().unwrap().replace(name, "kernel");
+    // What follows AMD's code is its metadata.
     let code = text.lines().take_while(|line| !line.contains(".amdhsa_kernel")).filter(|line| line.starts_with('\t'));
-    let words = code.filter_map(|line| line.split_whitespace().next());
-    Ok(words.filter(|word| !word.starts_with(['.', ';'])).map(String::from).collect())
+    let code = code.filter_map(|line| line.split(';').next()).map(str::trim);
+    let mut registers: Vec<String> = Vec::new();
+    let mut renamed = |word: &str| {
+        let class = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        if class == word || !(class.starts_with('%') || class == "v" || class == "s") {
+            return word.to_owned();
+        }
+        if !registers.iter().any(|seen| seen == word) {
+            registers.push(word.into());
+        }
+        format!("{class}#{}", registers.iter().position(|seen| seen == word).unwrap())
+    };
+    let words = |line: &str| {
+        let words = line.split([' ', '\t', ',', '[', ']', '+', '@', '{', '}']).filter(|word| !word.is_empty());
+        words.map(&mut renamed).collect::<Vec<_>>().join(" ")
+    };
+    Ok(code.filter(|line| !line.is_empty() && !line.starts_with(['.', '/'])).map(words).collect())
+}
+
+#[kernel]
+fn swapped(x: &[f32], y: &[f32], out: &mut [f32]) {
+    let mut sum = -0.0;
+    for i in 0..x.len().min(y.len()) {
+        sum += x[i] * i as f32 * y[i];
+    }
+    out[grid::thread()] = sum;
 }
 
 #[test]
@@ -54,10 +78,11 @@ fn each_compiles_to_the_plain_loop() -> biplane::Result<()> {
     for name in ["sim:sm_90a", "sim:gfx942", "sim:gfx1100"] {
         let device = Device::named(name)?;
         let (x, mut out) = (device.zeros(64)?, device.zeros(32)?);
-        let wanted = mnemonics(&device, plain(&x, &x, &mut out))?;
-        assert!(wanted.iter().any(|mnemonic| mnemonic.contains("mul")));
-        assert_eq!(mnemonics(&device, chained(&x, &x, &mut out))?, wanted, "{name}");
-        assert_eq!(mnemonics(&device, wrapped(&x, &x, &mut out))?, wanted, "{name}");
+        let wanted = instructions(&device, "plain", plain(&x, &x, &mut out))?;
+        assert!(wanted.iter().any(|instruction| instruction.contains("mul") && instruction.contains('#')));
+        assert_eq!(instructions(&device, "chained", chained(&x, &x, &mut out))?, wanted, "{name}");
+        assert_eq!(instructions(&device, "wrapped", wrapped(&x, &x, &mut out))?, wanted, "{name}");
+        assert_ne!(instructions(&device, "swapped", swapped(&x, &x, &mut out))?, wanted, "{name}");
     }
     Ok(())
 }

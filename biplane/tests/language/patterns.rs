@@ -142,3 +142,27 @@ fn slices(n: u32) -> [u32; 3] {
 fn slices_match_by_length() {
     agree!(slices, SMALL);
 }
+
+#[device]
+fn guards_that_bind(n: u32) -> [u32; 2] {
+    let mut tried = 0;
+    let value = match n.checked_sub(2) {
+        Some(rest)
+            if {
+                tried += 1;
+                rest > 1
+            } && let Some(less) = rest.checked_sub(5)
+                && less != 3 =>
+        {
+            less * 100 + rest
+        }
+        Some(rest) if let [1, half] = [rest % 2, rest / 2] => half + 1000,
+        _ => 7,
+    };
+    [value, tried]
+}
+
+#[test]
+fn a_guard_can_bind_variables() {
+    agree!(guards_that_bind, SMALL);
+}

@@ -176,3 +176,184 @@ fn standard(n: u32) -> [u32; 4] {
 fn the_standard_ones_still_work() {
     agree!(standard, SMALL);
 }
+
+mod rivals {
+    use super::says;
+    use crate::harness::SMALL;
+    use biplane::{Number, device};
+    use std::ops;
+
+    trait Rivals {
+        fn abs(&self) -> i32 {
+            77
+        }
+
+        fn unwrap_or(&self, _: i32) -> i32 {
+            77
+        }
+
+        fn rsqrt(&self) -> f32 {
+            77.0
+        }
+
+        fn cast(&self) -> u32 {
+            77
+        }
+    }
+
+    impl Rivals for i32 {}
+    impl Rivals for f32 {}
+    impl Rivals for Option<i32> {}
+
+    trait OfReference {
+        fn first(&self) -> Option<&u32> {
+            None
+        }
+    }
+
+    impl OfReference for &[u32] {}
+    impl OfReference for &mut [u32] {}
+
+    #[device]
+    fn doubly(n: u32) -> u32 {
+        let slice: &[u32] = &[n];
+        (&slice).first().is_some() as u32
+    }
+
+    #[device]
+    fn mutably(n: u32) -> u32 {
+        let slice: &mut [u32] = &mut [n];
+        slice.first().is_some() as u32
+    }
+
+    #[test]
+    fn a_trait_that_comes_first_on_a_reference_is_noticed() {
+        says(failure!(|n: i32| (&n).abs(), 1), "method `abs`");
+        says(failure!(|n: i32| (&&n).abs(), 1), "method `abs`");
+        says(failure!(|n: i32| (&Some(n)).unwrap_or(2), 1), "method `unwrap_or`");
+        says(failure!(doubly, 1), "method `first`");
+        says(failure!(mutably, 1), "method `first`");
+        agree!(|n: u32| (n as i32).abs() + Some(3).unwrap_or(2) + (&&(n as i32)).signum(), SMALL);
+    }
+
+    trait Ones {
+        fn count_ones(self) -> u32;
+    }
+
+    impl Ones for u32 {
+        fn count_ones(self) -> u32 {
+            77
+        }
+    }
+
+    #[device]
+    fn ones<T: Number + Ones>(x: T) -> u32 {
+        x.count_ones()
+    }
+
+    mod without_number {
+        use super::Rivals;
+
+        #[biplane::device]
+        pub fn cast(x: f32) -> u32 {
+            x.cast()
+        }
+    }
+
+    #[test]
+    fn a_trait_of_numbers_must_be_the_one_that_applies() {
+        says(failure!(|x: f32| x.rsqrt(), 1.0), "method `rsqrt`");
+        says(failure!(without_number::cast, 1.0), "method `cast`");
+        says(failure!(|n: u32| ones(n), 1), "method `count_ones`");
+    }
+
+    #[device]
+    struct Stack([u32; 4]);
+
+    #[device]
+    impl ops::Deref for Stack {
+        type Target = [u32];
+
+        fn deref(&self) -> &[u32] {
+            &self.0
+        }
+    }
+
+    impl Stack {
+        fn len(&self) -> usize {
+            1
+        }
+    }
+
+    #[test]
+    fn a_method_that_comes_before_deref_is_noticed() {
+        says(failure!(|n: u32| Stack([n; 4]).len(), 1), "method `len`");
+        agree!(|n: u32| Stack([n; 4]).iter().sum::<u32>(), SMALL);
+    }
+
+    #[device]
+    impl ops::Index<u64> for Stack {
+        type Output = u32;
+
+        fn index(&self, _: u64) -> &u32 {
+            &self.0[0]
+        }
+    }
+
+    impl ops::Index<usize> for Stack {
+        type Output = u32;
+
+        fn index(&self, _: usize) -> &u32 {
+            &self.0[1]
+        }
+    }
+
+    #[device]
+    fn both_indices(n: u32) -> u32 {
+        let stack = Stack([n, 2, 3, 4]);
+        stack[0_u64] + stack[0_usize]
+    }
+
+    #[test]
+    fn usize_is_not_taken_for_u64() {
+        says(failure!(both_indices, 1), "cannot tell the implementations of `index`");
+        agree!(|n: u32| Stack([n, 2, 3, 4])[0_u64], SMALL);
+    }
+
+    #[device]
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+    struct Level(u32);
+
+    #[device]
+    impl Level {
+        fn max(&self, _: Self) -> Self {
+            Self(77)
+        }
+    }
+
+    #[device]
+    impl ops::Sub for Level {
+        type Output = u32;
+
+        fn sub(self, _: Self) -> u32 {
+            1
+        }
+    }
+
+    trait Tropical {
+        fn sub(self, other: Self) -> u32;
+    }
+
+    impl Tropical for Level {
+        fn sub(self, _: Self) -> u32 {
+            77
+        }
+    }
+
+    #[test]
+    fn a_standard_trait_counts_only_where_rustc_takes_it() {
+        says(failure!(|n: u32| Level(n).max(Level(2)).0, 1), "the standard trait's");
+        says(failure!(|n: u32| Level(n).sub(Level(2)), 1), "method `sub`");
+        agree!(|n: u32| Level::max(&Level(n), Level(2)).0, SMALL);
+    }
+}

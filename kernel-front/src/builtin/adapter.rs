@@ -7,10 +7,20 @@ use crate::{
     syntax::Operator,
     types::{Kind, Std, Ty},
 };
-use biplane_ir::{Binary, Compare, Say, Unary};
+use biplane_ir::{Binary, Compare, Say, Scalar, Unary};
+
+/// Whether a type is one of the standard library's, and is sure to implement `Iterator`.
+pub(crate) fn is_standard_iterator(ty: &Ty) -> bool {
+    use Std::*;
+    match ty.std() {
+        Some(Range | RangeInclusive | RangeFrom) => ty.fields()[0].scalar().is_some_and(Scalar::is_int),
+        None | Some(Option | Result | RangeTo | RangeToInclusive | RangeFull) => false,
+        _ => true,
+    }
+}
 
 impl Lowering {
-    pub(super) fn is_iterator(&mut self, ty: &Ty) -> Flow<bool> {
+    pub fn is_iterator(&mut self, ty: &Ty) -> Flow<bool> {
         use Std::*;
         match ty.std() {
             Some(std) => Ok(!matches!(std, Option | Result | RangeTo | RangeToInclusive | RangeFull)),
@@ -36,7 +46,7 @@ impl Lowering {
         if self.is_iterator(ty)? { Ok(val) } else { self.refuse_operator("Iterator", &val.ty) }
     }
 
-    pub(super) fn iterator_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {
+    pub fn iterator_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {
         let (zero, yes) = (self.b.constant(0_u64), self.b.constant(true));
         let (std, state) = match (call.name, &call.args[..]) {
             ("by_ref", []) => return self.borrow(call.place.clone(), true).map(Some),

@@ -1,9 +1,8 @@
 //! Methods of floats that the IR has natively, or nearly. The rest are the library's.
 
-use super::MethodCall;
+use super::{MethodCall, Resolution};
 use crate::{
     Flow,
-    description::Owner,
     lower::{Lowering, Place, Val, is_half},
     syntax::Operator,
 };
@@ -134,7 +133,7 @@ impl Lowering {
         {
             return Ok(None);
         }
-        let Some(val) = self.builtin_method(&wide, Owner::Concrete, true)? else { return Ok(None) };
+        let Some(val) = self.builtin_method(&wide, Resolution::CERTAIN)? else { return Ok(None) };
         self.convert_into(val, &call.result).map(Some)
     }
 }

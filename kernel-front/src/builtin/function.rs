@@ -1,9 +1,8 @@
 //! Functions of the standard library that are called by their paths.
 
-use super::{MethodCall, mutates};
+use super::{MethodCall, Resolution, mutates};
 use crate::{
     Flow,
-    description::Owner,
     lower::{Lowering, Memory, Place, Val},
     types::{Kind, Std, Ty},
 };
@@ -49,8 +48,7 @@ impl Lowering {
                 let (place, result) = (self.peel(written.clone())?, result.clone());
                 return self.builtin_method(
                     &MethodCall { name, written, place, args, result, mutable: mutates(name) },
-                    Owner::Concrete,
-                    true,
+                    Resolution::CERTAIN,
                 );
             }
             _ => return Ok(None),

@@ -9,13 +9,18 @@ mod indexed;
 mod int;
 mod option;
 mod overflow;
+mod resolution;
 mod slice;
 mod traits;
+
+pub(crate) use adapter::is_standard_iterator;
+pub(crate) use resolution::Resolution;
 
 use crate::{
     Describer, Flow,
     description::Owner,
     lower::{Lowering, Place, Val, is_half},
+    syntax::{listed, methods},
     types::{Kind, Std, Ty},
 };
 use biplane_ir::{Scalar, Value};
@@ -32,19 +37,25 @@ pub(crate) struct MethodCall {
     pub mutable: bool,
 }
 
-fn listed(list: &str, name: &str) -> bool {
-    list.split_whitespace().any(|own| own == name)
-}
-
 /// Whether a built-in method may change its receiver.
 pub(crate) fn mutates(name: &str) -> bool {
     name.contains("_mut") || name.ends_with("_assign") || listed("swap fill reverse copy_from_slice take replace", name)
 }
 
+/// Whether this names a method of `Ord` or of an operator's trait that takes `self`.
+pub(crate) fn is_operation_by_value(name: &str) -> bool {
+    listed("min max clamp add sub mul div rem bitand bitor bitxor shl shr neg not", name)
+}
+
+/// Whether this names a method of `Iterator` that takes `self`.
+pub(crate) fn takes_iterator(name: &str) -> bool {
+    listed(methods::ADAPTERS, name) || listed(methods::CONSUMERS, name)
+}
+
 /// Whether a built-in method takes its receiver by value, where nothing else could change that.
 pub(crate) fn consumes(name: &str, receiver: &Ty, arguments: usize) -> bool {
     match receiver.kind {
-        _ if arguments > 0 && listed("min max clamp add sub mul div rem bitand bitor bitxor shl shr", name) => true,
+        _ if arguments > 0 && is_operation_by_value(name) => true,
         Kind::Scalar(_) => !mutates(name),
         Kind::Array(..) => name == "map",
         _ => matches!(receiver.std(), Some(Std::Option | Std::Result)) && !mutates(name) && !name.starts_with("as_"),
@@ -53,51 +64,56 @@ pub(crate) fn consumes(name: &str, receiver: &Ty, arguments: usize) -> bool {
 
 /// Whether a number has a method of this name without any trait, whether or not kernels have it too.
 pub(crate) fn is_inherent(scalar: Scalar, name: &str) -> bool {
-    let floats = "is_nan is_infinite is_finite is_normal classify is_sign_positive is_sign_negative signum copysign min \
-                  max clamp total_cmp to_bits";
-    let wide = "floor ceil round round_ties_even trunc fract abs mul_add div_euclid rem_euclid powi powf sqrt exp exp2 ln \
-                log log2 log10 cbrt hypot sin cos tan asin acos atan atan2 sin_cos exp_m1 ln_1p sinh cosh tanh asinh acosh \
-                atanh is_subnormal recip to_degrees to_radians midpoint next_up next_down abs_sub to_int_unchecked";
-    let ints = "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones rotate_left rotate_right \
-                swap_bytes reverse_bits to_be to_le pow isqrt div_euclid rem_euclid ilog ilog2 ilog10 abs_diff midpoint \
-                min max clamp";
-    let families = ["checked_", "wrapping_", "overflowing_", "saturating_", "unchecked_", "strict_", "unbounded_"];
-    listed("to_be_bytes to_le_bytes to_ne_bytes", name)
+    listed(methods::OF_NUMBERS, name)
         || match scalar {
-            Scalar::Bool => listed("then then_some", name),
-            _ if is_half(scalar) => listed(floats, name) || listed("to_f32 to_f64 to_f32_const to_f64_const", name),
-            _ if scalar.is_float() => listed(floats, name) || listed(wide, name),
-            _ if listed(ints, name) || families.iter().any(|family| name.starts_with(family)) => true,
-            _ if scalar.is_signed() => listed("abs unsigned_abs signum is_positive is_negative cast_unsigned", name),
-            _ => listed("div_ceil next_multiple_of is_multiple_of is_power_of_two next_power_of_two cast_signed", name),
+            Scalar::Bool => listed(methods::OF_BOOL, name),
+            _ if is_half(scalar) => listed(methods::OF_FLOATS, name) || listed(methods::OF_HALVES, name),
+            _ if scalar.is_float() => listed(methods::OF_FLOATS, name) || listed(methods::OF_WIDE_FLOATS, name),
+            _ if methods::is_of_ints(name) => true,
+            _ => listed(if scalar.is_signed() { methods::OF_SIGNED } else { methods::OF_UNSIGNED }, name),
         }
 }
 
 impl Lowering {
-    /// A method that has no twin. `owner` says what its receiver is known to be where the call is written: a method
-    /// of a type parameter comes from a trait, and must not be taken for an inherent one of the same name.
-    /// `standard` says that it can be a standard trait's.
-    pub fn builtin_method(&mut self, call: &MethodCall, owner: Owner, standard: bool) -> Flow<Option<Val>> {
-        if owner != Owner::Other
-            && let Some(val) = self.inherent_method(call)?
-        {
-            return Ok(Some(val));
+    /// A method that has no twin, if rustc is sure to have chosen the one that is built in.
+    pub fn builtin_method(&mut self, call: &MethodCall, resolution: Resolution) -> Flow<Option<Val>> {
+        if resolution.reaches_own(call) {
+            if self.has_own_method(call, resolution)
+                && let Some(val) = self.inherent_method(call)?
+            {
+                return Ok(Some(val));
+            }
+            if let Some(val) = self.range_method(call)? {
+                return Ok(Some(val));
+            }
         }
-        if let Some(val) = self.range_method(call)? {
-            return Ok(Some(val));
-        }
-        if self.is_iterator(call.place.ty())?
-            && let Some(val) = self.iterator_method(call)?
-        {
-            return Ok(Some(val));
-        }
-        if standard && let Some(val) = self.trait_method(call)? {
-            return Ok(Some(val));
+        if resolution.reaches_traits() {
+            if self.is_iterator(call.place.ty())?
+                && let Some(val) = self.iterator_method(call)?
+            {
+                return Ok(Some(val));
+            }
+            if resolution.standard
+                && let Some(val) = self.trait_method(call)?
+            {
+                return Ok(Some(val));
+            }
         }
         let Some(inner) = self.try_deref(&call.place, call.mutable)? else { return Ok(None) };
         let (written, place) = (inner.clone().reference().into(), self.peel(inner.into())?);
         let (args, result) = (call.args.clone(), call.result.clone());
-        self.builtin_method(&MethodCall { written, place, args, result, ..*call }, Owner::Concrete, true)
+        self.builtin_method(&MethodCall { written, place, args, result, ..*call }, resolution.through_deref())
+    }
+
+    /// A method of a type parameter comes from a trait, and must not be taken for an inherent one of the same name.
+    fn has_own_method(&self, call: &MethodCall, Resolution { owner, number_trait, .. }: Resolution) -> bool {
+        let Some(scalar) = call.place.ty().scalar().filter(|_| owner != Owner::Other) else {
+            return owner != Owner::Other;
+        };
+        let of_kind = if scalar.is_float() { self.library.of_float } else { self.library.of_int };
+        owner == Owner::Concrete && is_inherent(scalar, call.name)
+            || listed("min max clamp", call.name)
+            || number_trait && (of_kind.contains(&call.name) || listed(methods::OF_NUMBER_TRAIT, call.name))
     }
 
     pub fn inherent_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {

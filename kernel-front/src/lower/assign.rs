@@ -16,7 +16,7 @@ impl Lowering {
         let val = self.expr(value)?;
         let to = self.assignee(place)?;
         if let (&Expr(_, Kind::Variable(variable)), fields) = unchain(place) {
-            self.note_change(variable, &fields)?;
+            self.note_change(self.frame.function.variable(variable), &fields)?;
         }
         self.write(&to, val).map(|()| self.unit())
     }

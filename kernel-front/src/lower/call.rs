@@ -3,10 +3,10 @@
 use super::{Frame, FunctionItem, Lowering, Place, Val};
 use crate::{
     Describer, Description, Error, Flow,
-    builtin::{self, MethodCall},
-    description::{Origin, Owner},
+    builtin::{self, MethodCall, Resolution},
+    description::{Callee, Origin, Owner},
     syntax::{Expr, Pattern, Probe, Receiver, Site},
-    types::Kind,
+    types::{Kind, Ty},
 };
 use std::rc::Rc;
 
@@ -34,11 +34,15 @@ impl Lowering {
         let Some(syntax) = function.syntax else {
             return self.refuse("this method comes from an `impl` without `#[device]`. Mark that `impl`");
         };
+        if let Some(method) = function.implements.filter(|method| !declarer(method).starts_with("core::")) {
+            return self
+                .refuse(format!("kernels take the trait of `{method}` for the standard one of its name. Rename it"));
+        }
         // Through a closure, a function can be inside itself without recursion.
         if self.calls.iter().rev().map_while(Option::as_ref).any(|outer| Rc::ptr_eq(outer, &function)) {
-            return Err(Error::Recursion { at: self.b.location().clone(), function: syntax.name }.into());
+            return Err(Error::Recursion { at: self.b.location().clone(), function: &syntax.name }.into());
         }
-        let file = (!syntax.track_caller).then(|| self.file(syntax.file));
+        let file = (!syntax.track_caller).then(|| self.file(&syntax.files[0]));
         let frame = Frame { function: function.clone(), file, ..Frame::default() };
         let exact = self.b.set_exact(syntax.exact || !self.b.is_fast());
         let result = self.in_frame(frame, Some(function.clone()), |this| match function.lower {
@@ -112,17 +116,37 @@ impl Lowering {
         }
     }
 
-    pub(super) fn method_expr(&mut self, site: Site, receiver: &'static Expr, args: &'static [Expr]) -> Flow<Val> {
-        let (callee, result) = (self.callee(site)?, self.probed(site.result)?);
+    /// A method that the macro was sure is an iterator's.
+    pub(super) fn iterate_expr(
+        &mut self,
+        name: &'static str,
+        result: Option<Probe>,
+        iterator: &'static Expr,
+        args: &'static [Expr],
+    ) -> Flow<Val> {
+        let result = result.map_or(Ok(self.unit.clone()), |result| self.probed(result))?;
+        let (place, args) = (Place::from(self.expr(iterator)?), self.exprs(args)?);
+        let call = MethodCall { name, written: place.clone(), place, args, result, mutable: false };
+        let val = if builtin::is_standard_iterator(call.place.ty()) { self.iterator_method(&call)? } else { None };
+        val.map_or_else(|| self.refuse_method(&call), Ok)
+    }
+
+    pub(super) fn method_expr(
+        &mut self,
+        site: &'static Site,
+        receiver: &'static Expr,
+        args: &'static [Expr],
+    ) -> Flow<Val> {
+        let (name, callee, result) = (site.name.as_str(), self.callee(site)?, self.probed(site.result)?);
         let Origin::Method(owner) = callee.origin else { return self.stale() };
         let takes = callee.twin.and_then(|twin| self.world.describe(twin).syntax?.receiver);
-        let mutable = takes.map_or_else(|| builtin::mutates(site.name), |takes| takes == Receiver::Mutable);
+        let mutable = takes.map_or_else(|| builtin::mutates(name), |takes| takes == Receiver::Mutable);
         let written = self.place(receiver, mutable)?;
         let mut written = if written.ty().pointee().is_some() { self.read(&written)?.into() } else { written };
         let mut place = self.peel(written.clone())?;
         // A receiver that is passed by value is read before the arguments can change it.
-        let by_value = takes
-            .map_or_else(|| builtin::consumes(site.name, place.ty(), args.len()), |takes| takes == Receiver::Value);
+        let by_value =
+            takes.map_or_else(|| builtin::consumes(name, place.ty(), args.len()), |takes| takes == Receiver::Value);
         if by_value {
             place = self.read(&place)?.into();
             if written.ty().pointee().is_none() {
@@ -130,23 +154,27 @@ impl Lowering {
             }
         }
         let args = self.exprs(args)?;
-        let call = MethodCall { name: site.name, written, place, args, result, mutable };
+        let call = MethodCall { name, written, place, args, result, mutable };
 
         let Some(twin) = callee.twin else {
-            if callee.before_slice && matches!(call.place.ty().kind, Kind::Array(..)) {
-                return self.refuse_method(&call);
-            }
-            return self
-                .builtin_method(&call, owner, !callee.nonstandard)?
-                .map_or_else(|| self.refuse_method(&call), Ok);
+            let resolution = Resolution::of(&call, &callee, owner);
+            return self.builtin_method(&call, resolution)?.map_or_else(|| self.refuse_method(&call), Ok);
         };
+        if !by_value
+            && call.written.ty().pointee().is_none()
+            && self.is_standard_by_value(name, &callee, call.place.ty())?
+        {
+            return self.refuse(format!(
+                "`{name}` here is the standard trait's, since that takes `self` by value and yours does not. Rename yours, or call it by its path"
+            ));
+        }
         // The twin is a trait's, and an inherent method of the same name may come first.
         if owner == Owner::Concrete && (by_value || call.written.ty().pointee().is_none()) {
             let val = match call.place.ty().kind {
-                Kind::Scalar(scalar) if builtin::is_inherent(scalar, site.name) => {
+                Kind::Scalar(scalar) if builtin::is_inherent(scalar, name) => {
                     Some(self.inherent_method(&call)?.map_or_else(|| self.refuse_method(&call), Ok)?)
                 }
-                Kind::Array(..) if site.name != "map" => None,
+                Kind::Array(..) if name != "map" => None,
                 Kind::Scalar(_) => None,
                 _ => self.inherent_method(&call)?,
             };
@@ -156,6 +184,12 @@ impl Lowering {
         }
         let receiver = if by_value { self.read(&call.place)? } else { self.borrow(call.place, mutable)? };
         self.call(twin, [receiver].into_iter().chain(call.args).collect())
+    }
+
+    /// Whether a standard trait gives a type a method of this name that takes `self`.
+    fn is_standard_by_value(&mut self, name: &str, callee: &Callee, ty: &Ty) -> Flow<bool> {
+        Ok(callee.standard == Some(true) && builtin::is_operation_by_value(name)
+            || builtin::takes_iterator(name) && self.is_iterator(ty)?)
     }
 
     fn refuse_method<T>(&self, MethodCall { name, place, .. }: &MethodCall) -> Flow<T> {

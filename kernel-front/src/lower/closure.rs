@@ -68,12 +68,12 @@ fn has_state(ty: &Ty) -> bool {
 }
 
 impl Lowering {
-    pub(super) fn callee(&self, site: Site) -> Flow<Callee> {
+    pub(super) fn callee(&self, site: &'static Site) -> Flow<Callee> {
         if let Fact::Callee(callee) = self.frame.function.fact(site.callee) { Ok(callee) } else { self.stale() }
     }
 
-    pub(super) fn function_item(&mut self, site: Site) -> Flow<Val> {
-        let item = FunctionItem { name: site.name, callee: self.callee(site)?, result: self.probed(site.result)? };
+    pub(super) fn function_item(&mut self, site: &'static Site) -> Flow<Val> {
+        let item = FunctionItem { name: &site.name, callee: self.callee(site)?, result: self.probed(site.result)? };
         self.record(Head::Function(Rc::new(item)), Vec::new())
     }
 
@@ -81,7 +81,7 @@ impl Lowering {
         let (mut captures, mut fields, mut loans) = (Vec::new(), Vec::new(), Vec::new());
         // Only by being returned can a closure meet another of its type, which may have taken other constants.
         let stays = self.frame.result.as_ref().is_some_and(|(_, result)| result.known);
-        for &variable in syntax.captures {
+        for &variable in &syntax.captures {
             let Some(Binding { place, mutable }) = self.frame.variables.get(&variable).cloned() else { continue };
             // A copy of a variable that never changes is as good as a reference to it.
             let borrowed = !syntax.moves && matches!(place, Place::Memory(_));

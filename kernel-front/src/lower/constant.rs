@@ -4,6 +4,7 @@ use super::{Lowering, Memory, Place, Val};
 use crate::{
     Flow,
     description::Fact,
+    shape::Address,
     syntax::{Literal, LiteralType, Probe},
     types::{Head, Kind, TAG, Ty},
     world::scalar_named,
@@ -19,14 +20,12 @@ enum Leaf {
     Table(Value),
 }
 
-impl Literal {
-    pub(super) fn of_type(self, scalar: Scalar) -> Constant {
-        match self {
-            Self::Bool(value) => value.into(),
-            Self::Int(bits) => Constant::new(scalar, bits),
-            Self::Float(bits, _) if scalar == Scalar::F32 => Constant::new(scalar, bits.into()),
-            Self::Float(_, bits) => Constant::new(Scalar::F64, bits.into()),
-        }
+pub(super) fn literal_of(literal: Literal, scalar: Scalar) -> Constant {
+    match literal {
+        Literal::Bool(value) => value.into(),
+        Literal::Int(bits) => Constant::new(scalar, bits),
+        Literal::Float(bits, _) if scalar == Scalar::F32 => Constant::new(scalar, bits.into()),
+        Literal::Float(_, bits) => Constant::new(Scalar::F64, bits.into()),
     }
 }
 
@@ -40,9 +39,10 @@ fn host_bytes(ty: &Ty) -> Option<u64> {
 }
 
 impl Lowering {
-    pub(super) fn literal(&mut self, literal: Literal, ty: LiteralType) -> Flow<Val> {
-        let scalar = match ty {
-            LiteralType::Named(name) => scalar_named(name),
+    pub(super) fn literal(&mut self, literal: Literal, ty: &LiteralType) -> Flow<Val> {
+        let scalar = match *ty {
+            LiteralType::OfOther => None,
+            LiteralType::Named(ref name) => scalar_named(name),
             LiteralType::Inferred(probe) => self.probed(probe)?.scalar(),
             LiteralType::CastTo(probe) => {
                 let float = matches!(literal, Literal::Float(..));
@@ -51,7 +51,7 @@ impl Lowering {
             }
         };
         let Some(scalar) = scalar else { return self.stale() };
-        let value = self.b.constant(literal.of_type(scalar));
+        let value = self.b.constant(literal_of(literal, scalar));
         Ok(self.val(value))
     }
 
@@ -61,7 +61,7 @@ impl Lowering {
         let (mut leaves, mut outcome) = (Vec::new(), Ok(()));
         self.limit(ty.bytes as usize, MAX_TABLE_BYTES, "bytes in one constant")?;
         // SAFETY: the visitor gets the address of a value of the type that is called `name`.
-        evaluate(&mut |address| outcome = unsafe { self.leaves(address, &ty, 0, &mut leaves) });
+        evaluate(&mut |address| outcome = unsafe { self.member_leaves(address, &ty, 0, &mut leaves) });
         outcome?;
         let Some(layout) = &ty.parts else {
             return self.table(ty.bytes, ty.align, leaves).map(|pointer| Memory::new(ty.clone(), pointer).into());
@@ -77,13 +77,35 @@ impl Lowering {
         Ok(Place::Value(Val { ty, parts }))
     }
 
+    /// Lists the parts of a host value, unless it only has the name of the type that `ty` stands for.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be that of a value, and `ty` must have been resolved from the name of its type.
+    unsafe fn member_leaves(
+        &mut self,
+        address: Address,
+        ty: &Ty,
+        offset: u64,
+        leaves: &mut Vec<(u64, Leaf)>,
+    ) -> Flow<()> {
+        if !self.world.is(ty, address.ty) {
+            return self.refuse(format!(
+                "kernels cannot tell that this constant's `{ty}` is the `#[device]` type of that name. If two types have \
+                 the name, rename one"
+            ));
+        }
+        // SAFETY: the name gives the arrays and references, and what is innermost in them has just been checked.
+        unsafe { self.leaves(address.pointer, ty, offset, leaves) }
+    }
+
     /// Lists a host value's parts, by their offsets in the kernel's layout.
     ///
     /// # Safety
     ///
-    /// `address` must be that of a value of the type that `ty` was resolved from.
+    /// `address` must be that of a value of the very type that `ty` stands for.
     unsafe fn leaves(&mut self, address: *const u8, ty: &Ty, offset: u64, leaves: &mut Vec<(u64, Leaf)>) -> Flow<()> {
-        // SAFETY: a shape is found by the name of the type that it inspects.
+        // SAFETY: the shape is that of the value's type.
         let inspection = ty.shape.as_ref().map(|shape| unsafe { (shape.inspect)(address) });
         let mut members: Vec<(*const u8, &Ty, u64)> = Vec::new();
         match (&ty.kind, inspection) {
@@ -102,7 +124,7 @@ impl Lowering {
                 let (start, referent) = match (inspection, to.element()) {
                     (Some((len, start)), Some(element)) => {
                         leaves.push((offset + 8, Leaf::Number(len.into())));
-                        (start[0], Ty::new(Kind::Array(element.clone(), len as u64)))
+                        (start[0].pointer, Ty::new(Kind::Array(element.clone(), len as u64)))
                     }
                     // SAFETY: a reference to a sized type is its address.
                     _ => (unsafe { address.cast::<*const u8>().read() }, to.clone()),
@@ -119,9 +141,10 @@ impl Lowering {
                     leaves.push((offset, Leaf::Number(Constant::new(TAG, variant as u128))));
                     positions = head.fields_of(variant);
                 }
-                members.extend(
-                    addresses.into_iter().zip(positions).map(|(field, at)| (field, &fields[at], ty.offsets[at])),
-                );
+                for (field, at) in addresses.into_iter().zip(positions) {
+                    // SAFETY: the shape gave the field's address, and the name of its type.
+                    unsafe { self.member_leaves(field, &fields[at], offset + ty.offsets[at], leaves) }?;
+                }
             }
             (Kind::Record(Head::Blob(_), fields), _) => members.push((address, &fields[0], 0)),
             (Kind::Record(_, fields), _) if fields.is_empty() => {}

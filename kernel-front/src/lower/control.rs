@@ -16,6 +16,17 @@ fn has_steps(condition: &Expr) -> bool {
     matches!(condition.1, Kind::And(..) | Kind::Let(..))
 }
 
+fn has_let(condition: &Expr) -> bool {
+    match &condition.1 {
+        Kind::And(first, second) => has_let(first) || has_let(second),
+        other => matches!(other, Kind::Let(..)),
+    }
+}
+
+fn has_alternatives(pattern: &Pattern) -> bool {
+    matches!(pattern, Pattern::Or(_)) || pattern.children().into_iter().any(has_alternatives)
+}
+
 impl Lowering {
     pub(super) fn block(&mut self, statements: &'static [Statement], tail: Option<&'static Expr>) -> Flow<Val> {
         statements.iter().try_for_each(|statement| self.statement(statement))?;
@@ -52,7 +63,7 @@ impl Lowering {
                 }
                 let place = this.scrutinee(place, [pattern])?;
                 let matched = this.attempt(pattern, None, &place, otherwise.is_none())?;
-                this.unless(matched.condition, |this| this.optional(*otherwise).map(drop))?;
+                this.unless(matched.condition, |this| this.optional(otherwise.as_deref()).map(drop))?;
                 this.bind_matched(&matched, &place)
             }),
         }
@@ -75,11 +86,11 @@ impl Lowering {
 
     /// Leaves `fail` unless the condition holds, and binds its variables.
     fn require(&mut self, condition: &'static Expr, fail: Exit) -> Flow<()> {
-        self.at(condition.0, |this| match condition.1 {
+        self.at(condition.0, |this| match &condition.1 {
             Kind::And(first, second) => this.require(first, fail).and_then(|()| this.require(second, fail)),
             Kind::Let(pattern, value) => {
                 let place = this.place(value, pattern.borrows_mutably())?;
-                let place = this.scrutinee(place, [pattern])?;
+                let place = this.scrutinee(place, [&**pattern])?;
                 let matched = this.attempt(pattern, None, &place, false)?;
                 this.leave_unless(matched.condition, fail)?;
                 this.bind_matched(&matched, &place)
@@ -104,17 +115,17 @@ impl Lowering {
         otherwise: Option<&'static Expr>,
     ) -> Flow<Val> {
         let (mut arms, mut last) = (vec![(condition, then)], otherwise);
-        while let Some(&Expr(_, Kind::If(condition, then, otherwise))) = last {
+        while let Some(Expr(_, Kind::If(condition, then, otherwise))) = last {
             arms.push((condition, then));
-            last = otherwise;
+            last = otherwise.as_deref();
         }
         if arms.len() > NESTED_CHAIN {
             return self.side_by_side(&arms, last);
         }
-        match condition.1 {
+        match &condition.1 {
             Kind::Let(pattern, value) => {
                 let place = self.place(value, pattern.borrows_mutably())?;
-                let place = self.scrutinee(place, [pattern])?;
+                let place = self.scrutinee(place, [&**pattern])?;
                 let matched = self.attempt(pattern, None, &place, false)?;
                 let then = |this: &mut Self| this.bind_matched(&matched, &place).and_then(|()| this.expr(then));
                 self.branch(matched.condition, then, |this| this.optional(otherwise))
@@ -142,6 +153,10 @@ impl Lowering {
         let place = self.scrutinee(place, arms.iter().map(|arm| &arm.pattern))?;
         self.scope(|this, done| {
             for (position, arm) in arms.iter().enumerate() {
+                if let Some(guard) = arm.guard.as_ref().filter(|guard| has_let(guard)) {
+                    this.arm_with_let(arm, guard, &place, done)?;
+                    continue;
+                }
                 // Rust has checked that some arm matches.
                 let certain = position + 1 == arms.len() && arm.guard.is_none();
                 let matched = this.attempt(&arm.pattern, arm.guard.as_ref(), &place, certain)?;
@@ -152,6 +167,23 @@ impl Lowering {
             }
             this.b.unreachable();
             Err(Stop::Diverged)
+        })
+    }
+
+    /// An arm whose guard binds variables, so that its body goes where they are in scope.
+    fn arm_with_let(&mut self, arm: &'static Arm, guard: &'static Expr, place: &Place, done: Exit) -> Flow<()> {
+        if has_alternatives(&arm.pattern) {
+            // Rust would run the guard again for each.
+            return self.at(guard.0, |this| {
+                this.refuse(
+                    "in kernels, a guard with `let` cannot follow a pattern with `|`. Give each an arm of its own",
+                )
+            });
+        }
+        let matched = self.attempt(&arm.pattern, None, place, false)?;
+        self.when(matched.condition, |this| {
+            this.bind_matched(&matched, place)?;
+            this.try_arm(done, guard, |this| this.expr(&arm.body))
         })
     }
 

@@ -14,6 +14,10 @@ use biplane_ir::{Access, Binary, Builder, Compare, Constant, Kernel, ParamKind, 
 pub struct Library {
     /// Methods of numbers that are written in Rust. They come before those that are built in.
     pub methods: &'static [&'static [Method]],
+    /// The names of the methods of `Int`.
+    pub of_int: &'static [&'static str],
+    /// The names of the methods of `Float`.
+    pub of_float: &'static [&'static str],
     /// The start of the name of the type that makes a shared slice writable.
     pub atomic: fn() -> &'static str,
 }
@@ -44,7 +48,7 @@ pub unsafe fn build(
 ) -> Result<Kernel, Error> {
     let mut world = World::new();
     let syntax = world.describe(kernel).syntax;
-    let mut b = Builder::new(syntax.map_or("", |syntax| syntax.name), launch);
+    let mut b = Builder::new(syntax.map_or("", |syntax| &syntax.name), launch);
     b.set_fast_math(syntax.is_some_and(|syntax| syntax.fast_math));
     b.set_no_runtime_checks(syntax.is_some_and(|syntax| syntax.no_runtime_checks));
     let mut lowering = Lowering {
@@ -76,11 +80,11 @@ impl Lowering {
     fn call_from_host(&mut self, describer: Describer, comptime: &mut Words<'_>) -> Flow<Val> {
         let function = self.world.describe(describer);
         let Some(syntax) = function.syntax else { return self.stale() };
-        let frame = Frame { function, file: Some(syntax.file.into()), ..Frame::default() };
+        let frame = Frame { function, file: Some(syntax.files[0].as_str().into()), ..Frame::default() };
         self.in_frame(frame, None, |this| {
             this.at(syntax.at, |this| {
                 let mut args = Vec::new();
-                for param in syntax.params {
+                for param in &syntax.params {
                     args.push(match param.passing {
                         Passing::Function => {
                             let Some(address) = comptime.next() else { return this.stale() };
@@ -94,7 +98,7 @@ impl Lowering {
                         }
                         passing => {
                             let words = (passing == Passing::Comptime).then_some(&mut *comptime);
-                            this.probed(param.ty).and_then(|ty| this.argument(param.name, &ty, &mut { words }))?
+                            this.probed(param.ty).and_then(|ty| this.argument(&param.name, &ty, &mut { words }))?
                         }
                     });
                 }

@@ -34,8 +34,8 @@ impl Lowering {
     }
 
     fn value(&mut self, expr: &'static Expr) -> Flow<Val> {
-        match expr.1 {
-            Kind::Literal(literal, ty) => self.literal(literal, ty),
+        match &expr.1 {
+            Kind::Literal(literal, ty) => self.literal(*literal, ty),
             Kind::Text(text) => self.record(Head::Text(text), Vec::new()),
             Kind::Function(site) => self.function_item(site),
             Kind::Variable(_) | Kind::Constant(_) | Kind::Deref(_) | Kind::Field(..) | Kind::Index(..) => {
@@ -43,44 +43,49 @@ impl Lowering {
             }
             Kind::Negate(operand) => self.expr(operand).and_then(|val| self.negate(val)),
             Kind::Not(operand) => self.expr(operand).and_then(|val| self.not(val)),
-            Kind::Borrow { mutable, place } => self.place(place, mutable).and_then(|place| self.borrow(place, mutable)),
-            Kind::Binary(operator, left, right) => self.binary(operator, left, right),
+            Kind::Borrow { mutable, place } => self.place(place, *mutable).and_then(|own| self.borrow(own, *mutable)),
+            Kind::Binary(operator, left, right) => self.binary(*operator, left, right),
             Kind::And(first, second) => self.logical(first, false, second),
             Kind::Or(first, second) => self.logical(first, true, second),
             Kind::Assign(place, value) => self.assign(place, value),
-            Kind::Update(operator, place, value, primitives) => self.update(operator, place, value, primitives),
-            Kind::Cast(operand, ty) => self.expr(operand).and_then(|val| self.cast(val, ty)),
-            Kind::Tuple([]) => Ok(self.unit()),
+            Kind::Update(operator, place, value, primitives) => self.update(*operator, place, value, *primitives),
+            Kind::Cast(operand, ty) => self.expr(operand).and_then(|val| self.cast(val, *ty)),
+            Kind::Tuple(fields) if fields.is_empty() => Ok(self.unit()),
             Kind::Tuple(fields) => self.exprs(fields).and_then(|fields| self.record(Head::Tuple, fields)),
-            Kind::Array(elements, ty) => self.array(elements, ty),
-            Kind::Repeat(element, ty) => self.repeated(element, ty),
-            Kind::Range { start, end, inclusive } => self.range(start, end, inclusive),
-            Kind::Construct { ty, name, fields, rest } => self.construct(ty, name, fields, rest),
+            Kind::Array(elements, ty) => self.array(elements, *ty),
+            Kind::Repeat(element, ty) => self.repeated(element, *ty),
+            Kind::Range { start, end, inclusive } => self.range(start.as_deref(), end.as_deref(), *inclusive),
+            Kind::Construct { ty, name, fields, rest } => self.construct(*ty, name, fields, rest.as_deref()),
             Kind::Call(callee, args) => self.call_expr(callee, args),
             Kind::Method(site, receiver, args) => self.method_expr(site, receiver, args),
+            Kind::Iterate { name, result, iterator, args } => self.iterate_expr(name, *result, iterator, args),
             Kind::Closure(closure) => self.closure(closure),
             _ => self.control(expr),
         }
     }
 
     fn control(&mut self, expr: &'static Expr) -> Flow<Val> {
-        match expr.1 {
-            Kind::Block(statements, tail) => self.block(statements, tail),
-            Kind::Labelled(target, body) => self.labelled(target, body),
-            Kind::If(condition, then, otherwise) => self.if_else(condition, then, otherwise),
+        match &expr.1 {
+            Kind::Block(statements, tail) => self.block(statements, tail.as_deref()),
+            Kind::Labelled(target, body) => self.labelled(*target, body),
+            Kind::If(condition, then, otherwise) => self.if_else(condition, then, otherwise.as_deref()),
             Kind::Match(value, arms) => self.match_arms(value, arms),
-            Kind::Loop { target, unroll, condition, body } => self.while_loop(target, unroll, condition, body),
-            Kind::For { target, unroll, pattern, source, body } => {
-                self.for_loop((target, unroll), pattern, source, body)
+            Kind::Loop { target, unroll, condition, body } => {
+                self.while_loop(*target, *unroll, condition.as_deref(), body)
             }
-            Kind::Break(target, value) => self.optional(value).and_then(|val| self.leave(self.target(target)?, val)),
-            Kind::Continue(target) => self.again(self.target(target)?),
-            Kind::Return(value) => self.optional(value).and_then(|val| self.return_with(val)),
+            Kind::For { target, unroll, pattern, source, body } => {
+                self.for_loop((*target, *unroll), pattern, source, body)
+            }
+            Kind::Break(target, value) => {
+                self.optional(value.as_deref()).and_then(|val| self.leave(self.target(*target)?, val))
+            }
+            Kind::Continue(target) => self.again(self.target(*target)?),
+            Kind::Return(value) => self.optional(value.as_deref()).and_then(|val| self.return_with(val)),
             Kind::Try(operand) => self.expr(operand).and_then(|val| self.question_mark(val)),
             Kind::Assert(ok, message) => {
                 self.condition(ok).and_then(|ok| self.assert(ok, message)).map(|()| self.unit())
             }
-            Kind::Print { is_error, message } => self.print(is_error, message).map(|()| self.unit()),
+            Kind::Print { is_error, message } => self.print(*is_error, message).map(|()| self.unit()),
             Kind::Panic(message) => {
                 let never = self.b.constant(false);
                 self.assert(never, message).and(Err(Stop::Diverged))
@@ -148,10 +153,11 @@ impl Lowering {
         &mut self,
         ty: Probe,
         name: &str,
-        fields: &'static [(&'static str, Expr)],
+        fields: &'static [(String, Expr)],
         rest: Option<&'static Expr>,
     ) -> Flow<Val> {
-        let given = fields.iter().map(|(name, value)| Ok((*name, self.expr(value)?))).collect::<Flow<Vec<_>>>()?;
+        let given =
+            fields.iter().map(|(name, value)| Ok((name.as_str(), self.expr(value)?))).collect::<Flow<Vec<_>>>()?;
         let rest = rest.map(|rest| self.place(rest, false)).transpose()?;
         let declared = self.probed(ty)?;
         self.construct_from(&declared, name, given, rest)

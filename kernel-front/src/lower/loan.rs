@@ -44,8 +44,8 @@ impl Access {
 /// What a chain of fields starts from, and their names.
 pub(super) fn unchain(mut expr: &'static Expr) -> (&'static Expr, Vec<&'static str>) {
     let mut fields = Vec::new();
-    while let Kind::Field(base, name) = expr.1 {
-        fields.push(name);
+    while let Kind::Field(base, name) = &expr.1 {
+        fields.push(name.as_str());
         expr = base;
     }
     fields.reverse();

@@ -71,7 +71,7 @@ impl Writer {
 
 impl Lowering {
     /// Fails the launch unless `ok`. The message is evaluated only on failure, as in Rust.
-    pub(super) fn assert(&mut self, ok: Value, message: Message) -> Flow<()> {
+    pub(super) fn assert(&mut self, ok: Value, message: &'static Message) -> Flow<()> {
         let harmless =
             |expr: &Expr| matches!(expr.1, Kind::Text(_) | Kind::Variable(_) | Kind::Literal(..) | Kind::Constant(_));
         let fail_unless =
@@ -83,22 +83,22 @@ impl Lowering {
         self.unless(ok, |this| reached(fail_unless(this, never)).and(Err(Stop::Diverged)))
     }
 
-    pub(super) fn print(&mut self, is_error: bool, message: Message) -> Flow<()> {
+    pub(super) fn print(&mut self, is_error: bool, message: &'static Message) -> Flow<()> {
         let mut w = self.write_message(Some(if is_error { Channel::Stderr } else { Channel::Stdout }), message)?;
         self.flush(&mut w);
         Ok(())
     }
 
-    fn write_message(&mut self, channel: Option<Channel>, Message(segments, args): Message) -> Flow<Writer> {
+    fn write_message(&mut self, channel: Option<Channel>, Message(segments, args): &'static Message) -> Flow<Writer> {
         let places = args.iter().map(|arg| self.place(arg, false)).collect::<Flow<Vec<_>>>()?;
         let mut w = Writer { channel, ..Writer::default() };
         for segment in segments {
             let (position, specification) = match *segment {
-                Segment::Text(text) => {
+                Segment::Text(ref text) => {
                     w.text(text);
                     continue;
                 }
-                Segment::Hole(position, specification) => (position, specification),
+                Segment::Hole(position, ref specification) => (position, specification.as_str()),
                 Segment::Operand(position) => (position, "?"),
             };
             let Some(format) = Format::parse(specification) else {

@@ -93,7 +93,8 @@ impl Lowering {
     /// Runs `lower` with its instructions placed at `at`.
     fn at<T>(&mut self, At(line, column, other): At, lower: impl FnOnce(&mut Self) -> T) -> T {
         let before: Option<Loc> = self.frame.file.clone().map(|file| {
-            let file = if other.is_empty() { file } else { self.file(other) };
+            let files = self.frame.function.syntax.map_or(&[][..], |syntax| &syntax.files);
+            let file = files.get(other as usize).filter(|_| other > 0).map_or(file, |name| self.file(name));
             let loc = self.b.intern(Location { file, line, column });
             self.b.set_loc(loc)
         });

@@ -1,26 +1,13 @@
 //! Arithmetic and casts, as a release build of Rust does them.
 
-use super::{Lowering, Place, Val};
+use super::{Lowering, Place, Val, constant::literal_of};
 use crate::{
     Describer, Flow,
     shape::Form,
-    syntax::{Expr, Operator, Probe},
+    syntax::{Expr, Kind, LiteralType, Operator, Probe},
     types::{Head, Ty},
 };
 use biplane_ir::{Binary, Compare, Constant, Say, Scalar, Unary, Value};
-
-impl Operator {
-    pub(crate) const ARITHMETIC: [Self; 10] = {
-        use Operator::*;
-        [Add, Sub, Mul, Div, Rem, BitAnd, BitOr, BitXor, Shl, Shr]
-    };
-    pub(crate) const COMPARISONS: [Self; 6] = [Self::Eq, Self::Ne, Self::Lt, Self::Le, Self::Gt, Self::Ge];
-
-    pub(crate) fn method_and_trait(self) -> (String, String) {
-        let name = format!("{self:?}");
-        (name.to_lowercase(), name)
-    }
-}
 
 /// Whether `half` computes with this type by way of `f32`.
 pub(crate) fn is_half(scalar: Scalar) -> bool {
@@ -46,7 +33,24 @@ impl Lowering {
     }
 
     pub(super) fn binary(&mut self, operator: Operator, left: &'static Expr, right: &'static Expr) -> Flow<Val> {
-        if !Operator::COMPARISONS.contains(&operator) {
+        let compares = Operator::COMPARISONS.contains(&operator);
+        if let Kind::Literal(literal, LiteralType::OfOther) = right.1 {
+            let left = self.expr(left)?;
+            let Some(scalar) = peeled(&left.ty).scalar() else {
+                return self.refuse(format!(
+                    "kernels cannot tell the type of a literal beside this `{}`. Give it a suffix",
+                    left.ty
+                ));
+            };
+            let (left, right) = (self.scalar(left)?, self.b.constant(literal_of(literal, scalar)));
+            let value = if compares {
+                self.compare_scalars(operator, left, right)
+            } else {
+                self.arithmetic(operator, left, right)?
+            };
+            return Ok(self.val(value));
+        }
+        if !compares {
             let (left, right) = (self.expr(left)?, self.expr(right)?);
             return self.operate(operator, left, right);
         }

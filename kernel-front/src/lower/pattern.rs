@@ -1,6 +1,6 @@
 //! Patterns. One is first tested, which gives a boolean, and its variables are bound where that is true.
 
-use super::{Binding, Lowering, Memory, Place, Val};
+use super::{Binding, Lowering, Memory, Place, Val, constant::literal_of};
 use crate::{
     Flow,
     syntax::{Bound, Expr, Kind, Mode, Operator, Pattern, Probe, Variable},
@@ -22,62 +22,35 @@ pub(super) struct Matched {
     choices: Vec<(Choice, Value)>,
 }
 
-impl Pattern {
-    fn children(&self) -> Vec<&Pattern> {
-        match *self {
-            Self::Bind { inner, .. } => inner.into_iter().collect(),
-            Self::Deref(inner) => vec![inner],
-            Self::Or(alternatives) => alternatives.iter().collect(),
-            Self::Tuple { before, after, .. } => before.iter().chain(after).collect(),
-            Self::Struct(_, fields) => fields.iter().map(|(_, field)| field).collect(),
-            Self::Slice { before, rest, after } => before.iter().chain(rest).chain(after).collect(),
-            Self::Any | Self::Equal(_) | Self::Range { .. } | Self::Path(..) => Vec::new(),
-        }
+/// The ways to match, in the order in which Rust tries them; cut off past the limit.
+fn choices(pattern: &Pattern, all: bool) -> Vec<Choice> {
+    if let Pattern::Or(alternatives) = pattern
+        && (all || pattern.binds())
+    {
+        let of = |(position, alternative)| {
+            choices(alternative, all)
+                .into_iter()
+                .map(move |rest| [vec![(pattern as *const _, position)], rest].concat())
+        };
+        return alternatives.iter().enumerate().flat_map(of).take(MAX_CHOICES + 1).collect();
     }
+    pattern.children().into_iter().fold(vec![Vec::new()], |before, child| {
+        let own = choices(child, all);
+        let pairs = before.iter().flat_map(|first| own.iter().map(move |second| [&first[..], second].concat()));
+        pairs.take(MAX_CHOICES + 1).collect()
+    })
+}
 
-    fn any(&self, test: &impl Fn(&Pattern) -> bool) -> bool {
-        test(self) || self.children().iter().any(|child| child.any(test))
-    }
-
-    pub(super) fn borrows_mutably(&self) -> bool {
-        self.any(&|pattern| matches!(pattern, Self::Bind { mode: Mode::RefMut, .. }))
-    }
-
-    fn binds(&self) -> bool {
-        self.any(&|pattern| matches!(pattern, Self::Bind { .. }))
-    }
-
-    /// The ways to match, in the order in which Rust tries them; cut off past the limit.
-    fn choices(&self, all: bool) -> Vec<Choice> {
-        if let Self::Or(alternatives) = self
-            && (all || self.binds())
-        {
-            let of = |(position, alternative): (usize, &Pattern)| {
-                alternative
-                    .choices(all)
-                    .into_iter()
-                    .map(move |rest| [vec![(self as *const _, position)], rest].concat())
-            };
-            return alternatives.iter().enumerate().flat_map(of).take(MAX_CHOICES + 1).collect();
-        }
-        self.children().into_iter().fold(vec![Vec::new()], |before, child| {
-            let own = child.choices(all);
-            let pairs = before.iter().flat_map(|first| own.iter().map(move |second| [&first[..], second].concat()));
-            pairs.take(MAX_CHOICES + 1).collect()
-        })
-    }
-
-    fn chosen(&'static self, choice: &Choice) -> &'static Self {
-        match (self, choice.iter().find(|(or, _)| std::ptr::eq(*or, self))) {
-            (Self::Or(alternatives), Some(&(_, position))) => alternatives[position].chosen(choice),
-            _ => self,
-        }
+fn chosen(pattern: &'static Pattern, choice: &Choice) -> &'static Pattern {
+    match (pattern, choice.iter().find(|(or, _)| std::ptr::eq(*or, pattern))) {
+        (Pattern::Or(alternatives), Some(&(_, position))) => chosen(&alternatives[position], choice),
+        _ => pattern,
     }
 }
 
 /// Whether evaluating a guard twice is the same as evaluating it once.
 fn is_repeatable(expr: &Expr) -> bool {
-    match expr.1 {
+    match &expr.1 {
         Kind::Literal(..) | Kind::Variable(_) | Kind::Constant(_) => true,
         Kind::Not(a) | Kind::Negate(a) | Kind::Deref(a) | Kind::Field(a, _) | Kind::Cast(a, _) => is_repeatable(a),
         Kind::Binary(_, a, b) | Kind::And(a, b) | Kind::Or(a, b) | Kind::Index(a, b, _) => {
@@ -106,7 +79,7 @@ impl Lowering {
         certain: bool,
     ) -> Flow<Matched> {
         // Rust runs a guard once for each alternative that matches.
-        let ways = pattern.choices(guard.is_some_and(|guard| !is_repeatable(guard)));
+        let ways = choices(pattern, guard.is_some_and(|guard| !is_repeatable(guard)));
         self.limit(ways.len(), MAX_CHOICES, "combinations of alternatives in one pattern")?;
         let (mut condition, mut choices, count) = (self.b.constant(false), Vec::new(), ways.len());
         for choice in ways {
@@ -186,24 +159,24 @@ impl Lowering {
         choice: &Choice,
         bound: &mut Vec<(Variable, bool, Val)>,
     ) -> Flow<()> {
-        match *pattern.chosen(choice) {
+        match *chosen(pattern, choice) {
             ref pattern if !pattern.binds() => Ok(()),
-            Pattern::Bind { variable, mode, inner } => {
+            Pattern::Bind { variable, mode, ref inner } => {
                 let val = match mode {
                     Mode::Plain if !behind => self.read(&place)?,
                     Mode::Mut => self.read(&place)?,
                     _ => self.borrow(place.clone(), false)?,
                 };
                 bound.push((variable, mode == Mode::Mut, val));
-                inner.map_or(Ok(()), |inner| self.bindings(inner, place, behind, choice, bound))
+                inner.as_ref().map_or(Ok(()), |inner| self.bindings(inner, place, behind, choice, bound))
             }
-            Pattern::Deref(inner) => {
+            Pattern::Deref(ref inner) => {
                 self.deref(&place, false).and_then(|to| self.bindings(inner, to, false, choice, bound))
             }
             _ => {
                 let behind = behind || place.ty().pointee().is_some();
                 let place = self.peel(place)?;
-                let members = self.members(pattern.chosen(choice), &place)?;
+                let members = self.members(chosen(pattern, choice), &place)?;
                 members.into_iter().try_for_each(|(inner, place)| self.bindings(inner, place, behind, choice, bound))
             }
         }
@@ -212,10 +185,10 @@ impl Lowering {
     /// Pairs the patterns inside a tuple, struct or slice pattern with their places.
     fn members(&mut self, pattern: &'static Pattern, place: &Place) -> Flow<Vec<(&'static Pattern, Place)>> {
         let ty = place.ty();
-        let positions: Vec<(&Pattern, usize)> = match *pattern {
-            Pattern::Slice { before, rest, after } => return self.elements(place, before, rest, after),
+        let positions: Vec<(&Pattern, usize)> = match pattern {
+            Pattern::Slice { before, rest, after } => return self.elements(place, before, rest.as_deref(), after),
             Pattern::Tuple { name, before, after } => {
-                let all = match name {
+                let all = match name.as_str() {
                     "" if ty.head().is_some() => 0..ty.fields().len(),
                     _ => self.variant_named(ty, name).map(|(head, variant)| head.fields_of(variant))?,
                 };
@@ -224,7 +197,8 @@ impl Lowering {
             Pattern::Struct(name, fields) => {
                 let (head, variant) = self.variant_named(ty, name)?;
                 let declared = || head.variants()[variant].fields.iter().zip(head.fields_of(variant));
-                let find = |(name, inner): &'static _| Some((inner, declared().find(|(own, _)| *own == name)?.1));
+                let find =
+                    |(name, inner): &'static (String, _)| Some((inner, declared().find(|(own, _)| *own == name)?.1));
                 fields.iter().filter_map(find).collect()
             }
             _ => Vec::new(),
@@ -259,12 +233,12 @@ impl Lowering {
     }
 
     fn test(&mut self, pattern: &'static Pattern, place: Place, choice: &Choice) -> Flow<Value> {
-        let pattern = pattern.chosen(choice);
+        let pattern = chosen(pattern, choice);
         match *pattern {
             Pattern::Any | Pattern::Bind { inner: None, .. } => Ok(self.b.constant(true)),
-            Pattern::Bind { inner: Some(inner), .. } => self.test(inner, place, choice),
-            Pattern::Deref(inner) => self.deref(&place, false).and_then(|to| self.test(inner, to, choice)),
-            Pattern::Or(alternatives) => alternatives.iter().try_fold(self.b.constant(false), |before, inner| {
+            Pattern::Bind { inner: Some(ref inner), .. } => self.test(inner, place, choice),
+            Pattern::Deref(ref inner) => self.deref(&place, false).and_then(|to| self.test(inner, to, choice)),
+            Pattern::Or(ref alternatives) => alternatives.iter().try_fold(self.b.constant(false), |before, inner| {
                 self.test(inner, place.clone(), choice).map(|own| self.b.binary(Binary::Or, before, own))
             }),
             Pattern::Equal(bound) => self.test_bound(Operator::Eq, place, bound),
@@ -277,7 +251,7 @@ impl Lowering {
                     None => Ok(before),
                 })
             }
-            Pattern::Path(name, constant) => {
+            Pattern::Path(ref name, constant) => {
                 let place = self.peel(place)?;
                 let is_variant =
                     place.ty().head().is_some_and(|head| head.variants().iter().any(|own| own.name == name));
@@ -348,7 +322,7 @@ impl Lowering {
             Bound::Constant(probe) => self.constant(probe).and_then(|constant| self.compare(operator, place, constant)),
             Bound::Literal { negative, literal } => {
                 let value = self.read_scalar(&place)?;
-                let literal = self.b.constant(literal.of_type(self.scalar_of(value)));
+                let literal = self.b.constant(literal_of(literal, self.scalar_of(value)));
                 let literal = if negative { self.b.unary(Unary::Neg, literal) } else { literal };
                 Ok(self.compare_scalars(operator, value, literal))
             }

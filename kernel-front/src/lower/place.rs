@@ -30,7 +30,7 @@ impl Lowering {
             Kind::Variable(_) | Kind::Field(..) => {
                 let (base, fields) = unchain(expr);
                 let base = match base.1 {
-                    Kind::Variable(variable) => self.variable(variable, &fields, mutable),
+                    Kind::Variable(name) => self.variable(self.frame.function.variable(name), &fields, mutable),
                     _ => self.place(base, mutable),
                 }?;
                 fields.into_iter().try_fold(base, |base, name| self.member(base, name, mutable))
@@ -39,8 +39,8 @@ impl Lowering {
                 self.constant(probe).and_then(|place| self.read(&place)).map(Place::from)
             }
             Kind::Constant(probe) => self.constant(probe),
-            Kind::Deref(operand) => self.place(operand, mutable).and_then(|place| self.deref(&place, mutable)),
-            Kind::Index(base, index, bracket) => {
+            Kind::Deref(ref operand) => self.place(operand, mutable).and_then(|place| self.deref(&place, mutable)),
+            Kind::Index(ref base, ref index, bracket) => {
                 let base = self.place(base, mutable).and_then(|base| self.peel(base))?;
                 let index = self.expr(index)?;
                 // Rust panics at the bracket where it calls `Index`, which is for all but a sequence's element.
@@ -107,11 +107,19 @@ impl Lowering {
                 }
                 _ => None,
             };
-            if let Some(position) = position {
+            // rustc passes over a field that is private here, to one behind `Deref`.
+            let visible = |&position: &usize| match base.ty().head() {
+                Some(Head::User(_, shape)) if let Some(own) = shape.declaration() => {
+                    own.shows(position, self.frame.function.module)
+                }
+                _ => true,
+            };
+            if let Some(position) = position.filter(visible) {
                 return Ok(self.field(&base, position));
             }
             match self.try_deref(&base, mutable)? {
                 Some(inner) => base = inner.into(),
+                None if position.is_some() => return self.refuse_operator("Deref", base.ty()),
                 None => {
                     return self.refuse(format!(
                         "kernels cannot use the fields of `{}` until it is marked `#[device]`",

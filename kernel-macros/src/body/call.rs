@@ -1,17 +1,18 @@
-//! Calls and closures. Beside each call, the copy calls the callee's twin with the same types.
+//! Calls of functions. Beside each call, the copy calls the callee's twin with the same types.
 
 use super::{
     Hint, Out, Translator,
     expr::{bare, start},
-    probes::Slot,
+    probes::{Slot, either, standing_for},
 };
 use crate::{
-    names::{beside, hidden, is_capitalised, is_primitive_name, listed, private, text, twin_of},
+    names::{beside, hidden, is_capitalised, is_primitive_name, private, text, twin_of},
     twin::rest_tuple,
 };
+use biplane_syntax::{Kind, Site, listed};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, Pat, PathArguments, Result, spanned::Spanned};
+use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, PathArguments, Result};
 
 /// Free functions of the standard library that kernels have.
 const STD_FUNCTIONS: &str = "swap replace take drop identity min max zip from_fn";
@@ -21,11 +22,8 @@ const STD_OWNERS: &str = "Option Result Default From Into TryFrom TryInto Clone 
 /// The standard traits' functions, which any type may have.
 const STD_METHODS: &str = "from into try_from default clone eq ne lt le gt ge cmp partial_cmp min max clamp add sub mul \
                            div rem neg not next";
-/// Methods that give a primitive when they are called on one.
-const PRIMITIVE_METHODS: &str =
-    "abs min max clamp sqrt mul_add exp ln pow div_ceil to_bits to_f32 wrapping_add wrapping_sub wrapping_mul";
 
-fn turbofish(list: Option<&AngleBracketedGenericArguments>) -> Vec<&GenericArgument> {
+pub fn turbofish(list: Option<&AngleBracketedGenericArguments>) -> Vec<&GenericArgument> {
     list.iter()
         .flat_map(|list| &list.args)
         .filter(|argument| !matches!(argument, GenericArgument::Lifetime(_)))
@@ -44,20 +42,21 @@ fn is_closure(arg: &Expr) -> bool {
 
 impl Translator {
     /// Parameters for a fallback that takes these generic arguments.
-    fn fallback_generics(&self, arguments: &[&GenericArgument]) -> TokenStream {
+    pub(super) fn fallback_generics(&self, arguments: &[&GenericArgument]) -> TokenStream {
         let params = arguments.iter().enumerate().map(|(position, argument)| {
             let name = Ident::new(&format!("G{position}"), Span::call_site());
             let written = quote!(#argument).to_string();
             let capitals = written.len() > 3 && written.chars().all(|c| c.is_uppercase() || c == '_');
-            let constant =
-                matches!(argument, GenericArgument::Const(_)) || capitals || self.const_params.contains(&written);
+            let constant = matches!(argument, GenericArgument::Const(_))
+                || capitals
+                || self.parameters.constants.contains(&written);
             if constant { quote!(const #name: usize) } else { quote!(#name: ?Sized) }
         });
         quote!(<#(#params),*>)
     }
 
     /// A fallback for one call, which comes after twins and before the function's own fallbacks.
-    fn own_fallback(&self, twin: &Ident, arguments: &[&GenericArgument], strict: bool) -> TokenStream {
+    pub(super) fn own_fallback(&self, twin: &Ident, arguments: &[&GenericArgument], strict: bool) -> TokenStream {
         let (generics, private) = (self.fallback_generics(arguments), private(twin.span()));
         let bound = strict.then(|| quote!(where T: #private::HasBuiltins));
         quote! {
@@ -76,21 +75,17 @@ impl Translator {
             Expr::Path(path)
                 if let Some(last) = path.path.segments.last().filter(|last| is_capitalised(&last.ident)) =>
             {
-                let outs = call.args.iter().map(|arg| self.expr(arg)).collect::<Result<Vec<_>>>()?;
-                let field = |(position, Out { tree, .. }): (usize, &Out)| {
-                    let name = position.to_string();
-                    quote!((#name, #tree))
-                };
-                let (fields, copies): (Vec<_>, _) =
-                    (outs.iter().enumerate().map(field).collect(), outs.iter().map(|out| &out.copy));
+                let (trees, copies) = self.exprs(&call.args)?;
+                let fields = (0..).map(|position: usize| position.to_string()).zip(trees).collect();
                 let named = !listed("Some Ok Err", &text(&last.ident));
                 let mut copy = quote_spanned!(parens=> #path(#(#copies),*));
                 if named && path.qself.is_none() {
                     // This is an error if the name is a function's after all.
                     let (made, private, at) = (hidden("made", at), private(at), beside(at));
-                    copy = quote_spanned!(at=> (match () { _ if true => #copy, _ => match #private::never(#private::slot()) { #made @ #path(..) => #made, _ => loop {} } }));
+                    let matched = quote_spanned!(at=> match #private::never(#private::slot()) { #made @ #path(..) => #made, _ => loop {} });
+                    copy = either(start(&call.func), &copy, &matched);
                 }
-                return Ok(self.construct(&last.ident, &fields, None, &copy, named));
+                return Ok(self.construct(&last.ident, fields, None, &copy, named));
             }
             Expr::Path(path) => {
                 if call.args.is_empty()
@@ -109,7 +104,7 @@ impl Translator {
             _ => self.expr(&call.func)?,
         };
         let (Out { tree, copy, .. }, (args, copies)) = (callee, self.exprs(&call.args)?);
-        Ok(self.node(at, quote!(Call(&#tree, #args)), quote_spanned!(parens=> #copy(#(#copies),*)), hint))
+        Ok(self.node(at, Kind::Call(tree.into(), args), quote_spanned!(parens=> #copy(#(#copies),*)), hint))
     }
 
     /// A path that names a function. It has `args` where it is called.
@@ -162,15 +157,16 @@ impl Translator {
         let copy = if takes_closure {
             // A closure's parameters are inferred from the bounds on the function's own generics.
             quote_spanned! {beside(at)=>
-                (*match #private::exactly(#item, &mut #path) { #function => {
+                *match #private::exactly(#item, &mut #path) { #function => {
                     { let #function = *#function; #probes }
                     #function
-                } })
+                } }
             }
         } else {
-            quote_spanned!(beside(at)=> (match #path { #function => { #private::hold(#item, #function); #probes #function } }))
+            quote_spanned!(beside(at)=> match #path { #function => { #private::hold(#item, #function); #probes #function } })
         };
-        Ok(self.node(at, quote!(Function(Site { name: #name, callee: #probe, result: #result })), copy, Hint::Unknown))
+        let copy = standing_for(path.path.segments[0].ident.span(), copy);
+        Ok(self.node(at, Kind::Function(Site { name, callee: probe, result }), copy, Hint::Unknown))
     }
 
     /// Calls the twin of the function at a path, or what stands for a twin that is missing.
@@ -230,98 +226,5 @@ impl Translator {
         // With a macro of that name to import, a misspelt function gets only rustc's error at the call.
         let stand_in = own.path.get_ident().map(|name| quote_spanned!(at=> use ::core::line as #name;));
         quote_spanned!(at=> { #fallback #stand_in { use #own as #alias; #alias::twin #generics(#args) } })
-    }
-
-    pub(super) fn method_call(&mut self, call: &syn::ExprMethodCall) -> Result<Out> {
-        let syn::ExprMethodCall { method, dot_token, turbofish: written, .. } = call;
-        let (at, name, twin) = (method.span(), text(method), twin_of(method));
-        let (private, Out { tree: receiver, copy: receiver_copy, hint }) = (private(at), self.expr(&call.receiver)?);
-        let (own, result, callee) = (self.probes.slot(at), self.probes.typed(at), self.probes.slot(at));
-
-        let (mut trees, mut copies, mut stand_ins, mut tied) = (Vec::new(), Vec::new(), Vec::new(), quote!(#result));
-        let mut slots = Vec::new();
-        for arg in &call.args {
-            let (Out { tree, copy, .. }, stand_in) = if let Expr::Closure(closure) = bare(arg) {
-                // A closure's signature is inferred only where it is the argument itself, so the twin gets another.
-                tied = quote!(#private::Free);
-                self.closure(closure)?
-            } else {
-                let (out, slot) = (self.expr(arg)?, self.probes.slot(start(arg)));
-                slots.push(slot.clone());
-                (Out { copy: slot.catch(&out.copy), ..out }, quote!(#private::never(#slot)))
-            };
-            trees.push(tree);
-            copies.push(copy);
-            stand_ins.push(stand_in);
-        }
-
-        let peeled = if hint == Hint::Primitive { own.to_token_stream() } else { own.peeled() };
-        let arguments = turbofish(written.as_ref());
-        let fallback = (!arguments.is_empty()).then(|| self.own_fallback(&twin, &arguments, false));
-        if fallback.is_none() {
-            self.probes.needs_fallback(&twin);
-        }
-        let (probe, result_probe) = (callee.probe, result.probe);
-        self.probes.report(quote!(method(#probe, #callee, #peeled.owner())));
-        match name.as_str() {
-            "into" => self.probes.overload("from", &result, Some(&own)),
-            "clone" | "next" | "next_back" => self.probes.overload(&name, &peeled, None),
-            _ => {}
-        }
-        let plain = slots.len() == call.args.len() && written.is_none();
-        let rivals = plain.then(|| self.rivals(method, probe, &own, &slots));
-        let (place, rest) = (own.catch_place(&receiver_copy), rest_tuple(stand_ins.len() + 1, &stand_ins));
-        let args = quote_spanned!(call.paren_token.span.join()=> (#(#copies),*));
-        let copy = quote_spanned! {beside(at)=>
-            (match () {
-                _ if true => #place #dot_token #method #written #args,
-                _ => {
-                    #fallback
-                    #rivals
-                    #private::hold(#callee, #private::receiver(#peeled).#twin::<#(#arguments),*>(#tied, #private::Free, #rest));
-                    #private::never(#result)
-                }
-            })
-        };
-        let primitive =
-            hint == Hint::Primitive && listed(PRIMITIVE_METHODS, &name) || hint == Hint::Primitives && name == "len";
-        let kind =
-            quote!(Method(Site { name: #name, callee: #probe, result: #result_probe }, &#receiver, &[#(#trees),*]));
-        Ok(self.node(at, kind, copy, if primitive { Hint::Primitive } else { Hint::Unknown }))
-    }
-
-    /// A closure, and another of the same signature that does nothing.
-    pub(super) fn closure(&mut self, closure: &syn::ExprClosure) -> Result<(Out, TokenStream)> {
-        if let Some(token) = closure.asyncness {
-            return Err(Error::new_spanned(token, "kernel code cannot be `async`"));
-        }
-        let (at, mark, capture, output) =
-            (closure.or1_token.span, self.scopes.mark(), closure.capture, &closure.output);
-        let (private, result) = (private(at), self.probes.typed(start(&closure.body)));
-        self.scopes.enter_closure();
-        let (mut params, mut names, mut typed, mut links, mut bindings) =
-            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
-        for (position, input) in closure.inputs.iter().enumerate() {
-            let (mut pattern, slot) = (input.clone(), self.probes.typed(input.span()));
-            let (tree, probe, name) = (
-                self.irrefutable(&mut pattern, Hint::Unknown)?,
-                slot.probe,
-                hidden(&format!("input{position}"), input.span()),
-            );
-            typed.push(if let Pat::Type(syn::PatType { ty, .. }) = input { quote!(#name: #ty) } else { quote!(#name) });
-            params.push(quote!((#tree, #probe)));
-            links.push(quote!(#private::hold(#slot, #name);));
-            bindings.push(quote!(let #pattern = #name;));
-            names.push(name);
-        }
-        let Out { tree, copy, .. } = self.expr(&closure.body)?;
-        self.scopes.close(mark);
-        let (captures, moves, probe, body) =
-            (self.scopes.leave_closure().into_iter(), capture.is_some(), result.probe, result.catch(&copy));
-        let kind = quote!(Closure(&Closure { moves: #moves, captures: &[#(#captures),*], params: &[#(#params),*], result: #probe, body: #tree }));
-        let copy =
-            quote_spanned!(beside(at)=> #capture |#(#typed),*| #output { loop {} #(#links)* #(#bindings)* #body });
-        let stand_in = quote_spanned!(beside(at)=> |#(#names),*| { loop {} #(#links)* #private::never(#result) });
-        Ok((self.node(at, kind, copy, Hint::Unknown), stand_in))
     }
 }

@@ -1,10 +1,11 @@
 //! Blocks, statements, and expressions that branch or jump.
 
-use super::{Hint, Out, Translator, child, expr::start, optional, probes::GROUP};
+use super::{Hint, Out, Translator, expr::start, probes::GROUP, split};
 use crate::{
     data::unconditional,
     names::{beside, is_primitive, private},
 };
+use biplane_syntax::{Arm, Kind, Probe, Statement};
 use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{Attribute, Block, Error, Expr, Pat, Result, Stmt, spanned::Spanned};
@@ -30,16 +31,11 @@ fn unrolled(attributes: &[Attribute]) -> Result<bool> {
 }
 
 impl Out {
-    /// The expression as a `syntax::Statement`, and as one of the copy.
-    fn statement(self) -> (TokenStream, TokenStream) {
+    /// The expression as a statement of the syntax, and as one of the copy.
+    fn statement(self) -> (Statement, TokenStream) {
         let Self { tree, copy, .. } = self;
-        (quote!(Statement::Expr(#tree)), quote!(#copy;))
+        (Statement::Expr(tree), quote!(#copy;))
     }
-}
-
-/// A list in the syntax. Checking a constant is quadratic in its size, so each item of a long list is one of its own.
-fn list(trees: &[TokenStream]) -> TokenStream {
-    if trees.len() > 16 { quote!(&[#(const { #trees }),*]) } else { quote!(&[#(#trees),*]) }
 }
 
 impl Translator {
@@ -47,11 +43,12 @@ impl Translator {
         self.block_cast(block, None)
     }
 
-    pub(super) fn block_cast(&mut self, block: &Block, cast: Option<u32>) -> Result<Out> {
+    pub(super) fn block_cast(&mut self, block: &Block, cast: Option<Probe>) -> Result<Out> {
         let (mark, outer_prologue) = (self.scopes.mark(), std::mem::take(&mut self.probes.prologue));
         let (mut trees, mut tail, mut copy, mut chunk) = (Vec::new(), None, Vec::new(), Vec::new());
-        let open = self.probes.open();
-        self.scopes.admit_items(block)?;
+        let open = self.probes.mark();
+        let (mut first_group, mut grouped) = (open, 0);
+        self.scopes.enter_block(block)?;
         for (position, statement) in block.stmts.iter().enumerate() {
             let last = position + 1 == block.stmts.len();
             let mut keep = |(tree, copy)| {
@@ -71,32 +68,37 @@ impl Translator {
                 }
             };
             chunk.extend(self.probes.prologue.drain(..).chain([own]));
-            if self.probes.open() - open >= GROUP {
+            if self.probes.mark().slots - open.slots >= GROUP {
                 copy.extend([self.probes.group(open)].into_iter().chain(chunk.drain(..)));
+                if self.probes.mark().groups - first_group.groups >= GROUP {
+                    copy.insert(grouped, self.probes.group_of_groups(first_group));
+                    (first_group, grouped) = (self.probes.mark(), copy.len());
+                }
             }
         }
         self.scopes.close(mark);
         self.probes.prologue = outer_prologue;
-        let (at, hint, tail) = (
-            block.brace_token.span.join(),
-            tail.as_ref().map_or(Hint::Unknown, |tail| tail.hint),
-            child(tail.as_ref()),
-        );
-        let trees = list(&trees);
-        Ok(self.node(at, quote!(Block(#trees, #tail)), quote_spanned!(at=> { #(#copy)* #(#chunk)* }), hint))
+        let (at, checks) = (block.brace_token.span.join(), self.scopes.leave_block(block));
+        let hint = tail.as_ref().map_or(Hint::Unknown, |tail| tail.hint);
+        Ok(self.node(
+            at,
+            Kind::Block(trees, split(tail).0),
+            quote_spanned!(at=> { #checks #(#copy)* #(#chunk)* }),
+            hint,
+        ))
     }
 
     /// An expression with its slots opened beside it, for where very many can follow each other outside a block.
     fn apart(&mut self, expr: &Expr) -> Result<Out> {
-        let open = self.probes.open();
+        let open = self.probes.mark();
         let Out { tree, copy, hint } = self.expr(expr)?;
-        let crowded = self.probes.open() > open.max(8 * GROUP) && self.probes.prologue.is_empty();
+        let crowded = self.probes.mark().slots > open.slots.max(8 * GROUP) && self.probes.prologue.is_empty();
         let Some(group) = crowded.then(|| self.probes.group(open)) else { return Ok(Out { tree, copy, hint }) };
         Ok(Out { tree, copy: quote!({ #group #copy }), hint })
     }
 
-    /// A `let`: its `syntax::Statement`, and its copy.
-    fn local(&mut self, local: &syn::Local) -> Result<(TokenStream, TokenStream)> {
+    /// A `let`: its syntax, and its copy.
+    fn local(&mut self, local: &syn::Local) -> Result<(Statement, TokenStream)> {
         unconditional(&local.attrs)?;
         let (token, mut pattern) = (local.let_token, local.pat.clone());
         let Some(init) = &local.init else {
@@ -105,12 +107,23 @@ impl Translator {
             let (at, private) = (self.at(token.span), private(token.span));
             let declare = |(name, variable): (syn::Ident, u32)| {
                 let slot = self.probes.typed(name.span());
-                let probe = slot.probe;
-                (quote!((#variable, #probe)), quote!(#private::link(#slot, &#name);))
+                ((variable, slot.probe), quote!(#private::link(#slot, &#name);))
             };
             let (variables, links): (Vec<_>, Vec<_>) = self.scopes.since(mark).into_iter().map(declare).unzip();
-            return Ok((quote!(Statement::Declare(#at, &[#(#variables),*])), quote!(#token #pattern; #(#links)*)));
+            return Ok((Statement::Declare(at, variables), quote!(#token #pattern; #(#links)*)));
         };
+        if let (Pat::Tuple(patterns), Expr::Tuple(values), None) = (&mut pattern, &*init.expr, &init.diverge)
+            && patterns.elems.len() == values.elems.len()
+            && values.attrs.is_empty()
+            && patterns.elems.iter().all(|own| matches!(own, Pat::Ident(_)))
+        {
+            let (Out { tree: value, copy, .. }, hints) = self.tuple(values)?;
+            let tree = self.members(patterns, &hints)?;
+            return Ok((
+                Statement::Let { pattern: tree, ty: None, value, otherwise: None },
+                quote!(#token #pattern = #copy;),
+            ));
+        }
         let Out { tree: value, mut copy, hint } = self.expr(&init.expr)?;
         let mut ty = None;
         if matches!(&pattern, Pat::Type(typed) if !is_primitive(&typed.ty)) {
@@ -120,12 +133,11 @@ impl Translator {
         let otherwise = self.maybe(init.diverge.as_ref().map(|(_, otherwise)| &**otherwise))?;
         let tree =
             if otherwise.is_some() { self.refutable(&mut pattern) } else { self.irrefutable(&mut pattern, hint) }?;
-        let (otherwise, otherwise_copy) =
-            otherwise.map(|Out { tree, copy, .. }| (quote!(&#tree), quote!(else #copy))).unzip();
-        let (ty, otherwise) = (optional(ty), optional(otherwise));
+        let (otherwise, otherwise_copy) = split(otherwise);
+        let otherwise_copy = otherwise_copy.into_iter();
         Ok((
-            quote!(Statement::Let { pattern: #tree, ty: #ty, value: #value, otherwise: #otherwise }),
-            quote!(#token #pattern = #copy #otherwise_copy;),
+            Statement::Let { pattern: tree, ty, value, otherwise },
+            quote!(#token #pattern = #copy #(else #otherwise_copy)*;),
         ))
     }
 
@@ -150,32 +162,32 @@ impl Translator {
                 let (token, mut pattern, Out { tree, copy, .. }) =
                     (test.let_token, (*test.pat).clone(), self.expr(&test.expr)?);
                 let own = self.refutable(&mut pattern)?;
-                (token.span, quote!(Let(&#own, &#tree)), quote!(#token #pattern = #copy))
+                (token.span, Kind::Let(own.into(), tree.into()), quote!(#token #pattern = #copy))
             }
             Expr::Block(syn::ExprBlock { label, block, .. }) => {
                 let target = self.scopes.enter_target(label.as_ref(), false);
                 let Out { tree, copy, .. } = self.block(block)?;
                 self.scopes.leave_target();
-                (label.span(), quote!(Labelled(#target, &#tree)), quote!(#label #copy))
+                (label.span(), Kind::Labelled(target, tree.into()), quote!(#label #copy))
             }
             Expr::Break(syn::ExprBreak { break_token, label, expr, .. }) => {
                 let (target, value) =
                     (self.scopes.target(label.as_ref(), break_token.span)?, self.maybe(expr.as_deref())?);
-                let (tree, copy) = (child(value.as_ref()), value.map(|value| value.copy));
-                (break_token.span, quote!(Break(#target, #tree)), quote!(#break_token #label #copy))
+                let (tree, copy) = split(value);
+                (break_token.span, Kind::Break(target, tree), quote!(#break_token #label #copy))
             }
             Expr::Continue(syn::ExprContinue { continue_token, label, .. }) => {
                 let target = self.scopes.target(label.as_ref(), continue_token.span)?;
-                (continue_token.span, quote!(Continue(#target)), quote!(#continue_token #label))
+                (continue_token.span, Kind::Continue(target), quote!(#continue_token #label))
             }
             Expr::Return(syn::ExprReturn { return_token, expr, .. }) => {
                 let value = self.maybe(expr.as_deref())?;
-                let (tree, copy) = (child(value.as_ref()), value.map(|value| value.copy));
-                (return_token.span, quote!(Return(#tree)), quote!(#return_token #copy))
+                let (tree, copy) = split(value);
+                (return_token.span, Kind::Return(tree), quote!(#return_token #copy))
             }
             Expr::Try(syn::ExprTry { expr, question_token, .. }) => {
                 let Out { tree, copy, .. } = self.expr(expr)?;
-                (question_token.span, quote!(Try(&#tree)), quote!(#copy #question_token))
+                (question_token.span, Kind::Try(tree.into()), quote!(#copy #question_token))
             }
             Expr::RawAddr(_) => {
                 return Err(Error::new_spanned(expr, "kernels have no raw pointers. Use a reference or a slice"));
@@ -190,9 +202,11 @@ impl Translator {
         let (condition, then) = (self.expr(&branch.cond)?, self.block(&branch.then_branch)?);
         self.scopes.close(mark);
         let otherwise = self.maybe(branch.else_branch.as_ref().map(|(_, otherwise)| &**otherwise))?;
-        let (hint, [a, b], [x, y]) = (then.hint, [condition.tree, then.tree], [condition.copy, then.copy]);
-        let (c, z) = (child(otherwise.as_ref()), otherwise.map(|Out { copy, .. }| quote!(else #copy)));
-        Ok(self.node(token.span, quote!(If(&#a, &#b, #c)), quote!(#token #x #y #z), hint))
+        let (hint, [a, b], [x, y]) =
+            (then.hint, [condition.tree, then.tree].map(Box::new), [condition.copy, then.copy]);
+        let (c, z) = split(otherwise);
+        let z = z.into_iter();
+        Ok(self.node(token.span, Kind::If(a, b, c), quote!(#token #x #y #(else #z)*), hint))
     }
 
     fn choice(&mut self, choice: &syn::ExprMatch) -> Result<Out> {
@@ -201,24 +215,15 @@ impl Translator {
             unconditional(&arm.attrs)?;
             let (mark, mut pattern) = (self.scopes.mark(), arm.pat.clone());
             let own = self.refutable(&mut pattern)?;
-            let bound = self.scopes.mark();
             let guard = self.maybe(arm.guard.as_ref().map(|(_, guard)| &**guard))?;
-            if let Some((token, _)) = arm.guard.as_ref().filter(|_| self.scopes.mark() > bound) {
-                return Err(Error::new_spanned(
-                    token,
-                    "in kernels, a guard cannot bind variables. Use `if let` inside the arm",
-                ));
-            }
             let Out { tree, copy, .. } = self.apart(&arm.body)?;
             self.scopes.close(mark);
             let (guard, guard_copy) = guard.map(|Out { tree, copy, .. }| (tree, quote!(if #copy))).unzip();
-            let guard = optional(guard);
-            Ok((quote!(Arm { pattern: #own, guard: #guard, body: #tree }), quote!(#pattern #guard_copy => #copy,)))
+            Ok((Arm { pattern: own, guard, body: tree }, quote!(#pattern #guard_copy => #copy,)))
         };
         let (arms, copies): (Vec<_>, Vec<_>) = choice.arms.iter().map(arm).collect::<Result<_>>()?;
         let body = quote_spanned!(choice.brace_token.span.join()=> { #(#copies)* });
-        let arms = list(&arms);
-        Ok(self.node(token.span, quote!(Match(&#tree, #arms)), quote!(#token #copy #body), Hint::Unknown))
+        Ok(self.node(token.span, Kind::Match(tree.into(), arms), quote!(#token #copy #body), Hint::Unknown))
     }
 
     fn plain_loop(
@@ -233,9 +238,9 @@ impl Translator {
         let (condition, Out { tree, copy, .. }) = (self.maybe(condition)?, self.block(body)?);
         self.scopes.leave_target();
         self.scopes.close(mark);
-        let test = child(condition.as_ref());
-        let head = condition.map_or(quote_spanned!(at=> loop), |Out { copy, .. }| quote_spanned!(at=> while #copy));
-        let kind = quote!(Loop { target: #target, unroll: #unroll, condition: #test, body: &#tree });
+        let (condition, test) = split(condition);
+        let head = test.map_or(quote_spanned!(at=> loop), |test| quote_spanned!(at=> while #test));
+        let kind = Kind::Loop { target, unroll, condition, body: tree.into() };
         Ok(self.node(at, kind, quote!(#label #head #copy), Hint::Unknown))
     }
 
@@ -243,7 +248,7 @@ impl Translator {
         let syn::ExprForLoop { label, for_token, in_token, .. } = each;
         let (unroll, mut pattern, mut source) = (unrolled(&each.attrs)?, (*each.pat).clone(), self.expr(&each.expr)?);
         let range = matches!(super::expr::bare(&each.expr), Expr::Range(_));
-        if !range {
+        if source.hint == Hint::Unknown {
             let slot = self.probes.slot(start(&each.expr));
             source.copy = slot.catch(&source.copy);
             self.probes.overload("next", &slot.peeled(), None);
@@ -253,8 +258,8 @@ impl Translator {
         let body = self.block(&each.body)?;
         self.scopes.leave_target();
         self.scopes.close(mark);
-        let ([a, b], [x, y]) = ([source.tree, body.tree], [source.copy, body.copy]);
-        let kind = quote!(For { target: #target, unroll: #unroll, pattern: &#own, source: &#a, body: &#b });
+        let ([a, b], [x, y]) = ([source.tree, body.tree].map(Box::new), [source.copy, body.copy]);
+        let kind = Kind::For { target, unroll, pattern: own.into(), source: a, body: b };
         Ok(self.node(
             for_token.span,
             kind,

@@ -1,7 +1,8 @@
 //! The standard macros that kernels have. A macro cannot expand others, so each is spelled out here.
 
 use super::{Hint, Out, Translator, message::Message, no_heap};
-use crate::names::{beside, hidden, listed, text};
+use crate::names::{beside, hidden, text};
+use biplane_syntax::{Kind, listed};
 use proc_macro2::Span;
 use quote::{quote, quote_spanned};
 use syn::{
@@ -50,12 +51,7 @@ impl Translator {
                 let args = args()?;
                 let message = Message::default().text(if args.is_empty() { alone } else { lead }).format(&args)?;
                 let (tree, copies) = self.message(message)?;
-                Ok(self.node(
-                    at,
-                    quote!(Panic(#tree)),
-                    quote_spanned!(beside(at)=> ({ #copies loop {} })),
-                    Hint::Unknown,
-                ))
+                Ok(self.node(at, Kind::Panic(tree), quote_spanned!(beside(at)=> ({ #copies loop {} })), Hint::Unknown))
             }
             "assert" if let Some((condition, own)) = args()?.split_first() => {
                 let spelt = format!("assertion failed: {}", call.tokens.to_string().trim_end_matches([',', ' ']));
@@ -93,7 +89,7 @@ impl Translator {
     fn assert(&mut self, at: Span, condition: &Expr, message: Message) -> Result<Out> {
         let (Out { tree, copy, .. }, (message, copies)) = (self.expr(condition)?, self.message(message)?);
         let copy = quote_spanned!(beside(at)=> (if (#copy) { #copies }));
-        Ok(self.node(at, quote!(Assert(&#tree, #message)), copy, Hint::Unknown))
+        Ok(self.node(at, Kind::Assert(tree.into(), message), copy, Hint::Unknown))
     }
 
     /// Binds both sides, then comes back here with their names.
@@ -115,7 +111,7 @@ impl Translator {
     fn print(&mut self, at: Span, is_error: bool, message: Message) -> Result<Out> {
         let (message, copies) = self.message(message)?;
         let copy = quote_spanned!(beside(at)=> ({ #copies }));
-        Ok(self.node(at, quote!(Print { is_error: #is_error, message: #message }), copy, Hint::Unknown))
+        Ok(self.node(at, Kind::Print { is_error, message }, copy, Hint::Unknown))
     }
 
     fn dbg(&mut self, call: &Macro, at: Span, args: &[Expr]) -> Result<Out> {

@@ -2,6 +2,7 @@
 
 use super::{Translator, expr::bare};
 use crate::names::text;
+use biplane_syntax::Segment;
 use proc_macro2::TokenStream;
 use quote::quote;
 use syn::{Error, Expr, Ident, Lit, LitStr, Result, ext::IdentExt, parse::Parser};
@@ -9,26 +10,26 @@ use syn::{Error, Expr, Ident, Lit, LitStr, Result, ext::IdentExt, parse::Parser}
 /// A `syntax::Message` in the making.
 #[derive(Default)]
 pub struct Message {
-    segments: Vec<TokenStream>,
+    segments: Vec<Segment>,
     args: Vec<Expr>,
 }
 
 impl Message {
     pub fn text(mut self, text: &str) -> Self {
-        self.segments.extend((!text.is_empty()).then(|| quote!(Segment::Text(#text))));
+        self.segments.extend((!text.is_empty()).then(|| Segment::Text(text.into())));
         self
     }
 
     fn hole(mut self, value: Expr, specification: &str) -> Self {
         let position = self.add(value);
-        self.segments.push(quote!(Segment::Hole(#position, #specification)));
+        self.segments.push(Segment::Hole(position, specification.into()));
         self
     }
 
     /// Adds a side of a failed comparison.
     pub fn operand(mut self, value: Expr) -> Self {
         let position = self.add(value);
-        self.segments.push(quote!(Segment::Operand(#position)));
+        self.segments.push(Segment::Operand(position));
         self
     }
 
@@ -62,7 +63,7 @@ impl Message {
                 Err(_) => args.iter().position(named),
             };
             if let Some(position) = given.filter(|&position| position < args.len()).map(|position| first + position) {
-                self.segments.push(quote!(Segment::Hole(#position, #specification)));
+                self.segments.push(Segment::Hole(position, specification.into()));
             } else if let Some(captured) = captured(name, format) {
                 self = self.hole(captured, specification);
             }
@@ -97,8 +98,11 @@ fn split_hole<'a>(rest: &'a str, format: &LitStr) -> Result<Option<(&'a str, &'a
 
 impl Translator {
     /// The `syntax::Message`, and the statements that stand for its arguments in the copy.
-    pub(super) fn message(&mut self, Message { segments, args }: Message) -> Result<(TokenStream, TokenStream)> {
+    pub(super) fn message(
+        &mut self,
+        Message { segments, args }: Message,
+    ) -> Result<(biplane_syntax::Message, TokenStream)> {
         let (trees, copies) = self.exprs(&args)?;
-        Ok((quote!(Message(&[#(#segments),*], #trees)), quote!(#(&(#copies);)*)))
+        Ok((biplane_syntax::Message(segments, trees), quote!(#(&(#copies);)*)))
     }
 }

@@ -5,8 +5,10 @@
 mod call;
 mod control;
 mod expr;
+mod hint;
 mod macros;
 mod message;
+mod method;
 mod operator;
 mod pattern;
 mod probes;
@@ -14,13 +16,15 @@ mod rival;
 mod scope;
 
 use crate::{
-    names::{self, hidden, is_primitive, private, text},
+    names::{self, hidden, private, text},
     options,
     twin::{is_opaque, result_type},
 };
+use biplane_syntax::{self as syntax, At, Kind, Param, Passing, Receiver, listed};
+use hint::{Hint, Parameters};
 use probes::Probes;
-use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote};
+use proc_macro2::{Literal, Span, TokenStream};
+use quote::quote;
 use scope::Scopes;
 use syn::{
     Attribute, Block, Error, Expr, FnArg, Pat, Result, Signature, Type, parse_quote, spanned::Spanned, visit::Visit,
@@ -37,20 +41,11 @@ pub struct Source<'a> {
     pub plain: Vec<Type>,
     /// For each of a kernel's parameters.
     pub passing: Vec<Passing>,
-    /// The const parameters in scope.
-    pub const_params: Vec<String>,
+    parameters: Parameters,
     pub fast_math: bool,
     pub exact: bool,
     pub no_runtime_checks: bool,
     pub track_caller: bool,
-}
-
-/// As `biplane_front::syntax::Passing`.
-#[derive(Clone, Copy, Debug)]
-pub enum Passing {
-    AtLaunch,
-    Comptime,
-    Function,
 }
 
 impl<'a> Source<'a> {
@@ -64,9 +59,10 @@ impl<'a> Source<'a> {
         let track_caller =
             attributes.iter().any(|attribute| attribute.path().is_ident("track_caller")) || names::in_library();
         let (lower, plain) = (options.lower.as_ref(), options.plain.iter().cloned().collect());
-        let const_params = const_names(&signature.generics);
+        let mut parameters = Parameters::default();
+        parameters.add(&signature.generics);
         Self {
-            const_params,
+            parameters,
             signature,
             block,
             lower,
@@ -82,13 +78,9 @@ impl<'a> Source<'a> {
 
     /// The same, inside an `impl` or trait with these generics.
     pub fn within(mut self, outer: &syn::Generics) -> Self {
-        self.const_params.extend(const_names(outer));
+        self.parameters.add(outer);
         self
     }
-}
-
-fn const_names(generics: &syn::Generics) -> Vec<String> {
-    generics.const_params().map(|param| text(&param.ident)).collect()
 }
 
 /// Where a token starts.
@@ -105,42 +97,18 @@ impl Position {
     }
 }
 
-/// What an expression's type is sure to be from its syntax. It only saves probes.
-#[derive(Clone, Copy, PartialEq)]
-enum Hint {
-    Primitive,
-    /// An array, slice or range of primitives, or a reference to one.
-    Primitives,
-    Unknown,
-}
-
-impl Hint {
-    fn of(ty: &Type) -> Self {
-        match names::bare(ty) {
-            Type::Reference(reference) if Self::of(&reference.elem) == Self::Primitives => Self::Primitives,
-            Type::Slice(syn::TypeSlice { elem, .. }) | Type::Array(syn::TypeArray { elem, .. })
-                if is_primitive(elem) =>
-            {
-                Self::Primitives
-            }
-            _ if is_primitive(ty) => Self::Primitive,
-            _ => Self::Unknown,
-        }
-    }
-}
-
 /// A translated expression.
 struct Out {
-    /// A `syntax::Expr`.
-    tree: TokenStream,
+    tree: syntax::Expr,
     copy: TokenStream,
     hint: Hint,
 }
 
 struct Translator {
-    file: String,
+    /// The function's own, then any others.
+    files: Vec<String>,
     own_name: Option<String>,
-    const_params: Vec<String>,
+    parameters: Parameters,
     scopes: Scopes,
     probes: Probes,
 }
@@ -148,9 +116,9 @@ struct Translator {
 /// The body of the closure that describes a function to the variable `__description`.
 pub fn describe(source: &Source<'_>) -> TokenStream {
     let mut translator = Translator {
-        file: Position::of(source.block.brace_token.span.open()).file,
+        files: vec![Position::of(source.block.brace_token.span.open()).file],
         own_name: source.own_name.clone(),
-        const_params: source.const_params.clone(),
+        parameters: source.parameters.clone(),
         scopes: Scopes::default(),
         probes: Probes::default(),
     };
@@ -171,9 +139,9 @@ impl Visit<'_> for Forbidden {
 
     fn visit_path(&mut self, node: &syn::Path) {
         let heap = |segment: &&syn::PathSegment| {
-            names::listed("Vec Box String Rc Arc HashMap HashSet BTreeMap VecDeque", &text(&segment.ident))
+            listed("Vec Box String Rc Arc HashMap HashSet BTreeMap VecDeque", &text(&segment.ident))
         };
-        let standard = node.segments.len() <= 2 || names::listed("std alloc", &text(&node.segments[0].ident));
+        let standard = node.segments.len() <= 2 || listed("std alloc", &text(&node.segments[0].ident));
         match node.segments.iter().take(if node.segments.len() <= 2 { 1 } else { 3 }).find(heap).filter(|_| standard) {
             Some(segment) if self.0.is_ok() => self.0 = Err(no_heap(segment.ident.span(), &text(&segment.ident))),
             _ => syn::visit::visit_path(self, node),
@@ -193,16 +161,17 @@ fn no_heap(at: Span, name: &str) -> Error {
 }
 
 impl Translator {
-    /// The `syntax::At` of a token.
-    fn at(&self, span: Span) -> TokenStream {
+    fn at(&mut self, span: Span) -> At {
         let Position { file, line, column } = Position::of(span);
-        let file = if file == self.file { "" } else { &file };
-        quote!(At(#line, #column, #file))
+        let position = self.files.iter().position(|own| *own == file).unwrap_or_else(|| {
+            self.files.push(file);
+            self.files.len() - 1
+        });
+        At(line, column, position as u32)
     }
 
-    fn node(&self, span: Span, kind: TokenStream, copy: TokenStream, hint: Hint) -> Out {
-        let at = self.at(span);
-        Out { tree: quote!(Expr(#at, Kind::#kind)), copy, hint }
+    fn node(&mut self, span: Span, kind: Kind, copy: TokenStream, hint: Hint) -> Out {
+        Out { tree: syntax::Expr(self.at(span), kind), copy, hint }
     }
 
     fn function(&mut self, source: &Source<'_>) -> Result<TokenStream> {
@@ -233,38 +202,31 @@ impl Translator {
         let Out { tree, copy, .. } = self.block(block)?;
         let (unsafety, probes::Finished { before, slots, after }) = (signature.unsafety, self.probes.finish(at));
 
-        let receiver = match signature.receiver().map(|receiver| &*receiver.ty) {
-            Some(Type::Reference(reference)) if reference.mutability.is_some() => quote!(Some(Receiver::Mutable)),
-            Some(Type::Reference(_)) => quote!(Some(Receiver::Shared)),
-            Some(_) => quote!(Some(Receiver::Value)),
-            None => quote!(None),
+        let receiver = signature.receiver().map(|receiver| match &*receiver.ty {
+            Type::Reference(reference) if reference.mutability.is_some() => Receiver::Mutable,
+            Type::Reference(_) => Receiver::Shared,
+            _ => Receiver::Value,
+        });
+        let function = syntax::Function {
+            name: text(&signature.ident),
+            at: self.at(at),
+            files: std::mem::take(&mut self.files),
+            receiver,
+            params,
+            result: result_probe,
+            track_caller: source.track_caller,
+            fast_math: source.fast_math,
+            exact: source.exact,
+            no_runtime_checks: source.no_runtime_checks,
+            body: tree,
         };
-        let (name, file, start) = (text(&signature.ident), &self.file, self.at(at));
-        let Source { track_caller, fast_math, exact, no_runtime_checks, plain, .. } = source;
-        let lower = source.lower.iter();
+        let encoded = Literal::byte_string(&function.encode().map_err(|error| Error::new(at, error))?);
+        let (lower, plain, module) = (source.lower.iter(), &source.plain, names::module());
+        let (names, variables): (Vec<_>, Vec<_>) = self.scopes.unresolved.drain(..).unzip();
         Ok(quote! {
-            use #private::{Named as _, NumberOwner as _, Otherwise as _};
-            #description.syntax({
-                use ::core::option::Option::{None, Some};
-                use #private::syntax::{
-                    Arm, At, Bound, Closure, Expr, Function, Kind, Literal, LiteralType, Message, Mode, Operator, Param, Passing,
-                    Pattern, Receiver, Segment, Site, Statement,
-                };
-                const SYNTAX: &Function = &Function {
-                    name: #name,
-                    file: #file,
-                    at: #start,
-                    receiver: #receiver,
-                    params: &[#(#params),*],
-                    result: #result_probe,
-                    track_caller: #track_caller,
-                    fast_math: #fast_math,
-                    exact: #exact,
-                    no_runtime_checks: #no_runtime_checks,
-                    body: #tree,
-                };
-                SYNTAX
-            });
+            use #private::probing::*;
+            #description.syntax(#encoded, #module);
+            #(#description.resolves(#names, #variables);)*
             #(#description.intrinsic(#lower);)*
             #(#description.plain::<#plain>();)*
             #before
@@ -282,13 +244,8 @@ impl Translator {
         })
     }
 
-    /// A `syntax::Param`, and the statement that binds it in the copy.
-    fn param(
-        &mut self,
-        position: usize,
-        input: &FnArg,
-        passing: Option<&Passing>,
-    ) -> Result<(TokenStream, TokenStream)> {
+    /// A parameter, and the statement that binds it in the copy.
+    fn param(&mut self, position: usize, input: &FnArg, passing: Option<&Passing>) -> Result<(Param, TokenStream)> {
         let (mut pattern, ty): (Pat, &Type) = match input {
             FnArg::Typed(param) => ((*param.pat).clone(), &param.ty),
             FnArg::Receiver(receiver) => {
@@ -309,23 +266,19 @@ impl Translator {
         let name =
             if let Pat::Ident(binding) = &pattern { text(&binding.ident) } else { format!("argument {position}") };
         let (at, slot) = (ty.span(), self.probes.typed(ty.span()));
-        let (tree, private, probe) = (self.irrefutable(&mut pattern, Hint::of(ty))?, private(at), slot.probe);
+        let (tree, private, probe) = (self.irrefutable(&mut pattern, self.hint_of(ty))?, private(at), slot.probe);
         let binding = if is_opaque(ty) {
             let captured = hidden(&format!("param{position}"), at);
             quote!(#private::tie(#slot, #captured); let #pattern = #private::never(#slot);)
         } else {
             quote!(let #pattern: #ty = #private::never(#slot);)
         };
-        let passing = syn::Ident::new(&format!("{:?}", passing.unwrap_or(&Passing::AtLaunch)), Span::call_site());
-        Ok((quote!(Param { name: #name, pattern: #tree, ty: #probe, passing: Passing::#passing }), binding))
+        let passing = passing.copied().unwrap_or(Passing::AtLaunch);
+        Ok((Param { name, pattern: tree, ty: probe, passing }, binding))
     }
 }
 
-/// `Some(&tree)` or `None`, as the syntax spells an optional child.
-fn child(out: Option<&Out>) -> TokenStream {
-    optional(out.map(|Out { tree, .. }| quote!(&#tree)))
-}
-
-fn optional(value: Option<impl ToTokens>) -> TokenStream {
-    value.map_or(quote!(None), |value| quote!(Some(#value)))
+/// An optional expression's halves.
+fn split(out: Option<Out>) -> (Option<Box<syntax::Expr>>, Option<TokenStream>) {
+    out.map(|out| (out.tree.into(), out.copy)).unzip()
 }

@@ -1,13 +1,13 @@
-//! Operators. Unless the operands are sure to be primitives, each looks for a `#[device]` overload.
+//! Operators. Unless the operands are sure to be numbers, each looks for a `#[device]` overload.
 
 use super::{
     Hint, Out, Translator,
-    expr::{bare, start},
-    optional,
+    expr::{bare, end, start, unsuffixed},
     probes::Slot,
 };
 use crate::names::{beside, hidden, is_capitalised};
-use proc_macro2::{Ident, Span, TokenStream};
+use biplane_syntax::{Kind, LiteralType, Operator, Probe};
+use proc_macro2::{Span, TokenStream};
 use quote::{quote, quote_spanned};
 use syn::{BinOp, Error, Expr, Result, UnOp, parse_quote, spanned::Spanned};
 
@@ -19,67 +19,90 @@ impl Translator {
         slot
     }
 
-    pub(super) fn unary(&mut self, unary: &syn::ExprUnary, cast: Option<u32>) -> Result<Out> {
+    pub(super) fn unary(&mut self, unary: &syn::ExprUnary, cast: Option<Probe>) -> Result<Out> {
         let (op, at) = (unary.op, unary.op.span());
-        let (kind, method) = match op {
-            UnOp::Neg(_) => (quote!(Negate), "neg"),
-            UnOp::Not(_) => (quote!(Not), "not"),
-            _ => (quote!(Deref), "deref"),
+        let (kind, method): (fn(_) -> Kind, _) = match op {
+            UnOp::Neg(_) => (Kind::Negate, "neg"),
+            UnOp::Not(_) => (Kind::Not, "not"),
+            _ => (Kind::Deref, "deref"),
         };
         let mut operand = self.cast_operand(&unary.expr, cast.filter(|_| method != "deref"))?;
-        if operand.hint != Hint::Primitive && method != "deref" {
-            let slot = self.operand(&mut operand, at);
+        if !operand.hint.is_number() && method != "deref" {
+            let slot = self.operand(&mut operand, end(&unary.expr));
             self.probes.overload(method, &slot, None);
         }
         let Out { tree, copy, hint } = operand;
-        Ok(self.node(at, quote!(#kind(&#tree)), quote!(#op #copy), hint))
+        Ok(self.node(at, kind(tree.into()), quote!(#op #copy), hint))
+    }
+
+    /// An operand. Beside a primitive, a literal needs no probe.
+    fn beside_other(&mut self, expr: &Expr, other: Hint) -> Result<Out> {
+        match unsuffixed(expr) {
+            Some(literal) if other == Hint::Primitive => self.literal(literal, Some(LiteralType::OfOther)),
+            _ => self.expr(expr),
+        }
     }
 
     pub(super) fn binary(&mut self, binary: &syn::ExprBinary) -> Result<Out> {
         let (op, at) = (binary.op, start(&binary.left));
-        let (mut left, mut right) = (self.expr(&binary.left)?, self.expr(&binary.right)?);
-        let (name, assigns) =
-            operator_name(op).ok_or_else(|| Error::new_spanned(op, "kernels do not have this operator"))?;
-        let (operator, compares) = (Ident::new(name, Span::call_site()), name.len() == 2 && name != "Or");
-        let primitives =
-            matches!(op, BinOp::And(_) | BinOp::Or(_)) || left.hint == Hint::Primitive && right.hint == Hint::Primitive;
-        let mut order = None;
-        if !primitives {
-            let (own, other) = (self.operand(&mut left, at), self.operand(&mut right, start(&binary.right)));
+        let mut left = self.expr(&binary.left)?;
+        if let BinOp::And(_) | BinOp::Or(_) = op {
+            let (kind, right) = (if let BinOp::And(_) = op { Kind::And } else { Kind::Or }, self.expr(&binary.right)?);
+            let (x, y) = (left.copy, right.copy);
+            return Ok(self.node(at, kind(left.tree.into(), right.tree.into()), quote!(#x #op #y), Hint::Primitive));
+        }
+        let (operator, assigns) =
+            operator_of(op).ok_or_else(|| Error::new_spanned(op, "kernels do not have this operator"))?;
+        let (compares, shifts) =
+            (Operator::COMPARISONS.contains(&operator), matches!(operator, Operator::Shl | Operator::Shr));
+        let mut right = self.beside_other(&binary.right, if shifts || assigns { Hint::Unknown } else { left.hint })?;
+        let (mut hint, mut order) = (Hint::Unknown, None);
+        // A generic number's `+=` is a call, which evaluates its operands in another order.
+        if left.hint == right.hint && (left.hint == Hint::Primitive || left.hint == Hint::Number && !assigns) {
+            hint = left.hint;
+        } else {
+            let (own, other) = (self.operand(&mut left, at), self.operand(&mut right, end(&binary.right)));
             if compares {
-                let method = if matches!(op, BinOp::Eq(_) | BinOp::Ne(_)) { "eq" } else { "partial_cmp" };
-                let peeled = |slot: &Slot, hint| if hint == Hint::Primitive { quote!(#slot) } else { slot.peeled() };
+                let method = if matches!(operator, Operator::Eq | Operator::Ne) { "eq" } else { "partial_cmp" };
+                let peeled = |slot: &Slot, hint: Hint| if hint.is_number() { quote!(#slot) } else { slot.peeled() };
                 self.probes.overload(method, &peeled(&own, left.hint), Some(&peeled(&other, right.hint)));
             } else {
-                self.probes.overload(&(name.to_lowercase() + if assigns { "_assign" } else { "" }), &own, Some(&other));
+                let method = operator.method_and_trait().0 + if assigns { "_assign" } else { "" };
+                self.probes.overload(&method, &own, Some(&other));
             }
             if assigns {
                 let probe = *order.insert(self.probes.number());
                 self.probes.report(quote!(primitives(#probe, [#own.owner(), #other.owner()])));
             }
         }
-        let ([a, b], [x, y], order) = ([left.tree, right.tree], [left.copy, right.copy], optional(order));
-        let kind = match op {
-            BinOp::And(_) | BinOp::Or(_) => quote!(#operator(&#a, &#b)),
-            _ if assigns => quote!(Update(Operator::#operator, &#a, &#b, #order)),
-            _ => quote!(Binary(Operator::#operator, &#a, &#b)),
+        let ([a, b], [x, y]) = ([left.tree, right.tree].map(Box::new), [left.copy, right.copy]);
+        let (kind, hint) = if assigns {
+            (Kind::Update(operator, a, b, order), Hint::Unknown)
+        } else {
+            (Kind::Binary(operator, a, b), if compares { Hint::Primitive } else { hint })
         };
-        let hint = if (primitives || compares) && !assigns { Hint::Primitive } else { Hint::Unknown };
         Ok(self.node(at, kind, quote!(#x #op #y), hint))
     }
 
     pub(super) fn index(&mut self, index: &syn::ExprIndex) -> Result<Out> {
-        let (at, mut base, mut position) = (start(&index.expr), self.expr(&index.expr)?, self.expr(&index.index)?);
-        let hint = if base.hint == Hint::Primitives { position.hint } else { Hint::Unknown };
-        if base.hint != Hint::Primitives {
-            let (own, other) = (self.operand(&mut base, at).peeled(), self.operand(&mut position, start(&index.index)));
-            ["index", "index_mut", "any_index"]
-                .into_iter()
-                .for_each(|method| self.probes.overload(method, &own, Some(&other)));
-        }
-        let ([a, b], [x, y]) = ([base.tree, position.tree], [base.copy, position.copy]);
+        let (at, mut base) = (start(&index.expr), self.expr(&index.expr)?);
+        let mut position = match (base.hint, unsuffixed(&index.index)) {
+            (Hint::Sequence(_), Some(literal)) => self.literal(literal, Some(LiteralType::Named("usize".into())))?,
+            _ => self.expr(&index.index)?,
+        };
+        let hint = match (base.hint, position.hint) {
+            (Hint::Sequence(&element), Hint::Primitive) => element,
+            (Hint::Sequence(_), Hint::Iterator) => base.hint,
+            (Hint::Sequence(_), _) => Hint::Unknown,
+            _ => {
+                let (own, other) = (self.operand(&mut base, at), self.operand(&mut position, start(&index.index)));
+                self.probes.indexing(&own, &other);
+                Hint::Unknown
+            }
+        };
+        let ([a, b], [x, y]) = ([base.tree, position.tree].map(Box::new), [base.copy, position.copy]);
         let (brackets, open) = (index.bracket_token.span.join(), self.at(index.bracket_token.span.open()));
-        Ok(self.node(at, quote!(Index(&#a, &#b, #open)), quote_spanned!(brackets=> #x[#y]), hint))
+        Ok(self.node(at, Kind::Index(a, b, open), quote_spanned!(brackets=> #x[#y]), hint))
     }
 
     pub(super) fn assign(&mut self, assign: &syn::ExprAssign) -> Result<Out> {
@@ -89,8 +112,8 @@ impl Translator {
             return self.expr(&parse_quote!({ let #pattern = #value; #(#assignments)* }));
         }
         let (place, value) = (self.expr(&assign.left)?, self.expr(value)?);
-        let ([a, b], [x, y]) = ([place.tree, value.tree], [place.copy, value.copy]);
-        Ok(self.node(at, quote!(Assign(&#a, &#b)), quote!(#x #token #y), Hint::Unknown))
+        let ([a, b], [x, y]) = ([place.tree, value.tree].map(Box::new), [place.copy, value.copy]);
+        Ok(self.node(at, Kind::Assign(a, b), quote!(#x #token #y), Hint::Unknown))
     }
 }
 
@@ -130,29 +153,27 @@ fn destructure(target: &Expr, assignments: &mut Vec<TokenStream>) -> Option<Toke
     })
 }
 
-/// The name of an operator in the syntax, and whether it assigns.
-fn operator_name(op: BinOp) -> Option<(&'static str, bool)> {
+/// An operator of the syntax, and whether it assigns.
+fn operator_of(op: BinOp) -> Option<(Operator, bool)> {
     use BinOp::*;
-    let name = match op {
-        Add(_) | AddAssign(_) => "Add",
-        Sub(_) | SubAssign(_) => "Sub",
-        Mul(_) | MulAssign(_) => "Mul",
-        Div(_) | DivAssign(_) => "Div",
-        Rem(_) | RemAssign(_) => "Rem",
-        BitAnd(_) | BitAndAssign(_) => "BitAnd",
-        BitOr(_) | BitOrAssign(_) => "BitOr",
-        BitXor(_) | BitXorAssign(_) => "BitXor",
-        Shl(_) | ShlAssign(_) => "Shl",
-        Shr(_) | ShrAssign(_) => "Shr",
-        And(_) => "And",
-        Or(_) => "Or",
-        Eq(_) => "Eq",
-        Ne(_) => "Ne",
-        Lt(_) => "Lt",
-        Le(_) => "Le",
-        Gt(_) => "Gt",
-        Ge(_) => "Ge",
+    let operator = match op {
+        Add(_) | AddAssign(_) => Operator::Add,
+        Sub(_) | SubAssign(_) => Operator::Sub,
+        Mul(_) | MulAssign(_) => Operator::Mul,
+        Div(_) | DivAssign(_) => Operator::Div,
+        Rem(_) | RemAssign(_) => Operator::Rem,
+        BitAnd(_) | BitAndAssign(_) => Operator::BitAnd,
+        BitOr(_) | BitOrAssign(_) => Operator::BitOr,
+        BitXor(_) | BitXorAssign(_) => Operator::BitXor,
+        Shl(_) | ShlAssign(_) => Operator::Shl,
+        Shr(_) | ShrAssign(_) => Operator::Shr,
+        Eq(_) => Operator::Eq,
+        Ne(_) => Operator::Ne,
+        Lt(_) => Operator::Lt,
+        Le(_) => Operator::Le,
+        Gt(_) => Operator::Gt,
+        Ge(_) => Operator::Ge,
         _ => return None,
     };
-    Some((name, name.len() > 2 && quote!(#op).to_string().ends_with('=')))
+    Some((operator, Operator::ARITHMETIC.contains(&operator) && quote!(#op).to_string().ends_with('=')))
 }

@@ -1,9 +1,10 @@
 //! The slots that carry types out of the copy, and the statements that then report them.
 
 use crate::names::{beside, hidden, method_id, private};
-use proc_macro2::{Ident, Span, TokenStream};
+use biplane_syntax::Probe;
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// Type checking is quadratic in the slots that are open at once, so they are opened in groups of about this many.
 pub const GROUP: usize = 24;
@@ -12,7 +13,8 @@ pub const GROUP: usize = 24;
 #[derive(Clone)]
 pub struct Slot {
     name: Ident,
-    pub probe: u32,
+    at: Span,
+    pub probe: Probe,
 }
 
 impl ToTokens for Slot {
@@ -21,37 +23,71 @@ impl ToTokens for Slot {
     }
 }
 
+/// Parentheses that rustc takes for the user's token. An error round them then reads as the original's does, and is
+/// shown once.
+pub fn standing_for(at: Span, inner: TokenStream) -> TokenStream {
+    let mut group = Group::new(Delimiter::Parenthesis, inner);
+    group.set_span(at);
+    group.into_token_stream()
+}
+
+/// An expression that is inferred as it would be alone, and that `other` must have the type of.
+pub fn either(at: Span, expr: &TokenStream, other: &TokenStream) -> TokenStream {
+    standing_for(at, quote_spanned!(beside(at)=> match () { _ if true => #expr, _ => #other }))
+}
+
 impl Slot {
-    /// The expression with its type, after any coercion, tied to this slot. It is inferred as it was.
+    /// The expression with its type, after any coercion, tied to this slot.
     pub fn catch(&self, expr: &TokenStream) -> TokenStream {
-        let private = private(self.name.span());
-        quote_spanned!(beside(self.name.span())=> (match () { _ if true => (#expr), _ => #private::never(#self) }))
+        either(self.at, expr, &self.value())
     }
 
     /// The same for a place, which stays one.
     pub fn catch_place(&self, expr: &TokenStream) -> TokenStream {
-        let private = private(self.name.span());
-        quote_spanned!(beside(self.name.span())=> (*#private::link(#self, &(#expr))))
+        let private = private(self.at);
+        standing_for(self.at, quote_spanned!(beside(self.at)=> *#private::link(#self, &(#expr))))
+    }
+
+    /// An expression of the slot's type.
+    pub fn value(&self) -> TokenStream {
+        let private = private(self.at);
+        quote_spanned!(beside(self.at)=> #private::never(#self))
     }
 
     /// The slot of the type behind any references.
     pub fn peeled(&self) -> TokenStream {
-        let private = private(self.name.span());
+        let private = private(self.at);
         quote!(#private::peel(#self).peeled())
     }
 }
 
+/// How many slots, reports and groups are in no group yet.
+#[derive(Clone, Copy, Default)]
+pub struct Mark {
+    pub slots: usize,
+    reports: usize,
+    pub groups: usize,
+}
+
 #[derive(Default)]
 pub struct Probes {
-    count: u32,
-    /// Slots that are in no group yet.
+    count: Probe,
+    /// Slots that are in no group yet, and what reports them.
     pending: Vec<Ident>,
-    groups: Vec<Vec<Ident>>,
     reports: Vec<TokenStream>,
+    /// Groups that are in no larger one yet, with the blocks that report them.
+    groups: Vec<(Ident, TokenStream)>,
+    group_count: usize,
     /// Statements for the copy that must come before the current one.
     pub prologue: Vec<TokenStream>,
+    /// Reports that need no slot.
+    apart: Vec<TokenStream>,
+    /// The constants among those, by their paths.
+    constants: BTreeMap<String, Probe>,
     /// The twins that methods would have, which need a fallback.
     fallbacks: BTreeSet<String>,
+    /// The traits that `rival` declares, by what they are for.
+    pub decoys: BTreeMap<String, (Ident, TokenStream)>,
 }
 
 /// The code around the copy.
@@ -62,8 +98,8 @@ pub struct Finished {
     pub after: TokenStream,
 }
 
-fn group_name(position: usize) -> Ident {
-    hidden(&format!("group{position}"), Span::call_site())
+fn description() -> Ident {
+    hidden("description", Span::call_site())
 }
 
 impl Probes {
@@ -71,25 +107,25 @@ impl Probes {
     pub fn slot(&mut self, at: Span) -> Slot {
         let (name, probe) = (hidden(&format!("slot{}", self.count), at), self.number());
         self.pending.push(name.clone());
-        Slot { name, probe }
+        Slot { name, at, probe }
     }
 
-    pub fn number(&mut self) -> u32 {
+    pub fn number(&mut self) -> Probe {
         self.count += 1;
         self.count - 1
     }
 
     /// Calls a method of the description, once the whole copy has been inferred.
     pub fn report(&mut self, call: TokenStream) {
-        let description = hidden("description", Span::call_site());
+        let description = description();
         self.reports.push(quote!(#description.#call;));
     }
 
     /// A slot that reports its type.
     pub fn typed(&mut self, at: Span) -> Slot {
-        let slot = self.slot(at);
+        let (slot, description) = (self.slot(at), description());
         let probe = slot.probe;
-        self.report(quote!(ty(#probe, #slot, #slot.shape())));
+        self.reports.push(quote!(#slot.report_type(#description, #probe);));
         slot
     }
 
@@ -102,43 +138,76 @@ impl Probes {
     }
 
     /// A constant's probe, and what stands for it in the copy.
-    pub fn constant(&mut self, at: Span, expr: &impl ToTokens) -> (u32, TokenStream) {
+    pub fn constant(&mut self, at: Span, expr: &impl ToTokens) -> (Probe, TokenStream) {
         let (evaluate, ty, private) = (self.slot(at), self.slot(at), private(at));
         let probe = evaluate.probe;
-        self.report(quote!(constant(#probe, #evaluate, #ty.shape())));
+        self.report(quote!(constant(#probe, #evaluate, #ty.shape(), #private::peel(#ty).innermost())));
         (probe, quote_spanned!(beside(at)=> #private::constant(#evaluate, #ty, || const { #expr })))
     }
 
-    /// Reports the `#[device]` implementation of a standard trait's method for two slots, if there is one.
+    /// The probe of a constant that means the same outside the body, with nothing to infer.
+    pub fn outer_constant(&mut self, path: &syn::ExprPath) -> Probe {
+        let key = path.to_token_stream().to_string();
+        if let Some(&probe) = self.constants.get(&key) {
+            return probe;
+        }
+        let (at, probe, description) = (Span::call_site(), self.number(), description());
+        let (private, evaluate, ty) = (private(at), hidden("evaluate", at), hidden("type", at));
+        self.apart.push(quote! {{
+            let (#evaluate, #ty) = #private::constant_slots(|| const { #path });
+            #description.constant(#probe, #evaluate, #ty.shape(), #private::peel(#ty).innermost());
+        }});
+        self.constants.insert(key, probe);
+        probe
+    }
+
+    /// Reports that two slots are the operands of a standard trait's method, and its `#[device]` implementation if any.
     pub fn overload(&mut self, method: &str, own: &impl ToTokens, other: Option<&dyn ToTokens>) {
-        let (private, id) = (private(Span::call_site()), method_id(method));
+        let (private, id, description) = (private(Span::call_site()), method_id(method), description());
         let other = other.map_or(quote!(#private::slot::<()>()), |other| quote!(#other));
-        self.report(quote!(overload(#private::operands::<#id, _, _>(#own, #other).found())));
+        self.reports.push(quote!(#private::operands::<#id, _, _>(#own, #other).report_overload(#description);));
+    }
+
+    /// Reports the implementations of `Index` and `IndexMut` for two slots.
+    pub fn indexing(&mut self, own: &Slot, index: &Slot) {
+        let (peeled, name) = (own.peeled(), hidden("indexed", Span::call_site()));
+        self.reports.push(quote!(let #name = #peeled;));
+        ["index", "index_mut", "any_index"].into_iter().for_each(|method| self.overload(method, &name, Some(index)));
     }
 
     pub fn needs_fallback(&mut self, twin: &Ident) {
         self.fallbacks.insert(twin.to_string());
     }
 
-    /// How many slots are in no group.
-    pub fn open(&self) -> usize {
-        self.pending.len()
+    pub fn mark(&self) -> Mark {
+        Mark { slots: self.pending.len(), reports: self.reports.len(), groups: self.groups.len() }
     }
 
-    /// Makes a group of the slots from `start` on, and gives the statement that opens it.
-    pub fn group(&mut self, start: usize) -> TokenStream {
-        let (private, name, slots) =
-            (private(Span::call_site()), group_name(self.groups.len()), self.pending.split_off(start));
-        let types = slots.iter().map(|_| quote!(#private::Slot<_>));
-        let statement = quote!(let (#(#slots,)*): (#(#types,)*) = #private::open(#name););
-        self.groups.push(slots);
-        statement
+    /// Makes a group of the slots since a mark, and gives the statement that opens it.
+    pub fn group(&mut self, mark: Mark) -> TokenStream {
+        let (slots, reports) = (self.pending.split_off(mark.slots), self.reports.split_off(mark.reports));
+        self.enclose(&slots, &reports)
+    }
+
+    /// The same for the groups since a mark, each of which is an open slot until its turn.
+    pub fn group_of_groups(&mut self, mark: Mark) -> TokenStream {
+        let (names, reports): (Vec<_>, Vec<_>) = self.groups.split_off(mark.groups).into_iter().unzip();
+        self.enclose(&names, &reports)
+    }
+
+    fn enclose(&mut self, slots: &[Ident], reports: &[TokenStream]) -> TokenStream {
+        let (at, description) = (Span::call_site(), description());
+        let (private, name) = (private(at), hidden(&format!("group{}", self.group_count), at));
+        let open = quote!(let (#(#slots,)*) = #private::open(#name););
+        // Borrow checking is quadratic in the borrows of one variable.
+        self.groups.push((name, quote!({ let #description = &mut *#description; #open #(#reports)* })));
+        self.group_count += 1;
+        open
     }
 
     pub fn finish(&mut self, at: Span) -> Finished {
-        let (private, slots) = (private(at), self.group(0));
-        let names: Vec<_> = (0..self.groups.len()).map(group_name).collect();
-        let (groups, reports) = (&self.groups, &self.reports);
+        let (private, slots) = (private(at), self.group(Mark::default()));
+        let ((names, groups), apart): ((Vec<_>, Vec<_>), _) = (self.groups.drain(..).unzip(), &self.apart);
         let fallbacks = self.fallbacks.iter().map(|name| Ident::new(name, Span::call_site()));
         // A twin takes `&self`, so on a reference it is found before this.
         let fallback = (!self.fallbacks.is_empty()).then(|| quote! {
@@ -147,10 +216,12 @@ impl Probes {
             }
             impl<T: ?Sized> __Methods for &T {}
         });
+        let decoys = self.decoys.values().map(|(_, items)| items);
+        let decoys = (!self.decoys.is_empty()).then(|| quote!(mod __decoys { #(#decoys)* }));
         Finished {
-            before: quote!(#fallback #(let #names = #private::slot();)*),
+            before: quote!(#fallback #decoys #(let #names = #private::slot();)*),
             slots,
-            after: quote!(#(let (#(#groups,)*) = #private::open(#names);)* #(#reports)*),
+            after: quote!(#(#groups)* #(#apart)*),
         }
     }
 }

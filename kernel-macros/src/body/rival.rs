@@ -1,32 +1,75 @@
-//! Probes beside a method call, for the names that `biplane_front::rival` has.
+//! Probes beside a method call that show whether it is the built-in method of that name. `biplane_front::rival` has
+//! their other half.
 
 use super::{Translator, probes::Slot};
-use crate::names::{beside, listed, method_id, private, text};
-use proc_macro2::{Ident, TokenStream};
+use crate::names::{beside, method_id, private, text};
+use biplane_syntax::{Receiver, listed, methods};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
+use syn::GenericArgument;
 
 const OPERATORS: &str = "add sub mul div rem bitand bitor bitxor shl shr";
-/// The methods that arrays get from slices, by their number of arguments.
-const OF_SLICES: [&str; 3] = [
-    "len is_empty iter iter_mut first first_mut last last_mut reverse",
-    "get get_mut split_at split_at_mut chunks chunks_mut chunks_exact chunks_exact_mut windows contains fill \
-     copy_from_slice",
-    "swap",
-];
+
+/// A method call in the copy.
+pub struct Call<'a> {
+    pub method: &'a Ident,
+    pub generics: &'a [&'a GenericArgument],
+    /// The slots of the receiver as it is written, and of the twin.
+    pub own: &'a Slot,
+    pub callee: &'a Slot,
+    /// The slot of the receiver behind its references.
+    pub peeled: &'a TokenStream,
+    /// Something of each argument's type.
+    pub args: &'a [TokenStream],
+}
 
 impl Translator {
-    /// Reports what shows a method not to be the standard one, and gives the statements that find it out.
-    pub(super) fn rivals(&mut self, method: &Ident, probe: u32, own: &Slot, args: &[Slot]) -> TokenStream {
-        let (at, name, peeled) = (beside(method.span()), text(method), own.peeled());
+    /// Makes the call again, with a decoy at the last step that rustc tries before the built-in method's.
+    pub(super) fn earlier_method(&mut self, call: &Call<'_>) -> Option<TokenStream> {
+        let Call { method, generics, own, callee, args, .. } = *call;
+        let (at, takes) = (beside(method.span()), methods::receiver_of(&text(method))?);
+        let (private, decoy) = (private(at), self.decoy(call, takes));
+        let (found, probe) = (self.probes.slot(at), callee.probe);
+        self.probes.report(quote!(decoy(#probe, #own, #found)));
+        Some(quote_spanned! {at=> {
+            use __decoys::#decoy as _;
+            #private::hold(#found, (*#private::gate(#callee, #own).receiver()).#method::<#(#generics),*>(#(#args),*));
+        }})
+    }
+
+    /// The name of the trait that has the decoy for a call.
+    fn decoy(&mut self, call: &Call<'_>, takes: Receiver) -> Ident {
+        let (generics, count) = (self.fallback_generics(call.generics), self.probes.decoys.len());
+        let (at, key) = (Span::call_site(), format!("{} {generics} {}", call.method, call.args.len()));
+        let declare = || {
+            let (private, name, takes) = (private(at), Ident::new(&format!("Standard{count}"), at), takes as u8);
+            let (method, params) =
+                (Ident::new_raw(&text(call.method), at), call.args.iter().map(|_| quote!(_: impl Sized)));
+            let items = quote! {
+                pub trait #name<const WHY: u8> {
+                    fn #method #generics(&mut self, #(#params),*) -> #private::Unrivalled { loop {} }
+                }
+                impl<T: ?Sized + #private::LastStep<#takes, WHY>, const WHY: u8> #name<WHY> for T {}
+            };
+            (name, items)
+        };
+        self.probes.decoys.entry(key).or_insert_with(declare).0.clone()
+    }
+
+    /// Asks whether the one of Biplane's traits for numbers that could have the method applies here.
+    pub(super) fn number_trait(&mut self, &Call { method, callee, peeled, .. }: &Call<'_>) -> TokenStream {
+        let (at, probe) = (beside(method.span()), callee.probe);
+        let marker = if listed(methods::OF_NUMBER_TRAIT, &text(method)) { "biplane_number" } else { "biplane_kind" };
+        let (private, marker, found) = (private(at), Ident::new(marker, at), self.probes.slot(at));
+        self.probes.report(quote!(number_trait(#probe, #found)));
+        quote_spanned!(at=> #private::hold(#found, #private::receiver(#peeled).#marker());)
+    }
+
+    /// Reports whether the standard trait with a method of this name applies, and gives what finds that out.
+    pub(super) fn standard_trait(&mut self, call: &Call<'_>, args: &[Slot]) -> Option<TokenStream> {
+        let Call { method, own, callee, peeled, .. } = *call;
+        let (at, name, probe) = (beside(method.span()), text(method), callee.probe);
         let (private, method) = (private(at), Ident::new_raw(&name, at));
-        if OF_SLICES.get(args.len()).is_some_and(|names| listed(names, &name)) {
-            let result = self.probes.slot(at);
-            self.probes.report(quote!(on_array(#probe, #result)));
-            return quote_spanned! {at=> {
-                use #private::LastForArrays as _;
-                #private::hold(#result, #private::never(#peeled.array()).#method(#(#private::never(#args)),*));
-            }};
-        }
         let nothing = quote!(#private::slot::<()>());
         let (required, other, operands) = match (name.as_str(), args) {
             ("clone", []) => ("clone", nothing, None),
@@ -37,15 +80,15 @@ impl Translator {
             (name, [other]) if listed(OPERATORS, name.trim_end_matches("_assign")) => {
                 (name, other.to_token_stream(), Some(quote!(())))
             }
-            _ => return TokenStream::new(),
+            _ => return None,
         };
         let id = method_id(required);
-        let [written, behind] = [own.to_token_stream(), peeled]
+        let [written, behind] = [&own.to_token_stream(), peeled]
             .map(|ty| quote!(#private::operands::<#id, _, _>(#ty, #other).implemented()));
         self.probes.report(quote!(standard(#probe, #written || #behind)));
-        let Some(operands) = operands else { return TokenStream::new() };
+        let operands = operands?;
         let result = self.probes.slot(at);
-        self.probes.report(quote!(imported(#probe, #result)));
-        quote_spanned!(at=> #private::hold(#result, #private::Witness.#method(#operands));)
+        self.probes.report(quote!(imported(#probe, #result, #peeled.shape())));
+        Some(quote_spanned!(at=> #private::hold(#result, #private::Witness.#method(#operands));))
     }
 }

@@ -1,9 +1,10 @@
 //! Resolves variables and labels, and finds what closures capture.
 
 use super::Hint;
-use crate::names::{hidden, text};
+use crate::names::{beside, hidden, private, text};
+use biplane_syntax::Variable;
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::quote;
+use quote::{quote, quote_spanned};
 use std::collections::{BTreeSet, HashMap};
 use syn::{Block, Error, Item, Lifetime, Result, Stmt, UseTree};
 
@@ -30,6 +31,10 @@ pub struct Scopes {
     variables: u32,
     /// For each enclosing closure, its first variable and the older ones that it uses.
     closures: Vec<(u32, BTreeSet<u32>)>,
+    /// For each enclosing block that has items, its first variable and the older ones that it names.
+    blocks: Vec<(u32, Vec<Ident>)>,
+    /// The names that only rustc can resolve, with an expression that gives the variable that each means.
+    pub unresolved: Vec<(Variable, TokenStream)>,
     targets: Vec<Target>,
     target_count: u32,
 }
@@ -53,6 +58,18 @@ fn imported<'a>(tree: &'a UseTree, names: &mut Vec<&'a Ident>) {
         UseTree::Group(group) => group.items.iter().for_each(|tree| imported(tree, names)),
         UseTree::Glob(_) => {}
     }
+}
+
+fn has_glob(tree: &UseTree) -> bool {
+    match tree {
+        UseTree::Path(path) => has_glob(&path.tree),
+        UseTree::Group(group) => group.items.iter().any(has_glob),
+        other => matches!(other, UseTree::Glob(_)),
+    }
+}
+
+fn has_items(block: &Block) -> bool {
+    block.stmts.iter().any(|statement| matches!(statement, Stmt::Item(_)))
 }
 
 impl Scopes {
@@ -80,7 +97,7 @@ impl Scopes {
         self.variables - 1
     }
 
-    /// The variables bound since a mark.
+    /// The variables that the pattern which began at a mark has bound.
     pub fn since(&self, mark: usize) -> Vec<(Ident, u32)> {
         let first = self.variables - (self.order.len() - mark) as u32;
         let mut found: Vec<_> = self.order[mark..]
@@ -93,8 +110,8 @@ impl Scopes {
         found.into_iter().map(|own| (own.ident.clone(), own.variable)).collect()
     }
 
-    /// The number of the variable that a name means, as a constant expression.
-    pub fn resolve(&mut self, ident: &Ident) -> Option<(TokenStream, Hint)> {
+    /// The variable that a name means.
+    pub fn resolve(&mut self, ident: &Ident) -> Option<(Variable, Hint)> {
         let bindings = self.bindings.get(&text(ident))?;
         let exact = bindings.iter().rposition(|own| ident == "self" || same_hygiene(own.ident.span(), ident.span()));
         let candidates = &bindings[exact.unwrap_or(0)..];
@@ -102,17 +119,41 @@ impl Scopes {
         for (first, captures) in &mut self.closures {
             captures.extend(candidates.iter().map(|own| own.variable).filter(|variable| variable < first));
         }
+        for (first, names) in &mut self.blocks {
+            if own.variable < *first && ident != "self" && !names.contains(ident) {
+                names.push(ident.clone());
+            }
+        }
         if exact.is_some() && (candidates.len() == 1 || ident == "self") {
-            let variable = own.variable;
-            return Some((quote!(#variable), own.hint));
+            return Some((own.variable, own.hint));
         }
         // Only rustc knows which of these the name can see.
         let (names, variables) = (candidates.iter().map(|own| &own.ident), candidates.iter().map(|own| own.variable));
-        Some((quote!(const { #(let #names = #variables;)* #ident }), Hint::Unknown))
+        self.unresolved.push((self.variables, quote!({ #(let #names = #variables;)* #ident })));
+        self.variables += 1;
+        Some((self.variables - 1, Hint::Unknown))
+    }
+
+    /// Whether a name here may mean an item that the body declares or imports.
+    pub fn has_items(&self) -> bool {
+        !self.blocks.is_empty()
+    }
+
+    /// Gives statements that are errors if a glob import in the block hides a variable that the block names.
+    pub fn leave_block(&mut self, block: &Block) -> TokenStream {
+        let Some((_, names)) = has_items(block).then(|| self.blocks.pop()).flatten() else { return TokenStream::new() };
+        let is_glob = |statement: &&Stmt| matches!(statement, Stmt::Item(Item::Use(own)) if has_glob(&own.tree));
+        let globs: Vec<_> = block.stmts.iter().filter(is_glob).collect();
+        let check = |name: Ident| {
+            let private = private(name.span());
+            quote_spanned!(beside(name.span())=> { let #name = #private::Local; { #(#globs)* #private::unhidden(#name); } })
+        };
+        names.into_iter().filter(|_| !globs.is_empty()).map(check).collect()
     }
 
     /// Refuses an item that would hide a variable from the block that it is in.
-    pub fn admit_items(&self, block: &Block) -> Result<()> {
+    pub fn enter_block(&mut self, block: &Block) -> Result<()> {
+        self.blocks.extend(has_items(block).then(|| (self.variables, Vec::new())));
         let mut names = Vec::new();
         for statement in &block.stmts {
             match statement {

@@ -27,7 +27,10 @@ fn last_line(printed: &str) -> &str {
 fn pytorch(context: &Context) -> Result<Outcome> {
     let (mut command, peers) = (suite(context)?, tools::peers(&context.workspace)?);
     let mut tests = Command::new(&peers[0].1);
-    tests.args(["-B", "-m", "unittest", "--quiet"]).current_dir(context.workspace.root.join("benches/suite/peers")).collect()?;
+    tests
+        .args(["-B", "-m", "unittest", "--quiet"])
+        .current_dir(context.workspace.root.join("benches/suite/peers"))
+        .collect()?;
     command.envs(peers).arg("--agree").args(context.thorough.then_some("--every"));
     let printed = command.args(TESTED_TARGETS.map(|target| ["--target", target]).as_flattened()).text()?;
     Ok(Outcome::Passed(last_line(&printed).into()))

@@ -1,24 +1,27 @@
-//! A function's syntax, as the constant data that the macros emit. Names are resolved, and sugar is gone.
+//! The nodes of the tree.
 #![allow(missing_docs)]
+
+use serde::{Deserialize, Serialize};
 
 /// Indexes what rustc found out about one place in a function: a type, a constant or a callee.
 pub type Probe = u32;
-/// Numbers a binding within its function.
+/// Numbers a binding within its function, or a name that only rustc can resolve to one.
 pub type Variable = u32;
 /// Numbers a loop or labelled block within its function.
 pub type Target = u32;
 
-/// A line, a column, and a file unless that is the function's own.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct At(pub u32, pub u32, pub &'static str);
+/// A line, a column, and the position of a file among the function's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
+pub struct At(pub u32, pub u32, pub u32);
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Function {
-    pub name: &'static str,
-    pub file: &'static str,
+    pub name: String,
+    /// Its own, then those of the macros that wrote parts of it.
+    pub files: Vec<String>,
     pub at: At,
     pub receiver: Option<Receiver>,
-    pub params: &'static [Param],
+    pub params: Vec<Param>,
     pub result: Probe,
     /// Whether faults name the caller's line.
     pub track_caller: bool,
@@ -30,23 +33,23 @@ pub struct Function {
 }
 
 /// How a method takes `self`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Receiver {
     Value,
     Shared,
     Mutable,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Param {
-    pub name: &'static str,
+    pub name: String,
     pub pattern: Pattern,
     pub ty: Probe,
     pub passing: Passing,
 }
 
 /// How the host gives a kernel an argument.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Passing {
     AtLaunch,
     Comptime,
@@ -54,16 +57,16 @@ pub enum Passing {
     Function,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Expr(pub At, pub Kind);
 
-type Child = &'static Expr;
-type Children = &'static [Expr];
+type Child = Box<Expr>;
+type Children = Vec<Expr>;
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum Kind {
     Literal(Literal, LiteralType),
-    Text(&'static str),
+    Text(String),
     Variable(Variable),
     Constant(Probe),
     Function(Site),
@@ -83,7 +86,7 @@ pub enum Kind {
     /// one, they are.
     Update(Operator, Child, Child, Option<Probe>),
     Cast(Child, Probe),
-    Field(Child, &'static str),
+    Field(Child, String),
     /// With the place of its bracket.
     Index(Child, Child, At),
     Tuple(Children),
@@ -98,19 +101,26 @@ pub enum Kind {
     /// A struct or an enum's variant.
     Construct {
         ty: Probe,
-        name: &'static str,
-        fields: &'static [(&'static str, Expr)],
+        name: String,
+        fields: Vec<(String, Expr)>,
         rest: Option<Child>,
     },
     Call(Child, Children),
     Method(Site, Child, Children),
-    Closure(&'static Closure),
-    Block(&'static [Statement], Option<Child>),
+    /// A method of what is sure to be one of the standard library's iterators. An adapter's result has no probe.
+    Iterate {
+        name: String,
+        result: Option<Probe>,
+        iterator: Child,
+        args: Children,
+    },
+    Closure(Box<Closure>),
+    Block(Vec<Statement>, Option<Child>),
     Labelled(Target, Child),
     If(Child, Child, Option<Child>),
     /// Only in conditions.
-    Let(&'static Pattern, Child),
-    Match(Child, &'static [Arm]),
+    Let(Box<Pattern>, Child),
+    Match(Child, Vec<Arm>),
     Loop {
         target: Target,
         unroll: bool,
@@ -120,7 +130,7 @@ pub enum Kind {
     For {
         target: Target,
         unroll: bool,
-        pattern: &'static Pattern,
+        pattern: Box<Pattern>,
         source: Child,
         body: Child,
     },
@@ -138,27 +148,27 @@ pub enum Kind {
 }
 
 /// A format string and its arguments.
-#[derive(Clone, Copy, Debug)]
-pub struct Message(pub &'static [Segment], pub Children);
+#[derive(Debug, Deserialize, Serialize)]
+pub struct Message(pub Vec<Segment>, pub Children);
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum Segment {
-    Text(&'static str),
+    Text(String),
     /// An argument's position, and what follows the colon.
-    Hole(usize, &'static str),
+    Hole(usize, String),
     /// A side of `assert_eq!`, which the user did not ask to see, so that no type is refused for it.
     Operand(usize),
 }
 
 /// A place that names a function or method.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Site {
-    pub name: &'static str,
+    pub name: String,
     pub callee: Probe,
     pub result: Probe,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub enum Literal {
     Bool(bool),
     Int(u128),
@@ -166,15 +176,17 @@ pub enum Literal {
     Float(u32, u64),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum LiteralType {
-    Named(&'static str),
+    Named(String),
     Inferred(Probe),
     /// The literal is the operand of a cast to this type, which it takes if it can.
     CastTo(Probe),
+    /// The literal is an operand, and has the type of the other.
+    OfOther,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Operator {
     Add,
     Sub,
@@ -194,16 +206,16 @@ pub enum Operator {
     Ge,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Closure {
     pub moves: bool,
-    pub captures: &'static [Variable],
-    pub params: &'static [(Pattern, Probe)],
+    pub captures: Vec<Variable>,
+    pub params: Vec<(Pattern, Probe)>,
     pub result: Probe,
     pub body: Expr,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum Statement {
     Let {
         pattern: Pattern,
@@ -212,27 +224,27 @@ pub enum Statement {
         otherwise: Option<Child>,
     },
     /// Variables without a value yet, and their types.
-    Declare(At, &'static [(Variable, Probe)]),
+    Declare(At, Vec<(Variable, Probe)>),
     Expr(Expr),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub struct Arm {
     pub pattern: Pattern,
     pub guard: Option<Expr>,
     pub body: Expr,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Deserialize, Serialize)]
 pub enum Pattern {
     Any,
     Bind {
         variable: Variable,
         mode: Mode,
-        inner: Option<&'static Pattern>,
+        inner: Option<Box<Pattern>>,
     },
-    Deref(&'static Pattern),
-    Or(&'static [Pattern]),
+    Deref(Box<Pattern>),
+    Or(Vec<Pattern>),
     Equal(Bound),
     Range {
         start: Option<Bound>,
@@ -240,23 +252,23 @@ pub enum Pattern {
         inclusive: bool,
     },
     /// A variant without fields, a unit struct, or else the constant.
-    Path(&'static str, Option<Probe>),
+    Path(String, Option<Probe>),
     /// A tuple, or with a name a tuple struct or variant. `after` follows a `..`.
     Tuple {
-        name: &'static str,
-        before: &'static [Pattern],
-        after: &'static [Pattern],
+        name: String,
+        before: Vec<Pattern>,
+        after: Vec<Pattern>,
     },
-    Struct(&'static str, &'static [(&'static str, Pattern)]),
+    Struct(String, Vec<(String, Pattern)>),
     Slice {
-        before: &'static [Pattern],
-        rest: Option<&'static Pattern>,
-        after: &'static [Pattern],
+        before: Vec<Pattern>,
+        rest: Option<Box<Pattern>>,
+        after: Vec<Pattern>,
     },
 }
 
 /// How a pattern binds a variable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 pub enum Mode {
     Plain,
     Mut,
@@ -265,8 +277,47 @@ pub enum Mode {
 }
 
 /// A value in a pattern.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
 pub enum Bound {
     Literal { negative: bool, literal: Literal },
     Constant(Probe),
+}
+
+impl Operator {
+    pub const ARITHMETIC: [Self; 10] = {
+        use Operator::*;
+        [Add, Sub, Mul, Div, Rem, BitAnd, BitOr, BitXor, Shl, Shr]
+    };
+    pub const COMPARISONS: [Self; 6] = [Self::Eq, Self::Ne, Self::Lt, Self::Le, Self::Gt, Self::Ge];
+
+    pub fn method_and_trait(self) -> (String, String) {
+        let name = format!("{self:?}");
+        (name.to_lowercase(), name)
+    }
+}
+
+impl Pattern {
+    pub fn children(&self) -> Vec<&Pattern> {
+        match self {
+            Self::Bind { inner, .. } => inner.as_deref().into_iter().collect(),
+            Self::Deref(inner) => vec![inner],
+            Self::Or(alternatives) => alternatives.iter().collect(),
+            Self::Tuple { before, after, .. } => before.iter().chain(after).collect(),
+            Self::Struct(_, fields) => fields.iter().map(|(_, field)| field).collect(),
+            Self::Slice { before, rest, after } => before.iter().chain(rest.as_deref()).chain(after).collect(),
+            Self::Any | Self::Equal(_) | Self::Range { .. } | Self::Path(..) => Vec::new(),
+        }
+    }
+
+    fn any(&self, test: &impl Fn(&Pattern) -> bool) -> bool {
+        test(self) || self.children().iter().any(|child| child.any(test))
+    }
+
+    pub fn borrows_mutably(&self) -> bool {
+        self.any(&|pattern| matches!(pattern, Self::Bind { mode: Mode::RefMut, .. }))
+    }
+
+    pub fn binds(&self) -> bool {
+        self.any(&|pattern| matches!(pattern, Self::Bind { .. }))
+    }
 }

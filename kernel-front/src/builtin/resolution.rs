@@ -1,0 +1,63 @@
+//! What the probes beside a call show of which method rustc chose.
+
+use super::MethodCall;
+use crate::{
+    description::{Callee, Owner},
+    syntax::{Receiver, methods},
+    types::Kind,
+};
+
+/// What is sure of a call whose method has no twin.
+#[derive(Clone, Copy)]
+pub(crate) struct Resolution {
+    /// What the receiver is known to be where the call is written.
+    pub owner: Owner,
+    /// Whether the method can be a standard trait's.
+    pub standard: bool,
+    pub number_trait: bool,
+    /// Whether no method comes before the steps at which built-in types have theirs.
+    unrivalled: bool,
+    /// Whether a built-in method would take the receiver as it is written, and so be the first that rustc finds.
+    immediate: bool,
+    through_deref: bool,
+}
+
+impl Resolution {
+    /// For a call by a path, which says whose function it is, and for one that the lowering makes.
+    pub const CERTAIN: Self = Self {
+        owner: Owner::Concrete,
+        standard: true,
+        number_trait: true,
+        unrivalled: true,
+        immediate: true,
+        through_deref: false,
+    };
+
+    pub fn of(call: &MethodCall, callee: &Callee, owner: Owner) -> Self {
+        let (written, unrivalled) = callee.decoy.unwrap_or_default();
+        let immediate = match (call.written.ty().pointee(), methods::receiver_of(call.name)) {
+            (None, _) => true,
+            (Some(to), _) if to.pointee().is_some() => false,
+            (_, Some(Receiver::Shared)) => written.starts_with('&') && !written.starts_with("&mut "),
+            (_, Some(Receiver::Mutable)) => written.starts_with("&mut "),
+            _ => false,
+        };
+        let (standard, number_trait) = (callee.standard != Some(false), callee.number_trait);
+        Self { owner, standard, number_trait, unrivalled, immediate, through_deref: false }
+    }
+
+    pub fn through_deref(self) -> Self {
+        Self { owner: Owner::Concrete, standard: true, immediate: false, through_deref: true, ..self }
+    }
+
+    /// Whether rustc got as far as the methods of the receiver's own type.
+    pub fn reaches_own(self, call: &MethodCall) -> bool {
+        let as_slice = matches!(call.place.ty().kind, Kind::Array(..)) && call.name != "map";
+        self.unrivalled || self.immediate && !as_slice
+    }
+
+    /// Whether it got as far as those that standard traits give that type.
+    pub fn reaches_traits(self) -> bool {
+        self.unrivalled || !self.through_deref
+    }
+}

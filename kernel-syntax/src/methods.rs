@@ -1,0 +1,63 @@
+//! The names of the methods that the lowering has built in. The macros probe a call by its method's name, and the
+//! lowering refuses one whose probes it needs and lacks.
+
+use crate::{Receiver, listed};
+
+/// Those that every number has without a trait.
+pub const OF_NUMBERS: &str = "to_be_bytes to_le_bytes to_ne_bytes";
+/// Those of `bool`.
+pub const OF_BOOL: &str = "then then_some";
+/// Those of every float.
+pub const OF_FLOATS: &str = "is_nan is_infinite is_finite is_normal classify is_sign_positive is_sign_negative signum \
+                             copysign min max clamp total_cmp to_bits";
+/// Those of `f16` and `bf16` alone.
+pub const OF_HALVES: &str = "to_f32 to_f64 to_f32_const to_f64_const";
+/// Those of `f32` and `f64` alone.
+pub const OF_WIDE_FLOATS: &str = "floor ceil round round_ties_even trunc fract abs mul_add div_euclid rem_euclid powi \
+    powf sqrt exp exp2 ln log log2 log10 cbrt hypot sin cos tan asin acos atan atan2 sin_cos exp_m1 ln_1p sinh cosh tanh \
+    asinh acosh atanh is_subnormal recip to_degrees to_radians midpoint next_up next_down abs_sub to_int_unchecked";
+/// Those of signed integers alone.
+pub const OF_SIGNED: &str = "abs unsigned_abs signum is_positive is_negative cast_unsigned";
+/// Those of unsigned integers alone.
+pub const OF_UNSIGNED: &str = "div_ceil next_multiple_of is_multiple_of is_power_of_two next_power_of_two cast_signed";
+/// Those that `Number` gives.
+pub const OF_NUMBER_TRAIT: &str = "cast to_f32";
+
+/// Those that make an iterator from another, which they take by value.
+pub const ADAPTERS: &str = "map filter take_while copied cloned rev enumerate take skip zip chain step_by";
+/// Those that take an iterator by value, and run it.
+pub const CONSUMERS: &str = "count sum product min max last reduce fold for_each";
+/// Those that make an iterator from a slice.
+pub const ITERATING: &str = "iter iter_mut chunks chunks_mut chunks_exact chunks_exact_mut windows";
+
+/// Whether every integer has this method without a trait.
+pub fn is_of_ints(name: &str) -> bool {
+    let own = "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones rotate_left rotate_right \
+               swap_bytes reverse_bits to_be to_le pow isqrt div_euclid rem_euclid ilog ilog2 ilog10 abs_diff midpoint \
+               min max clamp";
+    let families = ["checked_", "wrapping_", "overflowing_", "saturating_", "unchecked_", "strict_", "unbounded_"];
+    listed(own, name) || families.iter().any(|family| name.starts_with(family))
+}
+
+/// Whether some number has this method, by itself or from Biplane's traits.
+pub fn is_of_a_number(name: &str) -> bool {
+    let lists = [OF_NUMBERS, OF_BOOL, OF_FLOATS, OF_HALVES, OF_WIDE_FLOATS, OF_SIGNED, OF_UNSIGNED, OF_NUMBER_TRAIT];
+    lists.iter().any(|list| listed(list, name))
+        || is_of_ints(name)
+        || listed("erf rsqrt", name)
+        || name.starts_with("fast_")
+}
+
+/// How the method of this name takes its number, array, slice, range, `Option` or `Result`, if one of them has it.
+pub fn receiver_of(name: &str) -> Option<Receiver> {
+    let shared = "len is_empty iter first last get get_unchecked split_at chunks chunks_exact windows contains as_slice \
+                  is_some is_none is_ok is_err as_ref start end total_cmp";
+    let by_value = "unwrap expect unwrap_unchecked unwrap_or unwrap_or_else unwrap_or_default map map_or map_or_else \
+                    is_some_and is_ok_and is_none_or and and_then or or_else ok ok_or copied cloned filter zip";
+    match name.strip_suffix("_mut") {
+        Some(plain) => (listed(shared, plain) || plain == "as").then_some(Receiver::Mutable),
+        None if listed("as_mut_slice swap fill reverse copy_from_slice take replace", name) => Some(Receiver::Mutable),
+        None if listed(shared, name) => Some(Receiver::Shared),
+        None => (listed(by_value, name) || is_of_a_number(name)).then_some(Receiver::Value),
+    }
+}
