@@ -19,6 +19,8 @@ pub struct Columns {
     pub run: usize,
     /// Whether heads are whole runs.
     pub whole: bool,
+    /// Whether they fill all the lanes.
+    pub full: bool,
 }
 
 #[device]
@@ -32,19 +34,31 @@ impl Columns {
         if self.whole { self.run } else { 1 }
     }
 
-    /// A lane's elements of a row, with zeros outside the matrix.
+    /// States what [`nearest`](Self::nearest) needs of a tensor, so that no load is checked.
+    pub fn expect<T>(self, tensor: Tensor<'_, T, 4>) {
+        let (size, least) = (tensor.shape()[3], if self.full { self.lanes * HELD } else { self.together() });
+        assert!(size >= least, "a head has {size} elements, not the {least} or more that the kernel is for");
+    }
+
+    /// A lane's elements of a row, or the nearest that the matrix has. It has a row.
+    ///
+    /// A branch round each load would take the conversion in with it, and then each would be awaited before the next.
+    pub fn nearest<T: Float>(self, matrix: Tensor<'_, T, 2>, row: usize, lane: usize) -> Held<T> {
+        let ([rows, size], together) = (matrix.shape(), self.together());
+        Vector::from_fn(|element| {
+            let first = self.column(lane, element / together * together);
+            let first = if self.full { first } else { first.min(size - together) };
+            matrix[[row.min(rows - 1), first + element % together]]
+        })
+    }
+
+    /// The same, with zeros past the end of the row.
     pub fn load<T: Float>(self, matrix: Tensor<'_, T, 2>, row: usize, lane: usize) -> Held<T> {
-        let mut held = Held::<T>::splat(T::ZERO);
-        #[unroll]
-        for first in (0..HELD).step_by(self.together()) {
-            if let Some(run) = matrix.get_tile([row, self.column(lane, first)], [1, self.together()]) {
-                #[unroll]
-                for i in 0..self.together() {
-                    held[first + i] = run[[0, i]];
-                }
-            }
-        }
-        held
+        let (held, together) = (self.nearest(matrix, row, lane), self.together());
+        Vector::from_fn(|element| {
+            let is_inside = self.full || self.column(lane, element / together * together) < matrix.shape()[1];
+            if is_inside { held[element] } else { T::ZERO }
+        })
     }
 
     /// Writes those of a lane's elements that the tensor has.

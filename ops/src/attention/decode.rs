@@ -66,38 +66,46 @@ pub fn attention_decode<T: Float>(
     let Some(work) = problem.own_work(tiling) else { return };
     let (rows, columns) = (tiling.rows, tiling.columns);
     let (team, lane) = (block::thread() / columns.lanes, block::thread() % columns.lanes);
+    columns.expect(queries);
+    columns.expect(keys);
+    columns.expect(values);
     let (keys, values) = (work.keys.of(keys, work.key_head), work.keys.of(values, work.key_head));
-    let mut held = [Held::<f32>::splat(0.0); MAX_ROWS];
-    #[unroll]
-    for slot in 0..rows {
-        let row = work.row(slot ^ (lane % rows));
-        held[slot] = columns.load(work.queries.of(queries, row.head), row.token, lane).cast();
-    }
-
     let (own, teams) = (work.row(lane % rows), block::size() / columns.lanes);
     let (mut peak, mut total, mut sums) = (NO_PEAK, 0.0, [Held::<f32>::splat(0.0); MAX_ROWS]);
-    for first in (work.first_key..work.end_key).step_by(tiling.step) {
-        let tokens: [usize; KEYS_AT_ONCE] = array::from_fn(|i| first + i * teams + team);
-        let own_keys = tokens.map(|token| columns.load(keys, token, lane));
-        let own_values = tokens.map(|token| columns.load(values, token, lane));
-        let scores = Vector::<f32, KEYS_AT_ONCE>::from_fn(|i| {
-            let scaled = product(&held, own_keys[i].cast(), tiling) * scale;
-            if tokens[i] < own.seen as usize { score(scaled, work.position(own, tokens[i])) } else { f32::NEG_INFINITY }
-        });
-        let higher = peak.max(scores.reduce(|a, b| a.max(b)));
-        let (decay, weights) = ((peak - higher).fast_exp(), scores.map(|score| (score - higher).fast_exp()));
-        (peak, total) = (higher, decay.mul_add(total, weights.sum()));
+    if work.queries.len > 0 && work.keys.len > 0 {
+        let mut held = [Held::<f32>::splat(0.0); MAX_ROWS];
         #[unroll]
         for slot in 0..rows {
-            sums[slot] *= for_slot(decay, slot);
+            held[slot] = work.query(queries, work.row(slot ^ (lane % rows)), columns, lane).cast();
         }
-        #[unroll]
-        for i in 0..KEYS_AT_ONCE {
-            let value = own_values[i].cast::<f32>();
+        for first in (work.first_key..work.end_key).step_by(tiling.step) {
+            let tokens: [usize; KEYS_AT_ONCE] = array::from_fn(|i| first + i * teams + team);
+            let own_keys = tokens.map(|token| columns.load(keys, token, lane));
+            let own_values = tokens.map(|token| columns.nearest(values, token, lane));
+            let scores = Vector::<f32, KEYS_AT_ONCE>::from_fn(|i| {
+                let scaled = product(&held, own_keys[i].cast(), tiling) * scale;
+                if tokens[i] < own.seen as usize {
+                    score(scaled, work.position(own, tokens[i]))
+                } else {
+                    f32::NEG_INFINITY
+                }
+            });
+            let higher = peak.max(scores.reduce(|a, b| a.max(b)));
+            let (decay, weights) = ((peak - higher).fast_exp(), scores.map(|score| (score - higher).fast_exp()));
+            (peak, total) = (higher, decay.mul_add(total, weights.sum()));
             #[unroll]
             for slot in 0..rows {
-                let weight = for_slot(weights[i], slot);
-                sums[slot] = sums[slot].zip_map(value, |sum, value| value.mul_add(weight, sum));
+                sums[slot] *= for_slot(decay, slot);
+            }
+            #[unroll]
+            for i in 0..KEYS_AT_ONCE {
+                let value =
+                    if tokens[i] < work.keys.len { own_values[i].cast::<f32>() } else { Held::<f32>::splat(0.0) };
+                #[unroll]
+                for slot in 0..rows {
+                    let weight = for_slot(weights[i], slot);
+                    sums[slot] = sums[slot].zip_map(value, |sum, value| value.mul_add(weight, sum));
+                }
             }
         }
     }
@@ -107,7 +115,7 @@ pub fn attention_decode<T: Float>(
         if work.splits == 1 {
             outputs.finish(work, work.row(row), columns, lane, part);
         } else {
-            problem.shelf(tiling).put(parts, problem.place(work.tile, work.split, row, tiling), lane, part);
+            problem.shelf(tiling).put(parts, problem.place(work.tile, work.split, row), lane, part);
         }
     });
 }

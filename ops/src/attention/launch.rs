@@ -2,9 +2,12 @@
 
 use super::{
     Lengths, MAX_HEAD, Options, Position,
+    columns::HELD,
     decode::attention_decode,
+    flash::attention_flash,
+    hopper::attention_hopper,
     parts::{Shelf, attention_merge},
-    plan::{Plan, Shape, choose},
+    plan::{Form, Plan, Shape, choose},
     work::{OutputsArg, ProblemArg, SpansArg},
 };
 use crate::{Error, Result, expect_shape};
@@ -62,11 +65,7 @@ impl<'a> Lengths<'a> {
     }
 }
 
-fn measure(
-    [queries, keys, values, out]: [[usize; 4]; 4],
-    element_bytes: usize,
-    options: &Options<'_>,
-) -> Result<Shape> {
+fn measure<T>([queries, keys, values, out]: [[usize; 4]; 4], options: &Options<'_>) -> Result<Shape> {
     let ([entries, heads, tokens, key_size], [key_entries, groups, key_tokens, _]) = (queries, keys);
     let value_size = values[3];
     expect_shape(OPERATION, "keys", &keys, &[key_entries, groups, key_tokens, key_size])?;
@@ -81,12 +80,22 @@ fn measure(
         return refuse(format!("there are {sequences} sequences of queries, but {key_sequences} of keys"));
     } else if !heads.is_multiple_of(groups) {
         return refuse(format!("{groups} heads of keys cannot each serve the same number of {heads} heads of queries"));
-    } else if key_size.max(value_size) > MAX_HEAD {
-        return refuse(format!("a head has {} elements, but the limit is {MAX_HEAD}", key_size.max(value_size)));
+    } else if let Some(size) = [key_size, value_size].into_iter().find(|size| !(1..=MAX_HEAD).contains(size)) {
+        return refuse(format!("a head must have 1 to {MAX_HEAD} elements, not {size}"));
     }
     let group = count("heads", &[heads])? / groups.max(1);
     count("queries for one head of keys", &[group, longest])?;
-    Ok(Shape { sequences, groups, group, queries: longest, keys: longest_keys, key_size, value_size, element_bytes })
+    Ok(Shape {
+        sequences,
+        groups,
+        group,
+        queries: longest,
+        keys: longest_keys,
+        sizes: [key_size, value_size],
+        element_bytes: size_of::<T>(),
+        causal: options.causal,
+        ragged: !matches!((options.query_lengths, options.key_lengths), (Lengths::Full, Lengths::Full)),
+    })
 }
 
 /// At least so many blocks, on two axes if one is too short.
@@ -100,17 +109,22 @@ pub fn queue<T: Float>(
     [queries, keys, values]: [TensorArg<'_, T, 4>; 3],
     mut out: TensorMutArg<'_, T, 4>,
     mut options: Options<'_>,
+    unchanged: bool,
     score: impl FnArg<fn(f32, Position) -> f32>,
 ) -> Result<()> {
     const { assert!(size_of::<T>() <= 4, "attention sums in `f32`, so it takes `f32`, `f16` and `bf16`") };
-    let shape = measure([queries.shape(), keys.shape(), values.shape(), out.shape()], size_of::<T>(), &options)?;
+    let shape = measure::<T>([queries.shape(), keys.shape(), values.shape(), out.shape()], &options)?;
     if [shape.sequences, shape.group, shape.queries].contains(&0) {
         return Ok(());
     }
     let device = stream.device();
-    let Plan { tiling, threads, tiles, splits } = choose(&shape, device.properties());
-    let blocks = count("tiles of queries", &[shape.sequences, shape.groups, tiles, splits])?;
-    let scale = options.scale.unwrap_or((shape.key_size.max(1) as f64).sqrt().recip() as f32);
+    let mapped = [queries, keys, values].map(|tensor| tensor.mappable());
+    let mappable = mapped.iter().all(Option::is_some);
+    let Plan { form, tiling, threads, problems, tiles, splits, rows } =
+        choose::<T>(&shape, mappable, device.properties());
+    let all_tiles = count("tiles of queries", &[shape.sequences, problems, tiles])?;
+    let scale = options.scale.unwrap_or((shape.sizes[0] as f64).sqrt().recip() as f32);
+    let plain = unchanged && scale > 0.0;
 
     let (no_table, mut no_sums) = (stream.alloc(0)?, stream.alloc(0)?);
     let problem = || ProblemArg {
@@ -118,28 +132,63 @@ pub fn queue<T: Float>(
         keys: options.key_lengths.spans(no_table.slice(..), shape.keys, keys.shape()[2]),
         causal: options.causal,
         sequences: shape.sequences as u32,
-        groups: shape.groups as u32,
+        problems: problems as u32,
         group: shape.group as u32,
         tiles: tiles as u32,
         splits: splits as u32,
+        rows: rows as u32,
     };
     let mut log_sum_exp = match &mut options.log_sum_exp {
         Some(wanted) => wanted.reborrow(),
         None => TensorMutArg::new(&mut no_sums, [0; 3])?,
     };
-    let mut parts = stream.alloc(if splits > 1 { Shelf::of_splits(blocks, tiling).size() } else { 0 })?;
+    let shelf = Shelf { count: if splits > 1 { all_tiles * splits * rows } else { 0 }, lanes: tiling.columns.lanes };
+    let mut parts = stream.alloc(shelf.size())?;
     let shared = |threads: usize, rows: usize| {
         SharedSlice::new(Shelf::of_planes(threads / device.plane_width(), rows, tiling.columns).size())
     };
 
     let outputs = OutputsArg { out: out.reborrow(), log_sum_exp: log_sum_exp.reborrow() };
-    let planes = shared(threads, tiling.rows);
-    let call = attention_decode(problem(), queries, keys, values, outputs, &mut parts, planes, scale, tiling, score);
+    let (q, k, v) = (mapped[0].unwrap_or(queries), mapped[1].unwrap_or(keys), mapped[2].unwrap_or(values));
+    let mut blocks = all_tiles * splits;
+    let call = match form {
+        // The constant spares rustc the kernels that no call with this type can choose.
+        Form::Flash { weaves } if const { size_of::<T>() == 2 } => {
+            let kernel = match (tiling.step, tiling.columns.lanes * HELD) {
+                (64, 64) => attention_flash::<T, 64, 64>,
+                (64, 128) => attention_flash::<T, 64, 128>,
+                (32, 128) => attention_flash::<T, 32, 128>,
+                _ => attention_flash::<T, 32, 256>,
+            };
+            kernel(problem(), q, k, v, outputs, &mut parts, scale, tiling, plain, weaves, score)
+        }
+        Form::Hopper { blocks: resident, cluster, pairs } if const { size_of::<T>() == 2 } => {
+            blocks = resident;
+            let kernel = match (tiling.columns.lanes * HELD, cluster) {
+                (64, _) => attention_hopper::<T, 64, 1>,
+                (_, 1) => attention_hopper::<T, 128, 1>,
+                _ => attention_hopper::<T, 128, 2>,
+            };
+            kernel(problem(), q, k, v, outputs, scale, pairs, tiling, plain, score)
+        }
+        _ => attention_decode(
+            problem(),
+            q,
+            k,
+            v,
+            outputs,
+            &mut parts,
+            shared(threads, tiling.rows),
+            scale,
+            tiling,
+            score,
+        ),
+    };
     stream.launch(grid(blocks, threads), call)?;
     if splits > 1 {
         let outputs = OutputsArg { out: out.reborrow(), log_sum_exp };
         let call = attention_merge(problem(), &parts, outputs, shared(MERGE_THREADS, 1), tiling);
-        stream.launch(grid(blocks / splits * tiling.rows, MERGE_THREADS), call)?;
+        stream.launch(grid(all_tiles * rows, MERGE_THREADS), call)?;
     }
     Ok(())
 }

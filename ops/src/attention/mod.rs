@@ -23,10 +23,13 @@
 
 mod columns;
 mod decode;
+mod flash;
+mod hopper;
 mod launch;
 mod options;
 mod parts;
 mod plan;
+mod softmax;
 mod work;
 
 pub use options::{Lengths, Options, Position};
@@ -52,7 +55,7 @@ pub fn attention<T: Float>(
     out: TensorMutArg<'_, T, 4>,
     options: Options<'_>,
 ) -> Result<()> {
-    launch::queue(stream, [queries, keys, values], out, options, fuse!(unchanged))
+    launch::queue(stream, [queries, keys, values], out, options, true, fuse!(unchanged))
 }
 
 /// [`attention`], with a function that changes each scaled score before the softmax. Negative infinity masks a key.
@@ -67,7 +70,7 @@ pub fn attention_with<T: Float>(
     options: Options<'_>,
     score: impl FnArg<fn(f32, Position) -> f32>,
 ) -> Result<()> {
-    launch::queue(stream, [queries, keys, values], out, options, score)
+    launch::queue(stream, [queries, keys, values], out, options, false, score)
 }
 
 #[device]

@@ -65,20 +65,17 @@ impl Shelf {
         Self { count: planes * rows, lanes: columns.lanes }
     }
 
-    /// That of all the splits of a launch.
-    pub fn of_splits(blocks: usize, tiling: Tiling) -> Self {
-        Self { count: blocks * tiling.rows, lanes: tiling.columns.lanes }
-    }
-
     pub fn size(self) -> usize {
         self.peak(self.count)
     }
 
-    fn piece(self, index: usize, lane: usize, piece: usize) -> usize {
-        (index * HELD + piece * PIECE) * self.lanes + lane * PIECE
+    /// The place of one of the sums that a lane holds.
+    pub fn sum(self, index: usize, lane: usize, element: usize) -> usize {
+        (index * HELD + element / PIECE * PIECE) * self.lanes + lane * PIECE + element % PIECE
     }
 
-    fn peak(self, index: usize) -> usize {
+    /// That of a peak, which its total follows.
+    pub fn peak(self, index: usize) -> usize {
         self.count * self.lanes * HELD + 2 * index
     }
 
@@ -86,7 +83,7 @@ impl Shelf {
         #[unroll]
         for piece in 0..HELD / PIECE {
             let sums = Vector::<f32, PIECE>::from_fn(|i| part.sums[piece * PIECE + i]);
-            sums.store(memory, self.piece(index, lane, piece));
+            sums.store(memory, self.sum(index, lane, piece * PIECE));
         }
         if lane == 0 {
             Vector([part.peak, part.total]).store(memory, self.peak(index));
@@ -94,7 +91,7 @@ impl Shelf {
     }
 
     fn get(self, memory: &[f32], index: usize, lane: usize) -> Part {
-        let pieces = [0, 1].map(|piece| Vector::<f32, PIECE>::load(memory, self.piece(index, lane, piece)));
+        let pieces = [0, 1].map(|piece| Vector::<f32, PIECE>::load(memory, self.sum(index, lane, piece * PIECE)));
         let [peak, total] = Vector::<f32, 2>::load(memory, self.peak(index)).to_array();
         Part { peak, total, sums: Vector::from_fn(|i| pieces[i / PIECE][i % PIECE]) }
     }
@@ -144,15 +141,16 @@ pub fn attention_merge<T: Float>(
     mut shared: SharedSlice<f32>,
     #[comptime] tiling: Tiling,
 ) {
-    let Some(work) = problem.work(block::index() / tiling.rows, 0, tiling) else { return };
-    let (index, columns) = (block::index() % tiling.rows, tiling.columns);
+    let (block, rows) = (block::index() as u32, problem.rows.max(1));
+    let Some(work) = problem.work((block / rows) as usize, 0, tiling) else { return };
+    let (index, columns) = ((block % rows) as usize, tiling.columns);
     let row = work.row(index);
     if work.splits == 1 || row.token >= work.queries.room {
         return;
     }
     let (shelf, mut part) = (problem.shelf(tiling), Part::empty());
     for split in (block::thread() / columns.lanes..work.splits).step_by(block::size() / columns.lanes) {
-        let place = problem.place(work.tile, split, index, tiling);
+        let place = problem.place(work.tile, split, index);
         part = part.merge(shelf.get(parts, place, block::thread() % columns.lanes));
     }
     merge_in_block(
@@ -168,11 +166,11 @@ pub fn attention_merge<T: Float>(
 impl Problem<'_> {
     /// Where the splits leave their parts.
     pub fn shelf(self, tiling: Tiling) -> Shelf {
-        Shelf::of_splits((self.sequences * self.groups * self.tiles * self.splits) as usize, tiling)
+        Shelf { count: self.place(self.tiles_in_all() as usize, 0, 0), lanes: tiling.columns.lanes }
     }
 
     /// The number there of one row of one split.
-    pub fn place(self, tile: usize, split: usize, row: usize, tiling: Tiling) -> usize {
-        (tile * self.splits as usize + split) * tiling.rows + row
+    pub fn place(self, tile: usize, split: usize, row: usize) -> usize {
+        (tile * self.splits as usize + split) * self.rows as usize + row
     }
 }

@@ -3,9 +3,15 @@
 use super::{
     columns::{Columns, HELD},
     decode::{KEYS_AT_ONCE, MAX_ROWS},
+    flash::{MAX_BANDS, STAGES},
+    hopper,
+    softmax::BAND,
     work::Tiling,
 };
-use biplane::Properties;
+use biplane::{
+    Feature, Float, Properties,
+    mma::{self, Best},
+};
 
 /// The sizes of a call. Lengths are the longest that the tables may give.
 #[derive(Clone, Copy, Debug)]
@@ -15,38 +21,125 @@ pub struct Shape {
     pub group: usize,
     pub queries: usize,
     pub keys: usize,
-    pub key_size: usize,
-    pub value_size: usize,
+    /// Of a key and of a value.
+    pub sizes: [usize; 2],
     pub element_bytes: usize,
+    pub causal: bool,
+    pub ragged: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    Decode,
+    Flash { weaves: bool },
+    Hopper { blocks: usize, cluster: usize, pairs: bool },
+}
+
+/// The numbers are those of a [`Problem`](super::work::Problem).
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
+    pub form: Form,
     pub tiling: Tiling,
     pub threads: usize,
-    /// Of one group in one sequence.
+    pub problems: usize,
     pub tiles: usize,
     pub splits: usize,
+    pub rows: usize,
 }
 
+/// With more rows, plain arithmetic cannot keep up with memory.
+const DECODE_ROWS: usize = 4;
 /// Up to so many steps, one block is sooner done than a second launch.
 const UNSPLIT_STEPS: usize = 4;
 
-pub fn choose(shape: &Shape, card: &Properties) -> Plan {
-    let (all_rows, run) = (shape.group * shape.queries, 16 / shape.element_bytes);
-    let rows = all_rows.next_power_of_two().min(MAX_ROWS);
-    let lanes = shape.key_size.max(shape.value_size).div_ceil(HELD).next_power_of_two().max(rows);
-    let whole = shape.key_size.is_multiple_of(run) && shape.value_size.is_multiple_of(run);
+/// `mappable` says whether a copy engine can read the inputs.
+pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Plan {
+    let multiplies = shape.element_bytes == 2 && mma::best_instruction::<T, T, f32, Best>(card.target).is_some();
+    if !multiplies || shape.rows() <= DECODE_ROWS {
+        return decode(shape, card);
+    }
+    let fills_a_tile = shape.queries > hopper::ROWS / 2 && shape.size() <= 128;
+    let suits_hopper = card.target.has(Feature::GroupProducts) && mappable && fills_a_tile;
+    // It never splits the keys, which a few tiles over many keys need.
+    let leaves_idle = |plan: &Plan| 2 * shape.tiles_in_all(plan.problems, plan.tiles) <= card.processors as usize;
+    let is_short = shape.keys <= 4 * UNSPLIT_STEPS * hopper::KEYS;
+    let plan = suits_hopper.then(|| warpgroups(shape, card)).filter(|plan| is_short || !leaves_idle(plan));
+    plan.unwrap_or_else(|| flash(shape, card))
+}
+
+impl Shape {
+    fn rows(&self) -> usize {
+        self.group * self.queries
+    }
+
+    fn size(&self) -> usize {
+        self.sizes[0].max(self.sizes[1])
+    }
+
+    fn tiles_in_all(&self, problems: usize, tiles: usize) -> usize {
+        tiles.saturating_mul(problems).saturating_mul(self.sequences)
+    }
+
+    fn tiling(&self, rows: usize, step: usize, lanes: usize) -> Tiling {
+        let run = 16 / self.element_bytes;
+        let (whole, full) = (self.sizes.iter().all(|size| size.is_multiple_of(run)), self.sizes == [lanes * HELD; 2]);
+        Tiling { rows, step, columns: Columns { lanes, run, whole, full }, grouped: true, ragged: true }
+    }
+
+    /// Splits the keys until the blocks fill the card, which holds `resident` of them.
+    fn plan(&self, form: Form, tiling: Tiling, threads: usize, resident: usize) -> Plan {
+        let (tiles, steps) = (self.rows().div_ceil(tiling.rows), self.keys.div_ceil(tiling.step));
+        let wanted = resident / self.tiles_in_all(self.groups, tiles);
+        let splits = if steps <= UNSPLIT_STEPS { 1 } else { wanted.clamp(1, steps) };
+        let rows = tiling.rows.min(self.rows().next_multiple_of(BAND));
+        Plan { form, tiling, threads, problems: self.groups, tiles, splits, rows }
+    }
+}
+
+/// The threads that the card holds if each has about so many registers. At 32 it holds all that it can.
+fn resident_threads(card: &Properties, registers: usize) -> usize {
+    card.processors as usize * card.threads_per_processor as usize * 32 / registers
+}
+
+fn decode(shape: &Shape, card: &Properties) -> Plan {
+    let rows = shape.rows().next_power_of_two().min(MAX_ROWS);
+    let lanes = shape.size().div_ceil(HELD).next_power_of_two().max(rows);
     // Each plane leaves its rows in shared memory, so the widest tiles have fewer.
     let threads = if rows * lanes > 128 { 4 * card.target.plane_width as usize } else { 256 };
-    let tiling = Tiling { rows, step: threads / lanes * KEYS_AT_ONCE, columns: Columns { lanes, run, whole } };
-    let tiles = all_rows.div_ceil(rows);
+    let resident = resident_threads(card, if rows == MAX_ROWS { 256 } else { 128 }) / threads;
+    shape.plan(Form::Decode, shape.tiling(rows, threads / lanes * KEYS_AT_ONCE, lanes), threads, resident)
+}
 
-    // Registers let a processor hold a quarter of the threads that it could, and half as many with the most rows.
-    let capacity = card.processors as usize * card.threads_per_processor as usize;
-    let resident = capacity / if rows == MAX_ROWS { 8 } else { 4 } / threads;
-    let steps = shape.keys.div_ceil(tiling.step);
-    let wanted = resident / tiles.saturating_mul(shape.sequences).saturating_mul(shape.groups);
-    let splits = if steps <= UNSPLIT_STEPS { 1 } else { wanted.clamp(1, steps) };
-    Plan { tiling, threads, tiles, splits }
+fn flash(shape: &Shape, card: &Properties) -> Plan {
+    let (target, head) = (card.target, shape.size().next_power_of_two().max(64));
+    let (width, transposes) = (target.plane_width as usize, target.loads_matrices || target.loads_columns);
+    // Wide heads take fewer keys at a time, unless there is shared memory to spare.
+    let bytes = |keys: usize| (2 * STAGES * keys * head * shape.element_bytes) as u64;
+    let keys = if head <= 128 && bytes(64) < target.max_shared_bytes { 64 } else { 32 };
+    // A second band halves the reads of shared memory, if a lane has the registers for it.
+    let has_registers = head <= 2 * width && (width == 64 || target.loads_matrices);
+    let (planes, bands) = match shape.rows() {
+        ..=64 => (4, 1),
+        _ if has_registers => (4, MAX_BANDS),
+        _ => (STAGES * keys / BAND, 1),
+    };
+    let (tiling, threads) = (shape.tiling(planes * bands * BAND, keys, head / HELD), planes * width);
+    shape.plan(Form::Flash { weaves: !transposes }, tiling, threads, resident_threads(card, 256) / threads)
+}
+
+fn warpgroups(shape: &Shape, card: &Properties) -> Plan {
+    let (head, processors) = (shape.size().next_power_of_two().max(64), card.processors as usize);
+    let tiling =
+        Tiling { grouped: false, ragged: shape.ragged, ..shape.tiling(hopper::ROWS, hopper::KEYS, head / HELD) };
+    let (problems, tiles) = (shape.groups * shape.group, shape.queries.div_ceil(hopper::ROWS));
+    let all = shape.tiles_in_all(problems, tiles);
+
+    // Blocks stay if their shares are even. Otherwise each takes one tile, and the card deals them out.
+    let units = if shape.causal { all.div_ceil(2) } else { all };
+    let stays = !shape.ragged && (!shape.causal || units.div_ceil(processors) * processors <= units + units / 16);
+    // Neighbouring tiles then read the same keys, and sharing those halves the traffic of the cache.
+    let cluster = if stays && !shape.causal && head == 128 && (tiles * shape.group).is_multiple_of(2) { 2 } else { 1 };
+    let blocks = if stays { units.min((processors / cluster).max(1) * cluster) } else { all };
+    let form = Form::Hopper { blocks, cluster, pairs: stays && shape.causal };
+    Plan { form, tiling, threads: hopper::THREADS, problems, tiles, splits: 1, rows: 0 }
 }

@@ -4,7 +4,11 @@
 //! with the heads of a token together, so that each key that a block reads serves the whole group. A block takes a
 //! *tile* of those rows and a *split* of the keys.
 
-use super::{Position, columns::Columns, parts::Part};
+use super::{
+    Position,
+    columns::{Columns, Held},
+    parts::Part,
+};
 use biplane::{
     prelude::*,
     tensor::{Tensor, TensorMut},
@@ -42,7 +46,10 @@ pub struct Spans<'a> {
 
 #[device]
 impl Spans<'_> {
-    fn at(self, batch: usize) -> Span {
+    fn at(self, batch: usize, ragged: bool) -> Span {
+        if !ragged {
+            return Span { entry: batch, first: 0, len: self.longest as usize, room: self.longest as usize };
+        }
         let entry = |at: usize| self.table.get(at).map_or(self.longest, |entry| *entry);
         let (first, end) = if self.packed { (entry(batch), entry(batch + 1)) } else { (0, entry(batch)) };
         let (longest, tokens) = (self.longest, self.tokens);
@@ -65,6 +72,10 @@ pub struct Tiling {
     /// The keys that a block takes at a time. Splits start at multiples of it.
     pub step: usize,
     pub columns: Columns,
+    /// Whether a tile has a group's heads. Otherwise each head is a problem of its own.
+    pub grouped: bool,
+    /// Whether there may be tables of lengths.
+    pub ragged: bool,
 }
 
 /// All that says which queries see which keys.
@@ -75,12 +86,15 @@ pub struct Problem<'a> {
     pub keys: Spans<'a>,
     pub causal: bool,
     pub sequences: u32,
-    pub groups: u32,
+    /// Of one sequence: its groups, or else its heads.
+    pub problems: u32,
     /// The heads in a group.
     pub group: u32,
-    /// Of one group in one sequence.
+    /// Of one problem.
     pub tiles: u32,
     pub splits: u32,
+    /// The rows of a tile that a split leaves to be merged.
+    pub rows: u32,
 }
 
 /// One tile, and one split of its keys.
@@ -99,7 +113,8 @@ pub struct Work {
     pub first_key: usize,
     pub end_key: usize,
     first_row: u32,
-    group: u32,
+    first_head: u32,
+    heads: u32,
     causal: bool,
 }
 
@@ -115,38 +130,40 @@ pub struct Row {
 
 #[device]
 impl Problem<'_> {
+    pub fn tiles_in_all(self) -> u32 {
+        self.sequences * self.problems * self.tiles
+    }
+
     /// The work of a tile and a split, if they have any.
     pub fn work(self, tile: usize, split: usize, tiling: Tiling) -> Option<Work> {
-        let (tiles, groups, group) = (self.tiles.max(1), self.groups.max(1), self.group.max(1));
-        let (problem, own) = (tile as u32 / tiles, tile as u32 % tiles);
-        let (batch, key_head) = ((problem / groups) as usize, (problem % groups) as usize);
+        let (tiles, problems, group) = (self.tiles.max(1), self.problems.max(1), self.group.max(1));
+        let (batch, problem) = ((tile as u32 / tiles / problems) as usize, tile as u32 / tiles % problems);
         if batch >= self.sequences as usize {
             return None;
         }
-        let (queries, keys) = (self.queries.at(batch), self.keys.at(batch));
-        // Later queries see more keys, so they start first.
-        let first_row = (tiles - 1 - own) * tiling.rows as u32;
+        let (heads, key_head) = if tiling.grouped { (group, problem) } else { (1, problem / group) };
         let mut work = Work {
             batch,
-            key_head,
-            queries,
-            keys,
+            key_head: key_head as usize,
+            queries: self.queries.at(batch, tiling.ragged),
+            keys: self.keys.at(batch, tiling.ragged),
             tile,
             split,
             splits: 1,
             first_key: 0,
             end_key: 0,
-            first_row,
-            group,
+            // Later queries see more keys, so they start first.
+            first_row: (tiles - 1 - tile as u32 % tiles) * tiling.rows as u32,
+            first_head: problem * heads,
+            heads,
             causal: self.causal,
         };
-        let last = work.row(tiling.rows - 1).token.min(queries.len.saturating_sub(1));
-        let seen = if work.row(0).token < queries.len { work.seen_by(last) } else { 0 };
+        let seen = work.seen_by_rows(0, tiling.rows);
         let share = seen.div_ceil(self.splits.max(1)).next_multiple_of(tiling.step as u32).max(1);
         work.splits = seen.div_ceil(share).max(1) as usize;
         work.first_key = split * share as usize;
         work.end_key = (work.first_key + share as usize).min(seen as usize);
-        (work.row(0).token < queries.room && split < work.splits).then_some(work)
+        (work.row(0).token < work.queries.room && split < work.splits).then_some(work)
     }
 
     /// That of this block.
@@ -163,10 +180,25 @@ impl Work {
         (self.keys.len as u32).saturating_sub(later)
     }
 
+    /// How many keys any of `count` rows sees.
+    pub fn seen_by_rows(self, first: usize, count: usize) -> u32 {
+        let last = self.row(first + count - 1).token.min(self.queries.len.saturating_sub(1));
+        if self.row(first).token < self.queries.len { self.seen_by(last) } else { 0 }
+    }
+
+    pub fn steps(self, keys: usize) -> usize {
+        (self.end_key.saturating_sub(self.first_key) as u32).div_ceil(keys as u32) as usize
+    }
+
     pub fn row(self, index: usize) -> Row {
-        let (row, group) = (self.first_row + index as u32, self.group.max(1));
-        let (token, head) = ((row / group) as usize, (self.key_head as u32 * group + row % group) as usize);
+        let (row, heads) = (self.first_row + index as u32, self.heads.max(1));
+        let (token, head) = ((row / heads) as usize, (self.first_head + row % heads) as usize);
         Row { head, token, seen: if token < self.queries.len { self.seen_by(token) } else { 0 } }
+    }
+
+    /// A lane's elements of a row's query. The sequence has a query.
+    pub fn query<T: Float>(self, queries: Tensor<'_, T, 4>, row: Row, columns: Columns, lane: usize) -> Held<T> {
+        columns.load(self.queries.of(queries, row.head), row.token, lane)
     }
 
     pub fn position(self, row: Row, key: usize) -> Position {
@@ -184,18 +216,27 @@ pub struct Outputs<'a, T: Float> {
 
 #[device]
 impl<T: Float> Outputs<'_, T> {
-    /// Writes a lane's columns of a row that has seen all its keys.
-    pub fn finish(&mut self, work: Work, row: Row, columns: Columns, lane: usize, part: Part) {
+    /// Writes a lane's columns of a row. Padding gives zeros, whatever it held.
+    pub fn put(&mut self, work: Work, row: Row, columns: Columns, lane: usize, held: Held<T>) {
         if row.token < work.queries.room {
-            let (entry, token) = (work.queries.entry, work.queries.first + row.token);
-            // Padding gives zeros, even beside a NaN among the values.
-            let sums = if row.token < work.queries.len { part.normalised() } else { Vector::splat(0.0) };
-            columns.store(&mut self.out, [entry, row.head, token], lane, sums.cast::<T>());
-            if lane == 0
-                && let Some(slot) = self.log_sum_exp.get_mut([entry, row.head, token])
-            {
-                *slot = part.peak + part.total.ln();
-            }
+            let held = if row.token < work.queries.len { held } else { Held::<T>::splat(T::ZERO) };
+            columns.store(&mut self.out, [work.queries.entry, row.head, work.queries.first + row.token], lane, held);
+        }
+    }
+
+    pub fn put_log_sum_exp(&mut self, work: Work, row: Row, value: f32) {
+        if row.token < work.queries.room
+            && let Some(slot) = self.log_sum_exp.get_mut([work.queries.entry, row.head, work.queries.first + row.token])
+        {
+            *slot = if row.token < work.queries.len { value } else { f32::NEG_INFINITY };
+        }
+    }
+
+    /// Writes a lane's share of a row that has seen all its keys.
+    pub fn finish(&mut self, work: Work, row: Row, columns: Columns, lane: usize, part: Part) {
+        self.put(work, row, columns, lane, part.normalised().cast::<T>());
+        if lane == 0 {
+            self.put_log_sum_exp(work, row, part.peak + part.total.fast_ln());
         }
     }
 }

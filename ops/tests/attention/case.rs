@@ -107,7 +107,7 @@ impl<T: Float> Heads<T> {
 
 #[derive(Clone)]
 pub struct Case<T> {
-    tokens: [Tokens; 2],
+    pub tokens: [Tokens; 2],
     pub queries: Heads<T>,
     pub keys: Heads<T>,
     pub values: Heads<T>,

@@ -1,0 +1,134 @@
+//! Flash attention on any card with matrix instructions.
+//!
+//! Each plane keeps one or two bands of queries, and their sums, in its registers. A pipeline brings the keys and
+//! values past them.
+
+use super::{
+    Position,
+    columns::HELD,
+    softmax::{BAND, Band, Scoring, Softmax, each_share},
+    work::{Outputs, Problem, Tiling},
+};
+use biplane::{
+    mma::{A, Accumulator, B, Chained, Fragment, Major},
+    pipeline::Pipeline,
+    prelude::*,
+    tensor::Tensor,
+    tile::{Tile, Tiles},
+};
+
+pub const MAX_BANDS: usize = 2;
+pub const STAGES: usize = 2;
+/// The neighbouring values that a lane reads at once, on a card that cannot transpose as it reads.
+const WOVEN: usize = 4;
+
+/// Which column of the values a fragment's column is, when each lane reads neighbours for four instructions in a row.
+#[device]
+fn woven(column: usize) -> usize {
+    column / (BAND * WOVEN) * (BAND * WOVEN) + column % BAND * WOVEN + column / BAND % WOVEN
+}
+
+#[device]
+fn load_values<T: Float, const KEYS: usize, const HEAD: usize>(
+    tile: Tile<T, KEYS, HEAD>,
+    weaves: bool,
+) -> Fragment<B, T, KEYS, HEAD, Chained> {
+    if !weaves {
+        return Fragment::<B, T, KEYS, HEAD, Chained>::load_tile(tile, 0, 0, Major::Row);
+    }
+    Fragment::<B, T, KEYS, HEAD, Chained>::from_fn(|key, column| {
+        let first = column / (BAND * WOVEN) * (BAND * WOVEN) + column % BAND * WOVEN;
+        tile.read::<WOVEN>(key, first)[column / BAND % WOVEN]
+    })
+}
+
+#[kernel]
+pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
+    problem: Problem<'_>,
+    queries: Tensor<'_, T, 4>,
+    keys: Tensor<'_, T, 4>,
+    values: Tensor<'_, T, 4>,
+    mut outputs: Outputs<'_, T>,
+    parts: &mut [f32],
+    scale: f32,
+    #[comptime] tiling: Tiling,
+    #[comptime] plain: bool,
+    #[comptime] weaves: bool,
+    score: impl Fn(f32, Position) -> f32,
+) {
+    let Some(work) = problem.own_work(tiling) else { return };
+    let (key_tiles, value_tiles) = (Tiles::<T, KEYS, HEAD, STAGES>::shared(), Tiles::<T, KEYS, HEAD, STAGES>::shared());
+    let (count, scoring) = (tiling.rows / BAND / plane::count(), Scoring { scale, plain });
+    let band = |index: usize| Band { work, first: (plane::index() * count + index) * BAND, scoring };
+    // Before the keys come, and after, each plane has some rows of their tiles to itself.
+    let (own_tile, top) = (key_tiles.at(plane::index() * BAND / KEYS), plane::index() * BAND % KEYS);
+
+    let mut held = [Fragment::<A, T, BAND, HEAD>::fill(T::ZERO); MAX_BANDS];
+    tiling.columns.expect(queries);
+    if work.queries.len > 0 {
+        #[unroll]
+        for index in 0..count {
+            each_share::<HEAD>(|row, lane| {
+                let share = work.query(queries, work.row(band(index).first + row), tiling.columns, lane);
+                own_tile.write::<HELD>(top + row, lane * HELD, share.to_array());
+            });
+            plane::sync();
+            held[index] = Fragment::<A, T, BAND, HEAD>::load_tile(own_tile, top, 0, Major::Row);
+            plane::sync();
+        }
+    }
+    block::sync();
+
+    let (keys, key_view) = work.keys.of(keys, work.key_head).matrix([]);
+    let (values, value_view) = work.keys.of(values, work.key_head).matrix([]);
+    let seen = work.seen_by_rows(band(0).first, count * BAND) as usize;
+    let mut softmax = [Softmax::new(); MAX_BANDS];
+    let mut sums = [Fragment::<Accumulator, f32, BAND, HEAD>::fill(0.0); MAX_BANDS];
+    Pipeline::<STAGES>::new().run(
+        work.steps(KEYS),
+        |step, fill| {
+            fill.copy(key_tiles, keys, key_view, [work.first_key + step * KEYS, 0]);
+            fill.copy(value_tiles, values, value_view, [work.first_key + step * KEYS, 0]);
+        },
+        |step, stage| {
+            let first_key = work.first_key + step * KEYS;
+            if first_key >= seen {
+                return;
+            }
+            let keys = Fragment::<B, T, HEAD, KEYS>::load_tile(key_tiles.at(stage), 0, 0, Major::Column);
+            let mut scores = [Fragment::<Accumulator, f32, BAND, KEYS>::fill(0.0); MAX_BANDS];
+            #[unroll]
+            for index in 0..count {
+                scores[index].accumulate(held[index], keys);
+            }
+            #[unroll]
+            for index in 0..count {
+                scores[index] = softmax[index].weigh(band(index), scores[index], first_key, &score);
+                sums[index] = softmax[index].decayed(sums[index]);
+            }
+            let values = load_values(value_tiles.at(stage), weaves);
+            #[unroll]
+            for index in 0..count {
+                sums[index].accumulate(scores[index].cast::<T>().into_role::<A, Chained>(), values);
+            }
+        },
+    );
+
+    let column = |column: usize| if weaves { woven(column) } else { column };
+    #[unroll]
+    for index in 0..count {
+        if work.row(band(index).first).token >= work.queries.room {
+            return;
+        } else if problem.splits > 1 && work.splits > 1 {
+            softmax[index].shelve(band(index), sums[index], (problem, tiling), parts, column);
+            continue;
+        }
+        let results = softmax[index].finish(band(index), sums[index], &mut outputs);
+        if weaves {
+            results.for_each(|row, column, result| own_tile.set(top + row, woven(column), result));
+        } else {
+            results.store_tile(own_tile, top, 0, Major::Row);
+        }
+        band(index).write(&mut outputs, own_tile, top, tiling);
+    }
+}

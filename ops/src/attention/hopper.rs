@@ -1,0 +1,185 @@
+//! Flash attention with a copy engine and warpgroups' products, scheduled as FlashAttention-3 is.
+//!
+//! Blocks take tile after tile. In each, one thread keeps the copy engine busy, and two warpgroups take 64 queries
+//! each. A group starts the next step's scores and the last step's weighted values together, and works out the weights
+//! while those products run. The groups take turns to start theirs, so one's softmax also hides behind the other's.
+
+use super::{
+    Position,
+    columns::HELD,
+    softmax::{BAND, Band, Scoring, Softmax},
+    work::{Outputs, Problem, Tiling, Work},
+};
+use biplane::{
+    barrier::{self, Ring},
+    cluster::Cluster,
+    mma::{A, Best, Major},
+    prelude::*,
+    tensor::Tensor,
+    tile::{Tile, Tiles},
+    tma,
+    warpgroup::{self, Sums},
+};
+
+/// The queries in a tile, and the keys in a step.
+pub const ROWS: usize = CONSUMERS * warpgroup::PLANES * BAND;
+pub const KEYS: usize = 128;
+pub const THREADS: usize = CONSUMING as usize + 128;
+const CONSUMERS: usize = 2;
+const CONSUMING: u32 = 128 * CONSUMERS as u32;
+const STAGES: usize = 2;
+/// The barrier of all consumers. Those before it say that it is a group's turn.
+const CLEARED: usize = CONSUMERS;
+
+/// Calls `visit` with each of this block's tiles. If it takes them in `pairs`, those are a long one and a short one.
+#[device]
+fn each_work(problem: Problem<'_>, tiling: Tiling, pairs: bool, mut visit: impl FnMut(Work)) {
+    let (tiles, mut turn) = (problem.tiles.max(1), 0);
+    loop {
+        let (round, second) = if pairs { (turn / 2, turn % 2) } else { (turn, 0) };
+        let unit = round * block::count() as u32 + block::index() as u32;
+        let number = if pairs { 2 * unit + second } else { unit };
+        if number >= problem.tiles_in_all() {
+            return;
+        }
+        let place = number % tiles;
+        let folded = if place.is_multiple_of(2) { place / 2 } else { tiles - 1 - place / 2 };
+        let tile = if pairs { number - place + folded } else { number };
+        if let Some(work) = problem.work(tile as usize, 0, tiling) {
+            visit(work);
+        }
+        turn += 1;
+    }
+}
+
+/// The stages of keys, or of values. The blocks of a cluster need the same ones, and each fetches its share for all.
+#[device]
+#[derive(Clone, Copy)]
+struct Stages<T: Float, const HEAD: usize, const BLOCKS: usize> {
+    tiles: Tiles<T, KEYS, HEAD, STAGES>,
+    ring: Ring<STAGES, BLOCKS>,
+}
+
+#[device]
+impl<T: Float, const HEAD: usize, const BLOCKS: usize> Stages<T, HEAD, BLOCKS> {
+    fn new() -> Self {
+        let ring = Ring::<STAGES, BLOCKS>::new(CONSUMERS * warpgroup::PLANES);
+        Self { tiles: Tiles::<T, KEYS, HEAD, STAGES>::shared(), ring }
+    }
+
+    fn fetch(&mut self, tensor: Tensor<'_, T, 4>, work: Work, step: usize) {
+        let (stage, full) = self.ring.produce(KEYS * HEAD * size_of::<T>());
+        let ((data, view), corner) =
+            (tensor.matrix([work.keys.entry, work.key_head]), [work.keys.first + step * KEYS, 0]);
+        if BLOCKS > 1 {
+            tma::multicast(self.tiles.at(stage), data, view, corner, full, Cluster::<BLOCKS>::join());
+        } else {
+            tma::load(self.tiles.at(stage), data, view, corner, full);
+        }
+    }
+}
+
+/// Zeroes the values that follow a sequence's last, since even a weight of zero would let a NaN among them through.
+#[device]
+fn clear_from<T: Float, const HEAD: usize>(tile: Tile<T, KEYS, HEAD>, first: usize) {
+    let (lanes, thread) = (HEAD / HELD, block::thread() % CONSUMING as usize);
+    for row in (thread / lanes..KEYS).step_by(CONSUMING as usize / lanes) {
+        if row >= first {
+            tile.write::<HELD>(row, thread % lanes * HELD, [T::ZERO; HELD]);
+        }
+    }
+    tma::fence();
+    barrier::sync::<CONSUMING>(CLEARED);
+}
+
+#[kernel]
+pub fn attention_hopper<T: Float, const HEAD: usize, const BLOCKS: usize>(
+    problem: Problem<'_>,
+    queries: Tensor<'_, T, 4>,
+    keys: Tensor<'_, T, 4>,
+    values: Tensor<'_, T, 4>,
+    mut outputs: Outputs<'_, T>,
+    scale: f32,
+    pairs: bool,
+    #[comptime] tiling: Tiling,
+    #[comptime] plain: bool,
+    score: impl Fn(f32, Position) -> f32,
+) {
+    let (query_tile, out_tile) = (Tile::<T, ROWS, HEAD>::shared(), Tile::<T, ROWS, HEAD>::shared());
+    let mut query_ring = Ring::<1, 1>::new(CONSUMERS * warpgroup::PLANES);
+    let (mut key_stages, mut value_stages) = (Stages::<T, HEAD, BLOCKS>::new(), Stages::<T, HEAD, BLOCKS>::new());
+
+    if warpgroup::index() == CONSUMERS {
+        warpgroup::give_registers::<40>();
+        if warpgroup::thread() == 0 {
+            each_work(problem, tiling, pairs, |work| {
+                let steps = work.steps(KEYS);
+                if steps == 0 {
+                    return;
+                }
+                key_stages.fetch(keys, work, 0);
+                let ((_, full), first) = (query_ring.produce(ROWS * HEAD * size_of::<T>()), work.row(0));
+                let (data, view) = queries.matrix([work.queries.entry, first.head]);
+                tma::load(query_tile, data, view, [work.queries.first + first.token, 0], full);
+                for step in 1..steps {
+                    key_stages.fetch(keys, work, step);
+                    value_stages.fetch(values, work, step - 1);
+                }
+                value_stages.fetch(values, work, steps - 1);
+            });
+        }
+        return;
+    }
+
+    warpgroup::take_registers::<232>();
+    let (group, top) = (warpgroup::index() % CONSUMERS, plane::index() * BAND % ROWS);
+    if group == 1 {
+        barrier::arrive::<CONSUMING>(0);
+    }
+    let start_scores =
+        |keys: Tile<T, KEYS, HEAD>| Sums::<f32, KEYS>::product(query_tile, Major::Row, group, keys, Major::Column);
+    each_work(problem, tiling, pairs, |work| {
+        let (band, steps) = (Band { work, first: top, scoring: Scoring { scale, plain } }, work.steps(KEYS));
+        let (mut softmax, mut sums) = (Softmax::new(), Sums::<f32, HEAD>::fill(0.0));
+        if steps > 0 {
+            query_ring.consume();
+            let stage = key_stages.ring.consume();
+            let mut products = start_scores(key_stages.tiles.at(stage));
+            products.wait::<0>();
+            key_stages.ring.release(stage);
+            let mut weights = softmax.weigh(band, products.to_fragment(), 0, &score).cast::<T>().into_role::<A, Best>();
+
+            for step in 1..steps {
+                let key_stage = key_stages.ring.consume();
+                barrier::sync::<CONSUMING>(group);
+                let mut products = start_scores(key_stages.tiles.at(key_stage));
+                let value_stage = value_stages.ring.consume();
+                sums.add_fragment_product(weights, value_stages.tiles.at(value_stage), Major::Row);
+                barrier::arrive::<CONSUMING>(1 - group);
+
+                products.wait::<1>();
+                key_stages.ring.release(key_stage);
+                let next = softmax.weigh(band, products.to_fragment(), step * KEYS, &score);
+                sums.wait::<0>();
+                value_stages.ring.release(value_stage);
+                weights = next.cast::<T>().into_role::<A, Best>();
+                sums = Sums::<f32, HEAD>::from_fragment(softmax.decayed(sums.to_fragment()));
+            }
+            query_ring.release(0);
+
+            let stage = value_stages.ring.consume();
+            // The copy engine gives zeros only past the tensor's end.
+            if tiling.ragged && work.keys.len < steps * KEYS {
+                clear_from(value_stages.tiles.at(stage), work.keys.len % KEYS);
+            }
+            sums.add_fragment_product(weights, value_stages.tiles.at(stage), Major::Row);
+            sums.wait::<0>();
+            value_stages.ring.release(stage);
+        }
+        softmax.finish(band, sums.to_fragment(), &mut outputs).store_tile(out_tile, top, 0, Major::Row);
+        band.write(&mut outputs, out_tile, top, tiling);
+    });
+    if group == 0 {
+        barrier::sync::<CONSUMING>(0);
+    }
+}

@@ -1,0 +1,177 @@
+//! The online softmax of sixteen rows in a plane's fragments, which both forms with matrix instructions use.
+
+use super::{
+    Position,
+    columns::{HELD, Held},
+    parts::{NO_PEAK, inverse},
+    work::{Outputs, Problem, Tiling, Work},
+};
+use biplane::{
+    mma::{Accumulator, Fragment, PerRow},
+    prelude::*,
+    tile::Tile,
+};
+use std::f32::consts::{LN_2, LOG2_E};
+
+/// The rows of a [`Band`].
+pub const BAND: usize = 16;
+/// A peak stays until a weight would pass 2 to this power, so that the sums seldom need scaling. `f16` has the room.
+const SLACK: f32 = 8.0;
+
+/// How products become scores.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Scoring {
+    pub scale: f32,
+    /// Whether there is no function, and the scale is positive. Then it is part of the exponential's argument.
+    pub plain: bool,
+}
+
+/// Some of a tile's rows.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Band {
+    pub work: Work,
+    pub first: usize,
+    pub scoring: Scoring,
+}
+
+#[device]
+impl Band {
+    /// The scores from `first_key` on. Only the steps on the diagonal and at an edge pay for a mask.
+    fn scores<const KEYS: usize>(
+        self,
+        products: Fragment<Accumulator, f32, BAND, KEYS>,
+        first_key: usize,
+        score: &impl Fn(f32, Position) -> f32,
+    ) -> Fragment<Accumulator, f32, BAND, KEYS> {
+        let (work, Scoring { scale, plain }) = (self.work, self.scoring);
+        let rows = |row: usize| work.row(self.first + row);
+        let changed = |row: usize, column: usize, product: f32| {
+            if plain { product } else { score(product * scale, work.position(rows(row), first_key + column)) }
+        };
+        let end = (first_key + KEYS) as u32;
+        if end <= rows(0).seen && (plain || end <= rows(BAND - 1).seen) {
+            products.map_indexed(changed)
+        } else {
+            products.map_indexed(|row, column, product| {
+                let is_seen = ((first_key + column) as u32) < rows(row).seen;
+                if is_seen { changed(row, column, product) } else { f32::NEG_INFINITY }
+            })
+        }
+    }
+
+    /// Writes the band's results from the rows of a tile that only this plane uses, 16 bytes at a time.
+    pub fn write<T: Float, const ROWS: usize, const HEAD: usize>(
+        self,
+        outputs: &mut Outputs<'_, T>,
+        tile: Tile<T, ROWS, HEAD>,
+        top: usize,
+        tiling: Tiling,
+    ) {
+        plane::sync();
+        each_share::<HEAD>(|row, lane| {
+            let held: Held<T> = Vector(tile.read::<HELD>(top + row, lane * HELD));
+            outputs.put(self.work, self.work.row(self.first + row), tiling.columns, lane, held);
+        });
+        plane::sync();
+    }
+}
+
+/// Spreads a band's rows over the plane: calls `visit` with each row, and each lane of that row's team.
+#[device]
+pub fn each_share<const HEAD: usize>(mut visit: impl FnMut(usize, usize)) {
+    let lanes = HEAD / HELD;
+    #[unroll]
+    for first in (0..BAND).step_by(plane::width() / lanes) {
+        visit(first + plane::lane() / lanes, plane::lane() % lanes);
+    }
+}
+
+/// What each row remembers of the keys so far.
+#[device]
+#[derive(Clone, Copy)]
+pub struct Softmax {
+    /// Near the highest score; if the scoring is plain, as a power of two.
+    peak: PerRow<f32, BAND>,
+    /// Of the weights in this lane.
+    total: PerRow<f32, BAND>,
+    /// What the last step's change of the peak does to earlier weights.
+    decay: PerRow<f32, BAND>,
+}
+
+#[device]
+impl Softmax {
+    pub fn new() -> Self {
+        let fill = |value: f32| PerRow::<f32, BAND>::fill(value);
+        Self { peak: fill(NO_PEAK), total: fill(0.0), decay: fill(1.0) }
+    }
+
+    /// The weights of the next keys. The sums must be [decayed](Self::decayed) before these are added to them.
+    pub fn weigh<const KEYS: usize>(
+        &mut self,
+        band: Band,
+        products: Fragment<Accumulator, f32, BAND, KEYS>,
+        first_key: usize,
+        score: &impl Fn(f32, Position) -> f32,
+    ) -> Fragment<Accumulator, f32, BAND, KEYS> {
+        let (scores, Scoring { scale, plain }) = (band.scores(products, first_key, score), band.scoring);
+        let (factor, unit) = if plain { (scale * LOG2_E, 1.0) } else { (1.0, LOG2_E) };
+        let highest = scores.reduce_rows(|a, b| a.max(b)).map(|highest| highest * factor);
+        let peak = self.peak.zip_map(highest, |old, new| if (new - old) * unit > SLACK { new } else { old });
+        let weights = scores.zip_rows(peak, |score, peak| (score.mul_add(factor, -peak) * unit).fast_exp2());
+        self.decay = self.peak.zip_map(peak, |old, new| ((old - new) * unit).fast_exp2());
+        let kept = self.total.zip_map(self.decay, |total, decay| total * decay);
+        (self.peak, self.total) = (peak, kept.zip_map(weights.reduce_rows_in_lane(|a, b| a + b), |a, b| a + b));
+        weights
+    }
+
+    /// Whether any row's peak rose in the last step.
+    pub fn has_risen(self) -> bool {
+        let mut risen = false;
+        self.decay.for_each(|_, decay| risen |= decay != 1.0);
+        plane::any(risen)
+    }
+
+    pub fn decayed<const HEAD: usize>(
+        self,
+        sums: Fragment<Accumulator, f32, BAND, HEAD>,
+    ) -> Fragment<Accumulator, f32, BAND, HEAD> {
+        if self.has_risen() { sums.zip_rows(self.decay, |sum, decay| sum * decay) } else { sums }
+    }
+
+    /// Each row's peak and total, as a [`Part`](super::parts::Part) has them.
+    fn summary(self, band: Band) -> (PerRow<f32, BAND>, PerRow<f32, BAND>) {
+        let unit = if band.scoring.plain { LN_2 } else { 1.0 };
+        (self.peak.map(|peak| peak * unit), self.total.reduce_lanes(|a, b| a + b))
+    }
+
+    /// Writes the log-sum-exps of rows that have seen all their keys, and gives their results.
+    pub fn finish<T: Float, const HEAD: usize>(
+        self,
+        band: Band,
+        sums: Fragment<Accumulator, f32, BAND, HEAD>,
+        outputs: &mut Outputs<'_, T>,
+    ) -> Fragment<Accumulator, T, BAND, HEAD> {
+        let (peak, total) = self.summary(band);
+        let log_sum_exp = peak.zip_map(total, |peak, total| peak + total.fast_ln());
+        log_sum_exp.for_each(|row, value| outputs.put_log_sum_exp(band.work, band.work.row(band.first + row), value));
+        sums.zip_rows(total.map(inverse), |sum, inverse| sum * inverse).cast::<T>()
+    }
+
+    /// Leaves the rows of one split to be merged. `column` says which of a head's columns each of the sums' is.
+    pub fn shelve<const HEAD: usize>(
+        self,
+        band: Band,
+        sums: Fragment<Accumulator, f32, BAND, HEAD>,
+        (problem, tiling): (Problem<'_>, Tiling),
+        parts: &mut [f32],
+        column: impl Fn(usize) -> usize,
+    ) {
+        let (shelf, first) = (problem.shelf(tiling), problem.place(band.work.tile, band.work.split, band.first));
+        let (peak, total) = self.summary(band);
+        sums.for_each(|row, at, sum| parts[shelf.sum(first + row, column(at) / HELD, column(at) % HELD)] = sum);
+        peak.for_each(|row, peak| parts[shelf.peak(first + row)] = peak);
+        total.for_each(|row, total| parts[shelf.peak(first + row) + 1] = total);
+    }
+}
