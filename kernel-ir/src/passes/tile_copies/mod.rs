@@ -68,6 +68,8 @@ struct Transfer {
     width: u32,
     /// Whether the start, the sizes and the strides fit 31 bits.
     small: bool,
+    /// Whether the slice's length does.
+    short: bool,
 }
 
 impl Transfer {
@@ -87,6 +89,7 @@ impl Transfer {
             align,
             width: align.min(divisor(bytes, old.sizes[0])),
             small: numbers.all(|number| rewriter.tracker.bounds(number).fits(Scalar::I32)),
+            short: rewriter.tracker.bounds(old.len).fits(Scalar::I32),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use super::Transfer;
 use crate::{
-    Binary, Builder, Compare, Index, Op, Pure, Say, Scalar, Type, Value,
+    Binary, Builder, Compare, Constant, Index, Op, Pure, Say, Scalar, Type, Value,
     asynchronous::{AXES, AsyncOp, Window},
     target::Feature,
     tile::{CHUNK_BYTES, TileLayout},
@@ -65,17 +65,33 @@ impl Transfer {
     }
 
     /// Whether the tensor has the element for an offset in the tile; and that byte's address, or else one in the slice.
+    ///
+    /// What depends on the corner is the same for every piece, and the rest is the same in every step.
     fn source(&self, b: &mut Builder, offset: Value) -> (Value, Value) {
-        let (Window { data, start, sizes, strides, corner, .. }, zero) = (self.window, b.constant(0_u64));
-        let [row, column] = self.layout.position(b, offset).map(|index| b.convert(index, Scalar::U64));
-        let (last, within) = (b.constant(u64::from(self.layout.shape()[1])), [column, row, zero, zero, zero]);
-        let (mut inside, mut index) = (b.compare(Compare::Lt, column, last), start);
-        for axis in (0..AXES).rev() {
-            let at = b.binary(Binary::Add, corner[axis], within[axis]);
-            let (exists, step) = (b.compare(Compare::Lt, at, sizes[axis]), b.binary(Binary::Mul, at, strides[axis]));
-            (inside, index) = (b.binary(Binary::And, inside, exists), b.binary(Binary::Add, index, step));
-        }
-        let (index, bytes) = (b.select(inside, index, zero), self.layout.element().bytes());
+        let (Window { data, start, sizes, strides, corner, .. }, [rows, columns]) = (self.window, self.layout.shape());
+        let room: [Value; AXES] = std::array::from_fn(|axis| {
+            let room = b.binary(Binary::SaturatingSub, sizes[axis], corner[axis]);
+            let room = b.binary_with(Binary::Min, room, [columns, rows, 1, 1, 1][axis].into());
+            b.convert(room, Scalar::U32)
+        });
+        let rows = room[2..].iter().fold(room[1], |rows, &layers| b.binary(Binary::Mul, rows, layers));
+        let [row, column] = self.layout.position(b, offset);
+        let (has_row, has_column) = (b.compare(Compare::Lt, row, rows), b.compare(Compare::Lt, column, room[0]));
+        let inside = b.binary(Binary::And, has_row, has_column);
+
+        // The sums may wrap only for elements that are outside.
+        let ty = if self.short { Scalar::U32 } else { Scalar::U64 };
+        let (start, zero) = (b.convert(start, ty), b.constant(Constant::new(ty, 0)));
+        let [first, own] = [(start, &corner[..]), (zero, &[column, row])].map(|(start, indices)| {
+            indices.iter().zip(strides).fold(start, |sum, (&index, stride)| {
+                let [index, stride] = [index, stride].map(|factor| b.convert(factor, ty));
+                let step = b.binary(Binary::Mul, index, stride);
+                b.binary(Binary::Add, sum, step)
+            })
+        });
+        let index = b.binary(Binary::Add, first, own);
+        let index = b.select(inside, index, zero);
+        let (index, bytes) = (b.convert(index, Scalar::U64), self.layout.element().bytes());
         // A direct load may move half an element.
         let (element, byte) = (b.offset(data, index, bytes.into()), b.binary_with(Binary::Rem, offset, bytes.into()));
         (inside, b.offset(element, byte, 1))
