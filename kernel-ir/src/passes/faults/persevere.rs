@@ -164,6 +164,14 @@ fn wait_or_die(b: &mut Builder, args: &[Value]) {
     b.repeat(label, round, Unroll::Auto, &[]);
 }
 
+/// A branch with fewer results costs less than the end of a stretch does.
+const MANY_RESULTS: usize = 16;
+
+fn only_computes(inst: &Inst) -> bool {
+    let has_effect = |inst: &Inst| !matches!(inst.op, Op::Pure(..) | Op::If { .. } | Op::Block { .. } | Op::Break(_));
+    !inst.op.regions().any(|region| contains(region, &has_effect))
+}
+
 struct Pass {
     faults: Faults,
     tag: Value,
@@ -223,6 +231,8 @@ impl Pass {
             Op::Local { .. } => true,
             Op::Load { .. } | Op::Store { .. } if inst.args[0] == self.alive => true,
             Op::Load { .. } => self.confined.contains(&inst.results[0]),
+            // Skipping it would keep a second copy of its results, as of an accumulator that one arm masks.
+            Op::If { .. } | Op::Block { .. } if inst.results.len() >= MANY_RESULTS && only_computes(inst) => true,
             _ => shape.converges || !shape.escapes.is_empty() || inst.op.label().is_some() && self.steers(inst),
         }
     }
