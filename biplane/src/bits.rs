@@ -2,7 +2,7 @@
 
 use crate::{Argument, device};
 use biplane_front::{Flow, Intrinsic};
-use biplane_ir::{Binary, Builder, Constant, Scalar, Type, Value};
+use biplane_ir::{Binary, Builder, Constant, Pure, Scalar, Type, Value};
 use bytemuck::Pod;
 
 /// The first bytes of a value as another type, followed by zeros if that is the larger.
@@ -37,6 +37,14 @@ fn lower(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
     let (parts, targets, b) = (call.arg(0), placed(call.result_types()), call.builder());
     let sources = placed(parts.iter().map(|&part| b.kernel().ty(part)));
     let assemble = |(first, to): (u32, Scalar)| {
+        // LLVM sees through a vector that two neighbours of one load were a word already, and not through shifts.
+        if let Some(at) = sources.iter().position(|&(start, from)| start == first && from.bits() == 16)
+            && to.bits() == 32
+            && sources.get(at + 1).is_some_and(|next| next.1 == sources[at].1)
+        {
+            let pair = b.pure(Pure::Vector, &parts[at..at + 2], Type::Vector(sources[at].1, 2));
+            return b.bitcast(pair, to);
+        }
         let mut bits = b.constant(Constant::new(to.unsigned(), 0));
         for (&part, &(start, from)) in parts.iter().zip(&sources) {
             if start < first + to.bits() && first < start + from.bits() {
