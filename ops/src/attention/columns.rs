@@ -52,11 +52,10 @@ impl Columns {
         })
     }
 
-    /// The same, with zeros past the end of the row.
-    pub fn load<T: Float>(self, matrix: Tensor<'_, T, 2>, row: usize, lane: usize) -> Held<T> {
-        let (held, together) = (self.nearest(matrix, row, lane), self.together());
+    /// A lane's elements, with zeros for those past the end of a head.
+    pub fn cleared<T: Float>(self, held: Held<T>, size: usize, lane: usize) -> Held<T> {
         Vector::from_fn(|element| {
-            let is_inside = self.full || self.column(lane, element / together * together) < matrix.shape()[1];
+            let is_inside = self.full || self.column(lane, element / self.together() * self.together()) < size;
             if is_inside { held[element] } else { T::ZERO }
         })
     }

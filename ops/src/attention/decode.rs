@@ -11,13 +11,16 @@ use super::{
     parts::{NO_PEAK, Part, merge_in_block},
     work::{Outputs, Problem, Tiling},
 };
-use biplane::{block::SharedSlice, prelude::*, tensor::Tensor};
+use biplane::{block::SharedSlice, prelude::*, reinterpret, tensor::Tensor};
 use std::array;
 
 /// The most rows whose queries and sums fit a lane's registers.
 pub const MAX_ROWS: usize = 8;
-/// The keys, and as many values, that a team has on their way at once.
-pub const KEYS_AT_ONCE: usize = 4;
+/// The most keys that a team takes in a step. The work for those that a tiling lacks is compiled away.
+pub const MAX_KEYS: usize = 4;
+
+/// Elements as they were loaded. They wait for the next step so, since unpacking them would wait for the load.
+type Words = [u32; HELD];
 
 /// The product of a key with the row in slot 0, summed over the team.
 #[device]
@@ -71,6 +74,7 @@ pub fn attention_decode<T: Float>(
     columns.expect(values);
     let (keys, values) = (work.keys.of(keys, work.key_head), work.keys.of(values, work.key_head));
     let (own, teams) = (work.row(lane % rows), block::size() / columns.lanes);
+    let count = tiling.step / teams;
     let (mut peak, mut total, mut sums) = (NO_PEAK, 0.0, [Held::<f32>::splat(0.0); MAX_ROWS]);
     if work.queries.len > 0 && work.keys.len > 0 {
         let mut held = [Held::<f32>::splat(0.0); MAX_ROWS];
@@ -78,12 +82,23 @@ pub fn attention_decode<T: Float>(
         for slot in 0..rows {
             held[slot] = work.query(queries, work.row(slot ^ (lane % rows)), columns, lane).cast();
         }
+        let tokens = |first: usize| -> [usize; MAX_KEYS] { array::from_fn(|i| first + i * teams + team) };
+        let fetch = |matrix: Tensor<'_, T, 2>, first: usize| {
+            tokens(first).map(|token| reinterpret::<Held<T>, Words>(columns.nearest(matrix, token, lane)))
+        };
+        let mut coming = (fetch(keys, work.first_key), fetch(values, work.first_key));
         for first in (work.first_key..work.end_key).step_by(tiling.step) {
-            let tokens: [usize; KEYS_AT_ONCE] = array::from_fn(|i| first + i * teams + team);
-            let own_keys = tokens.map(|token| columns.load(keys, token, lane));
-            let own_values = tokens.map(|token| columns.nearest(values, token, lane));
-            let scores = Vector::<f32, KEYS_AT_ONCE>::from_fn(|i| {
-                let scaled = product(&held, own_keys[i].cast(), tiling) * scale;
+            let (tokens, (own_keys, own_values)) = (tokens(first), coming);
+            // Without a step's lead, `ptxas` would put each load off until its use, to save registers.
+            if first + tiling.step < work.end_key {
+                coming = (fetch(keys, first + tiling.step), fetch(values, first + tiling.step));
+            }
+            let scores = Vector::<f32, MAX_KEYS>::from_fn(|i| {
+                if i >= count {
+                    return f32::NEG_INFINITY;
+                }
+                let key = columns.cleared(reinterpret::<Words, Held<T>>(own_keys[i]), keys.shape()[1], lane);
+                let scaled = product(&held, key.cast(), tiling) * scale;
                 if tokens[i] < own.seen as usize {
                     score(scaled, work.position(own, tokens[i]))
                 } else {
@@ -98,9 +113,9 @@ pub fn attention_decode<T: Float>(
                 sums[slot] *= for_slot(decay, slot);
             }
             #[unroll]
-            for i in 0..KEYS_AT_ONCE {
-                let value =
-                    if tokens[i] < work.keys.len { own_values[i].cast::<f32>() } else { Held::<f32>::splat(0.0) };
+            for i in 0..count {
+                let value = own_values[i].map(|word| if tokens[i] < work.keys.len { word } else { 0 });
+                let value = reinterpret::<Words, Held<T>>(value).cast::<f32>();
                 #[unroll]
                 for slot in 0..rows {
                     let weight = for_slot(weights[i], slot);

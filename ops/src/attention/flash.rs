@@ -6,13 +6,14 @@
 use super::{
     Position,
     columns::HELD,
-    softmax::{BAND, Band, Scoring, Softmax, each_share},
+    softmax::{BAND, Band, HEAD, KEYS, Means, Scores, Scoring, Softmax, define_sizes, each_share},
     work::{Outputs, Problem, Tiling},
 };
 use biplane::{
-    mma::{A, Accumulator, B, Chained, Fragment, Major},
+    mma::{A, B, Chained, Fragment, Major},
     pipeline::Pipeline,
     prelude::*,
+    reinterpret,
     tensor::Tensor,
     tile::{Tile, Tiles},
 };
@@ -22,6 +23,21 @@ pub const STAGES: usize = 2;
 /// The neighbouring values that a lane reads at once, on a card that cannot transpose as it reads.
 const WOVEN: usize = 4;
 
+/// What a card has no instruction for.
+#[device]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lacks {
+    pub transposing_loads: bool,
+    /// To the tensors' type, which is then `bf16`.
+    pub rounding: bool,
+}
+
+/// Without an instruction, a weight rounds its ties up, which takes one addition. Its total keeps any NaN.
+#[device]
+fn rounded<T: Float>(weight: f32, lacks: Lacks) -> T {
+    if lacks.rounding { reinterpret::<u32, T>((weight.to_bits() + 0x8000) >> 16) } else { weight.cast::<T>() }
+}
+
 /// Which column of the values a fragment's column is, when each lane reads neighbours for four instructions in a row.
 #[device]
 fn woven(column: usize) -> usize {
@@ -29,10 +45,7 @@ fn woven(column: usize) -> usize {
 }
 
 #[device]
-fn load_values<T: Float, const KEYS: usize, const HEAD: usize>(
-    tile: Tile<T, KEYS, HEAD>,
-    weaves: bool,
-) -> Fragment<B, T, KEYS, HEAD, Chained> {
+fn load_values<T: Float>(tile: Tile<T, KEYS, HEAD>, weaves: bool) -> Fragment<B, T, KEYS, HEAD, Chained> {
     if !weaves {
         return Fragment::<B, T, KEYS, HEAD, Chained>::load_tile(tile, 0, 0, Major::Row);
     }
@@ -43,7 +56,7 @@ fn load_values<T: Float, const KEYS: usize, const HEAD: usize>(
 }
 
 #[kernel]
-pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
+pub fn attention_flash<T: Float>(
     problem: Problem<'_>,
     queries: Tensor<'_, T, 4>,
     keys: Tensor<'_, T, 4>,
@@ -53,22 +66,25 @@ pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
     scale: f32,
     #[comptime] tiling: Tiling,
     #[comptime] plain: bool,
-    #[comptime] weaves: bool,
+    #[comptime] lacks: Lacks,
     score: impl Fn(f32, Position) -> f32,
 ) {
+    define_sizes(tiling);
     let Some(work) = problem.own_work(tiling) else { return };
     let (key_tiles, value_tiles) = (Tiles::<T, KEYS, HEAD, STAGES>::shared(), Tiles::<T, KEYS, HEAD, STAGES>::shared());
     let (count, scoring) = (tiling.rows / BAND / plane::count(), Scoring { scale, plain });
+    let weaves = lacks.transposing_loads;
     let band = |index: usize| Band { work, first: (plane::index() * count + index) * BAND, scoring };
     // Before the keys come, and after, each plane has some rows of their tiles to itself.
-    let (own_tile, top) = (key_tiles.at(plane::index() * BAND / KEYS), plane::index() * BAND % KEYS);
+    let (own_tile, top) = (key_tiles.at(plane::index() * BAND / tiling.step), plane::index() * BAND % tiling.step);
 
     let mut held = [Fragment::<A, T, BAND, HEAD>::fill(T::ZERO); MAX_BANDS];
     tiling.columns.expect(queries);
-    if work.queries.len > 0 {
+    let seen = work.seen_by_rows(band(0).first, count * BAND) as usize;
+    if work.queries.len > 0 && seen > work.first_key {
         #[unroll]
         for index in 0..count {
-            each_share::<HEAD>(|row, lane| {
+            each_share(|row, lane| {
                 let share = work.query(queries, work.row(band(index).first + row), tiling.columns, lane);
                 own_tile.write::<HELD>(top + row, lane * HELD, share.to_array());
             });
@@ -81,22 +97,21 @@ pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
 
     let (keys, key_view) = work.keys.of(keys, work.key_head).matrix([]);
     let (values, value_view) = work.keys.of(values, work.key_head).matrix([]);
-    let seen = work.seen_by_rows(band(0).first, count * BAND) as usize;
     let mut softmax = [Softmax::new(); MAX_BANDS];
-    let mut sums = [Fragment::<Accumulator, f32, BAND, HEAD>::fill(0.0); MAX_BANDS];
+    let mut sums = [Means::<f32>::fill(0.0); MAX_BANDS];
     Pipeline::<STAGES>::new().run(
-        work.steps(KEYS),
+        work.steps(tiling.step),
         |step, fill| {
-            fill.copy(key_tiles, keys, key_view, [work.first_key + step * KEYS, 0]);
-            fill.copy(value_tiles, values, value_view, [work.first_key + step * KEYS, 0]);
+            fill.copy(key_tiles, keys, key_view, [work.first_key + step * tiling.step, 0]);
+            fill.copy(value_tiles, values, value_view, [work.first_key + step * tiling.step, 0]);
         },
         |step, stage| {
-            let first_key = work.first_key + step * KEYS;
+            let first_key = work.first_key + step * tiling.step;
             if first_key >= seen {
                 return;
             }
             let keys = Fragment::<B, T, HEAD, KEYS>::load_tile(key_tiles.at(stage), 0, 0, Major::Column);
-            let mut scores = [Fragment::<Accumulator, f32, BAND, KEYS>::fill(0.0); MAX_BANDS];
+            let mut scores = [Scores::fill(0.0); MAX_BANDS];
             #[unroll]
             for index in 0..count {
                 scores[index].accumulate(held[index], keys);
@@ -104,12 +119,17 @@ pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
             #[unroll]
             for index in 0..count {
                 scores[index] = softmax[index].weigh(band(index), scores[index], first_key, &score);
-                sums[index] = softmax[index].decayed(sums[index]);
+                if softmax[index].has_risen() {
+                    sums[index] = softmax[index].decayed(sums[index]);
+                }
             }
             let values = load_values(value_tiles.at(stage), weaves);
             #[unroll]
             for index in 0..count {
-                sums[index].accumulate(scores[index].cast::<T>().into_role::<A, Chained>(), values);
+                sums[index].accumulate(
+                    scores[index].map(|weight| rounded::<T>(weight, lacks)).into_role::<A, Chained>(),
+                    values,
+                );
             }
         },
     );
@@ -119,7 +139,7 @@ pub fn attention_flash<T: Float, const KEYS: usize, const HEAD: usize>(
     for index in 0..count {
         if work.row(band(index).first).token >= work.queries.room {
             return;
-        } else if problem.splits > 1 && work.splits > 1 {
+        } else if work.splits > 1 {
             softmax[index].shelve(band(index), sums[index], (problem, tiling), parts, column);
             continue;
         }

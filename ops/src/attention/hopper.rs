@@ -3,16 +3,18 @@
 //! Blocks take tile after tile. In each, one thread keeps the copy engine busy, and two warpgroups take 64 queries
 //! each. A group starts the next step's scores and the last step's weighted values together, and works out the weights
 //! while those products run. The groups take turns to start theirs, so one's softmax also hides behind the other's.
+//! The steps run from the last key to the first, so that the edge is dealt with before the loop.
 
 use super::{
     Position,
     columns::HELD,
-    softmax::{BAND, Band, Scoring, Softmax},
+    softmax::{BAND, Band, HEAD, KEYS, Scoring, Softmax, define_sizes},
     work::{Outputs, Problem, Tiling, Work},
 };
 use biplane::{
     barrier::{self, Ring},
     cluster::Cluster,
+    comptime::{self, value},
     mma::{A, Best, Major},
     prelude::*,
     tensor::Tensor,
@@ -21,13 +23,16 @@ use biplane::{
     warpgroup::{self, Sums},
 };
 
-/// The queries in a tile, and the keys in a step.
+/// The queries in a tile.
 pub const ROWS: usize = CONSUMERS * warpgroup::PLANES * BAND;
-pub const KEYS: usize = 128;
 pub const THREADS: usize = CONSUMING as usize + 128;
 const CONSUMERS: usize = 2;
 const CONSUMING: u32 = 128 * CONSUMERS as u32;
-const STAGES: usize = 2;
+const KEY_STAGES: usize = 2;
+/// Values are released later than keys.
+const VALUE_STAGES: usize = 3;
+/// The blocks of a cluster.
+const BLOCKS: usize = comptime::placeholder(2);
 /// The barrier of all consumers. Those before it say that it is a group's turn.
 const CLEARED: usize = CONSUMERS;
 
@@ -55,23 +60,27 @@ fn each_work(problem: Problem<'_>, tiling: Tiling, pairs: bool, mut visit: impl 
 /// The stages of keys, or of values. The blocks of a cluster need the same ones, and each fetches its share for all.
 #[device]
 #[derive(Clone, Copy)]
-struct Stages<T: Float, const HEAD: usize, const BLOCKS: usize> {
+struct Stages<T: Float, const STAGES: usize> {
     tiles: Tiles<T, KEYS, HEAD, STAGES>,
     ring: Ring<STAGES, BLOCKS>,
 }
 
 #[device]
-impl<T: Float, const HEAD: usize, const BLOCKS: usize> Stages<T, HEAD, BLOCKS> {
+impl<T: Float, const STAGES: usize> Stages<T, STAGES> {
     fn new() -> Self {
         let ring = Ring::<STAGES, BLOCKS>::new(CONSUMERS * warpgroup::PLANES);
         Self { tiles: Tiles::<T, KEYS, HEAD, STAGES>::shared(), ring }
     }
 
+    fn tile(self, stage: usize) -> Tile<T, KEYS, HEAD> {
+        self.tiles.at(stage.min(STAGES - 1))
+    }
+
     fn fetch(&mut self, tensor: Tensor<'_, T, 4>, work: Work, step: usize) {
-        let (stage, full) = self.ring.produce(KEYS * HEAD * size_of::<T>());
+        let (stage, full) = self.ring.produce(value::<KEYS>() * value::<HEAD>() * size_of::<T>());
         let ((data, view), corner) =
-            (tensor.matrix([work.keys.entry, work.key_head]), [work.keys.first + step * KEYS, 0]);
-        if BLOCKS > 1 {
+            (tensor.matrix([work.keys.entry, work.key_head]), [work.keys.first + step * value::<KEYS>(), 0]);
+        if value::<BLOCKS>() > 1 {
             tma::multicast(self.tiles.at(stage), data, view, corner, full, Cluster::<BLOCKS>::join());
         } else {
             tma::load(self.tiles.at(stage), data, view, corner, full);
@@ -81,9 +90,9 @@ impl<T: Float, const HEAD: usize, const BLOCKS: usize> Stages<T, HEAD, BLOCKS> {
 
 /// Zeroes the values that follow a sequence's last, since even a weight of zero would let a NaN among them through.
 #[device]
-fn clear_from<T: Float, const HEAD: usize>(tile: Tile<T, KEYS, HEAD>, first: usize) {
-    let (lanes, thread) = (HEAD / HELD, block::thread() % CONSUMING as usize);
-    for row in (thread / lanes..KEYS).step_by(CONSUMING as usize / lanes) {
+fn clear_from<T: Float>(tile: Tile<T, KEYS, HEAD>, first: usize) {
+    let (lanes, thread) = (value::<HEAD>() / HELD, block::thread() % CONSUMING as usize);
+    for row in (thread / lanes..value::<KEYS>()).step_by(CONSUMING as usize / lanes) {
         if row >= first {
             tile.write::<HELD>(row, thread % lanes * HELD, [T::ZERO; HELD]);
         }
@@ -93,7 +102,7 @@ fn clear_from<T: Float, const HEAD: usize>(tile: Tile<T, KEYS, HEAD>, first: usi
 }
 
 #[kernel]
-pub fn attention_hopper<T: Float, const HEAD: usize, const BLOCKS: usize>(
+pub fn attention_hopper<T: Float>(
     problem: Problem<'_>,
     queries: Tensor<'_, T, 4>,
     keys: Tensor<'_, T, 4>,
@@ -103,35 +112,38 @@ pub fn attention_hopper<T: Float, const HEAD: usize, const BLOCKS: usize>(
     pairs: bool,
     #[comptime] tiling: Tiling,
     #[comptime] plain: bool,
+    #[comptime] cluster: usize,
     score: impl Fn(f32, Position) -> f32,
 ) {
+    define_sizes(tiling);
+    comptime::define::<BLOCKS>(cluster);
     let (query_tile, out_tile) = (Tile::<T, ROWS, HEAD>::shared(), Tile::<T, ROWS, HEAD>::shared());
     let mut query_ring = Ring::<1, 1>::new(CONSUMERS * warpgroup::PLANES);
-    let (mut key_stages, mut value_stages) = (Stages::<T, HEAD, BLOCKS>::new(), Stages::<T, HEAD, BLOCKS>::new());
+    let (mut key_stages, mut value_stages) = (Stages::<T, KEY_STAGES>::new(), Stages::<T, VALUE_STAGES>::new());
 
     if warpgroup::index() == CONSUMERS {
-        warpgroup::give_registers::<40>();
+        warpgroup::give_registers::<56>();
         if warpgroup::thread() == 0 {
             each_work(problem, tiling, pairs, |work| {
-                let steps = work.steps(KEYS);
+                let steps = work.steps(value::<KEYS>());
                 if steps == 0 {
                     return;
                 }
-                key_stages.fetch(keys, work, 0);
-                let ((_, full), first) = (query_ring.produce(ROWS * HEAD * size_of::<T>()), work.row(0));
+                key_stages.fetch(keys, work, steps - 1);
+                let ((_, full), first) = (query_ring.produce(ROWS * value::<HEAD>() * size_of::<T>()), work.row(0));
                 let (data, view) = queries.matrix([work.queries.entry, first.head]);
                 tma::load(query_tile, data, view, [work.queries.first + first.token, 0], full);
-                for step in 1..steps {
-                    key_stages.fetch(keys, work, step);
-                    value_stages.fetch(values, work, step - 1);
-                }
                 value_stages.fetch(values, work, steps - 1);
+                for step in (0..steps - 1).rev() {
+                    key_stages.fetch(keys, work, step);
+                    value_stages.fetch(values, work, step);
+                }
             });
         }
         return;
     }
 
-    warpgroup::take_registers::<232>();
+    warpgroup::take_registers::<224>();
     let (group, top) = (warpgroup::index() % CONSUMERS, plane::index() * BAND % ROWS);
     if group == 1 {
         barrier::arrive::<CONSUMING>(0);
@@ -139,42 +151,52 @@ pub fn attention_hopper<T: Float, const HEAD: usize, const BLOCKS: usize>(
     let start_scores =
         |keys: Tile<T, KEYS, HEAD>| Sums::<f32, KEYS>::product(query_tile, Major::Row, group, keys, Major::Column);
     each_work(problem, tiling, pairs, |work| {
-        let (band, steps) = (Band { work, first: top, scoring: Scoring { scale, plain } }, work.steps(KEYS));
+        let (band, steps) = (Band { work, first: top, scoring: Scoring { scale, plain } }, work.steps(value::<KEYS>()));
         let (mut softmax, mut sums) = (Softmax::new(), Sums::<f32, HEAD>::fill(0.0));
         if steps > 0 {
             query_ring.consume();
             let stage = key_stages.ring.consume();
-            let mut products = start_scores(key_stages.tiles.at(stage));
+            let mut products = start_scores(key_stages.tile(stage));
             products.wait::<0>();
             key_stages.ring.release(stage);
-            let mut weights = softmax.weigh(band, products.to_fragment(), 0, &score).cast::<T>().into_role::<A, Best>();
+            let last = (steps - 1) * value::<KEYS>();
+            let mut weights =
+                softmax.weigh(band, products.to_fragment(), last, &score).cast::<T>().into_role::<A, Best>();
+            let mut value_stage = value_stages.ring.consume();
+            // The copy engine gives zeros only past the tensor's end.
+            if tiling.ragged && work.keys.len < last + value::<KEYS>() {
+                clear_from(value_stages.tile(value_stage), work.keys.len % value::<KEYS>());
+            }
 
-            for step in 1..steps {
+            for step in (0..steps - 1).rev() {
                 let key_stage = key_stages.ring.consume();
                 barrier::sync::<CONSUMING>(group);
-                let mut products = start_scores(key_stages.tiles.at(key_stage));
-                let value_stage = value_stages.ring.consume();
-                sums.add_fragment_product(weights, value_stages.tiles.at(value_stage), Major::Row);
+                let mut products = start_scores(key_stages.tile(key_stage));
+                sums.add_fragment_product(weights, value_stages.tile(value_stage), Major::Row);
                 barrier::arrive::<CONSUMING>(1 - group);
 
                 products.wait::<1>();
                 key_stages.ring.release(key_stage);
-                let next = softmax.weigh(band, products.to_fragment(), step * KEYS, &score);
+                let next = softmax.weigh(band, products.to_fragment(), step * value::<KEYS>(), &score);
+                // `ptxas` would work the weights out after the wait that they are to hide, but for a branch on them
+                // that holds a loop. An early look at the next stage is one, and does no harm.
+                let has_risen = softmax.after_weights().has_risen();
+                if has_risen {
+                    let mut ahead = value_stages.ring;
+                    ahead.consume();
+                }
                 sums.wait::<0>();
                 value_stages.ring.release(value_stage);
                 weights = next.cast::<T>().into_role::<A, Best>();
-                sums = Sums::<f32, HEAD>::from_fragment(softmax.decayed(sums.to_fragment()));
+                if has_risen {
+                    sums = Sums::<f32, HEAD>::from_fragment(softmax.decayed(sums.to_fragment()));
+                }
+                value_stage = value_stages.ring.consume();
             }
             query_ring.release(0);
-
-            let stage = value_stages.ring.consume();
-            // The copy engine gives zeros only past the tensor's end.
-            if tiling.ragged && work.keys.len < steps * KEYS {
-                clear_from(value_stages.tiles.at(stage), work.keys.len % KEYS);
-            }
-            sums.add_fragment_product(weights, value_stages.tiles.at(stage), Major::Row);
+            sums.add_fragment_product(weights, value_stages.tile(value_stage), Major::Row);
             sums.wait::<0>();
-            value_stages.ring.release(stage);
+            value_stages.ring.release(value_stage);
         }
         softmax.finish(band, sums.to_fragment(), &mut outputs).store_tile(out_tile, top, 0, Major::Row);
         band.write(&mut outputs, out_tile, top, tiling);

@@ -2,13 +2,12 @@
 
 use super::{
     Lengths, MAX_HEAD, Options, Position,
-    columns::HELD,
     decode::attention_decode,
     flash::attention_flash,
     hopper::attention_hopper,
     parts::{Shelf, attention_merge},
     plan::{Form, Plan, Shape, choose},
-    work::{OutputsArg, ProblemArg, SpansArg},
+    work::{MAX_COUNT, OutputsArg, ProblemArg, SpansArg},
 };
 use crate::{Error, Result, expect_shape};
 use biplane::{
@@ -18,8 +17,6 @@ use biplane::{
 };
 
 const OPERATION: &str = "attention";
-/// Kernels count tokens, rows and blocks in 32 bits, with room to round them up.
-const MAX_COUNT: usize = 1 << 30;
 const MERGE_THREADS: usize = 256;
 
 fn refuse<T>(problem: String) -> Result<T> {
@@ -65,7 +62,7 @@ impl<'a> Lengths<'a> {
     }
 }
 
-fn measure<T>([queries, keys, values, out]: [[usize; 4]; 4], options: &Options<'_>) -> Result<Shape> {
+fn measure<T>([queries, keys, values, out]: [[usize; 4]; 4], options: &Options<'_>, unchanged: bool) -> Result<Shape> {
     let ([entries, heads, tokens, key_size], [key_entries, groups, key_tokens, _]) = (queries, keys);
     let value_size = values[3];
     expect_shape(OPERATION, "keys", &keys, &[key_entries, groups, key_tokens, key_size])?;
@@ -93,6 +90,7 @@ fn measure<T>([queries, keys, values, out]: [[usize; 4]; 4], options: &Options<'
         keys: longest_keys,
         sizes: [key_size, value_size],
         element_bytes: size_of::<T>(),
+        plain: unchanged && options.scale.is_none_or(|scale| scale > 0.0),
         causal: options.causal,
         ragged: !matches!((options.query_lengths, options.key_lengths), (Lengths::Full, Lengths::Full)),
     })
@@ -113,7 +111,7 @@ pub fn queue<T: Float>(
     score: impl FnArg<fn(f32, Position) -> f32>,
 ) -> Result<()> {
     const { assert!(size_of::<T>() <= 4, "attention sums in `f32`, so it takes `f32`, `f16` and `bf16`") };
-    let shape = measure::<T>([queries.shape(), keys.shape(), values.shape(), out.shape()], &options)?;
+    let shape = measure::<T>([queries.shape(), keys.shape(), values.shape(), out.shape()], &options, unchanged)?;
     if [shape.sequences, shape.group, shape.queries].contains(&0) {
         return Ok(());
     }
@@ -124,7 +122,7 @@ pub fn queue<T: Float>(
         choose::<T>(&shape, mappable, device.properties());
     let all_tiles = count("tiles of queries", &[shape.sequences, problems, tiles])?;
     let scale = options.scale.unwrap_or((shape.sizes[0] as f64).sqrt().recip() as f32);
-    let plain = unchanged && scale > 0.0;
+    let plain = shape.plain;
 
     let (no_table, mut no_sums) = (stream.alloc(0)?, stream.alloc(0)?);
     let problem = || ProblemArg {
@@ -142,7 +140,7 @@ pub fn queue<T: Float>(
         Some(wanted) => wanted.reborrow(),
         None => TensorMutArg::new(&mut no_sums, [0; 3])?,
     };
-    let shelf = Shelf { count: if splits > 1 { all_tiles * splits * rows } else { 0 }, lanes: tiling.columns.lanes };
+    let shelf = Shelf::of_splits(if splits > 1 { all_tiles * splits * rows } else { 0 }, tiling.columns);
     let mut parts = stream.alloc(shelf.size())?;
     let shared = |threads: usize, rows: usize| {
         SharedSlice::new(Shelf::of_planes(threads / device.plane_width(), rows, tiling.columns).size())
@@ -150,39 +148,22 @@ pub fn queue<T: Float>(
 
     let outputs = OutputsArg { out: out.reborrow(), log_sum_exp: log_sum_exp.reborrow() };
     let (q, k, v) = (mapped[0].unwrap_or(queries), mapped[1].unwrap_or(keys), mapped[2].unwrap_or(values));
-    let mut blocks = all_tiles * splits;
-    let call = match form {
+    let (blocks, call) = match form {
         // The constant spares rustc the kernels that no call with this type can choose.
-        Form::Flash { weaves } if const { size_of::<T>() == 2 } => {
-            let kernel = match (tiling.step, tiling.columns.lanes * HELD) {
-                (64, 64) => attention_flash::<T, 64, 64>,
-                (64, 128) => attention_flash::<T, 64, 128>,
-                (32, 128) => attention_flash::<T, 32, 128>,
-                _ => attention_flash::<T, 32, 256>,
-            };
-            kernel(problem(), q, k, v, outputs, &mut parts, scale, tiling, plain, weaves, score)
-        }
-        Form::Hopper { blocks: resident, cluster, pairs } if const { size_of::<T>() == 2 } => {
-            blocks = resident;
-            let kernel = match (tiling.columns.lanes * HELD, cluster) {
-                (64, _) => attention_hopper::<T, 64, 1>,
-                (_, 1) => attention_hopper::<T, 128, 1>,
-                _ => attention_hopper::<T, 128, 2>,
-            };
-            kernel(problem(), q, k, v, outputs, scale, pairs, tiling, plain, score)
-        }
-        _ => attention_decode(
-            problem(),
-            q,
-            k,
-            v,
-            outputs,
-            &mut parts,
-            shared(threads, tiling.rows),
-            scale,
-            tiling,
-            score,
+        Form::Flash(lacks) if const { size_of::<T>() == 2 } => (
+            all_tiles * splits,
+            attention_flash(problem(), q, k, v, outputs, &mut parts, scale, tiling, plain, lacks, score),
         ),
+        Form::Hopper { blocks, cluster, pairs } if const { size_of::<T>() == 2 } => {
+            (blocks, attention_hopper(problem(), q, k, v, outputs, scale, pairs, tiling, plain, cluster, score))
+        }
+        _ => {
+            let shared = shared(threads, tiling.rows);
+            (
+                all_tiles * splits,
+                attention_decode(problem(), q, k, v, outputs, &mut parts, shared, scale, tiling, score),
+            )
+        }
     };
     stream.launch(grid(blocks, threads), call)?;
     if splits > 1 {

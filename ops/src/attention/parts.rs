@@ -49,20 +49,26 @@ impl Part {
     }
 }
 
-/// Where `count` rows' parts lie in a slice: first all their sums, in an order that keeps lanes side by side, and then
-/// their peaks and totals.
+/// Where `count` rows' parts lie in a slice: first all their sums, and then their peaks and totals.
 #[device]
 #[derive(Clone, Copy)]
 pub struct Shelf {
     pub count: usize,
     pub lanes: usize,
+    /// How many of a lane's sums come before the next lane's.
+    pub together: usize,
 }
 
 #[device]
 impl Shelf {
-    /// That of a block's planes.
+    /// That of a block's planes, whose accesses meet no bank twice.
     pub fn of_planes(planes: usize, rows: usize, columns: Columns) -> Self {
-        Self { count: planes * rows, lanes: columns.lanes }
+        Self { count: planes * rows, lanes: columns.lanes, together: PIECE }
+    }
+
+    /// That of a launch's splits, where a fragment's stores fill whole sectors.
+    pub fn of_splits(count: usize, columns: Columns) -> Self {
+        Self { count, lanes: columns.lanes, together: HELD }
     }
 
     pub fn size(self) -> usize {
@@ -71,7 +77,8 @@ impl Shelf {
 
     /// The place of one of the sums that a lane holds.
     pub fn sum(self, index: usize, lane: usize, element: usize) -> usize {
-        (index * HELD + element / PIECE * PIECE) * self.lanes + lane * PIECE + element % PIECE
+        let within = element % self.together;
+        (index * HELD + element - within) * self.lanes + lane * self.together + within
     }
 
     /// That of a peak, which its total follows.
@@ -166,7 +173,7 @@ pub fn attention_merge<T: Float>(
 impl Problem<'_> {
     /// Where the splits leave their parts.
     pub fn shelf(self, tiling: Tiling) -> Shelf {
-        Shelf { count: self.place(self.tiles_in_all() as usize, 0, 0), lanes: tiling.columns.lanes }
+        Shelf::of_splits(self.place(self.tiles_in_all() as usize, 0, 0), tiling.columns)
     }
 
     /// The number there of one row of one split.

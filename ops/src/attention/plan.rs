@@ -2,15 +2,15 @@
 
 use super::{
     columns::{Columns, HELD},
-    decode::{KEYS_AT_ONCE, MAX_ROWS},
-    flash::{MAX_BANDS, STAGES},
+    decode::{MAX_KEYS, MAX_ROWS},
+    flash::{Lacks, MAX_BANDS, STAGES},
     hopper,
     softmax::BAND,
     work::Tiling,
 };
 use biplane::{
-    Feature, Float, Properties,
-    mma::{self, Best},
+    Feature, Float, Properties, bf16,
+    mma::{self, Best, Element},
 };
 
 /// The sizes of a call. Lengths are the longest that the tables may give.
@@ -26,12 +26,14 @@ pub struct Shape {
     pub element_bytes: usize,
     pub causal: bool,
     pub ragged: bool,
+    /// As in [`Scoring`](super::softmax::Scoring).
+    pub plain: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Form {
     Decode,
-    Flash { weaves: bool },
+    Flash(Lacks),
     Hopper { blocks: usize, cluster: usize, pairs: bool },
 }
 
@@ -52,19 +54,28 @@ const DECODE_ROWS: usize = 4;
 /// Up to so many steps, one block is sooner done than a second launch.
 const UNSPLIT_STEPS: usize = 4;
 
+/// Up to so many keys, even a few of Hopper's blocks are sooner done than splits.
+const SHORT_KEYS: usize = 2048;
+
+/// From so many keys for each processor, a launch's time is that of reading them.
+const LONG_KEYS: usize = 2048;
+
 /// `mappable` says whether a copy engine can read the inputs.
 pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Plan {
     let multiplies = shape.element_bytes == 2 && mma::best_instruction::<T, T, f32, Best>(card.target).is_some();
-    if !multiplies || shape.rows() <= DECODE_ROWS {
+    // With more than two rows, registers hold too few keys on their way to fill the memory's time. Copies do not.
+    let streams = shape.tiles_in_all(shape.groups, shape.keys) >= LONG_KEYS * card.processors as usize;
+    let most_rows = if streams && card.target.has(Feature::AsyncCopies) { 2 } else { DECODE_ROWS };
+    if !multiplies || shape.rows() <= most_rows {
         return decode(shape, card);
     }
     let fills_a_tile = shape.queries > hopper::ROWS / 2 && shape.size() <= 128;
     let suits_hopper = card.target.has(Feature::GroupProducts) && mappable && fills_a_tile;
     // It never splits the keys, which a few tiles over many keys need.
     let leaves_idle = |plan: &Plan| 2 * shape.tiles_in_all(plan.problems, plan.tiles) <= card.processors as usize;
-    let is_short = shape.keys <= 4 * UNSPLIT_STEPS * hopper::KEYS;
+    let is_short = shape.keys <= SHORT_KEYS;
     let plan = suits_hopper.then(|| warpgroups(shape, card)).filter(|plan| is_short || !leaves_idle(plan));
-    plan.unwrap_or_else(|| flash(shape, card))
+    plan.unwrap_or_else(|| flash::<T>(shape, card))
 }
 
 impl Shape {
@@ -83,7 +94,14 @@ impl Shape {
     fn tiling(&self, rows: usize, step: usize, lanes: usize) -> Tiling {
         let run = 16 / self.element_bytes;
         let (whole, full) = (self.sizes.iter().all(|size| size.is_multiple_of(run)), self.sizes == [lanes * HELD; 2]);
-        Tiling { rows, step, columns: Columns { lanes, run, whole, full }, grouped: true, ragged: true }
+        Tiling {
+            rows,
+            step,
+            columns: Columns { lanes, run, whole, full },
+            heads: self.group,
+            splits: false,
+            ragged: true,
+        }
     }
 
     /// Splits the keys until the blocks fill the card, which holds `resident` of them.
@@ -92,13 +110,22 @@ impl Shape {
         let wanted = resident / self.tiles_in_all(self.groups, tiles);
         let splits = if steps <= UNSPLIT_STEPS { 1 } else { wanted.clamp(1, steps) };
         let rows = tiling.rows.min(self.rows().next_multiple_of(BAND));
-        Plan { form, tiling, threads, problems: self.groups, tiles, splits, rows }
+        Plan {
+            form,
+            tiling: Tiling { splits: splits > 1, ..tiling },
+            threads,
+            problems: self.groups,
+            tiles,
+            splits,
+            rows,
+        }
     }
 }
 
-/// The threads that the card holds if each has about so many registers. At 32 it holds all that it can.
+/// The threads that the card holds if each has about so many registers. It holds all that it can if each has as many
+/// as a plane has lanes.
 fn resident_threads(card: &Properties, registers: usize) -> usize {
-    card.processors as usize * card.threads_per_processor as usize * 32 / registers
+    card.processors as usize * card.threads_per_processor as usize * card.target.plane_width as usize / registers
 }
 
 fn decode(shape: &Shape, card: &Properties) -> Plan {
@@ -106,11 +133,12 @@ fn decode(shape: &Shape, card: &Properties) -> Plan {
     let lanes = shape.size().div_ceil(HELD).next_power_of_two().max(rows);
     // Each plane leaves its rows in shared memory, so the widest tiles have fewer.
     let threads = if rows * lanes > 128 { 4 * card.target.plane_width as usize } else { 256 };
-    let resident = resident_threads(card, if rows == MAX_ROWS { 256 } else { 128 }) / threads;
-    shape.plan(Form::Decode, shape.tiling(rows, threads / lanes * KEYS_AT_ONCE, lanes), threads, resident)
+    let resident = resident_threads(card, if rows > 2 { 256 } else { 128 }) / threads;
+    let keys = if rows == MAX_ROWS || shape.element_bytes > 2 { MAX_KEYS / 2 } else { MAX_KEYS };
+    shape.plan(Form::Decode, shape.tiling(rows, threads / lanes * keys, lanes), threads, resident)
 }
 
-fn flash(shape: &Shape, card: &Properties) -> Plan {
+fn flash<T: Float>(shape: &Shape, card: &Properties) -> Plan {
     let (target, head) = (card.target, shape.size().next_power_of_two().max(64));
     let (width, transposes) = (target.plane_width as usize, target.loads_matrices || target.loads_columns);
     // Wide heads take fewer keys at a time, unless there is shared memory to spare.
@@ -123,14 +151,17 @@ fn flash(shape: &Shape, card: &Properties) -> Plan {
         _ if has_registers => (4, MAX_BANDS),
         _ => (STAGES * keys / BAND, 1),
     };
+    // The cards that cannot transpose are also those from before an instruction for `bf16`.
+    let lacks = Lacks { transposing_loads: !transposes, rounding: !transposes && T::kind() == bf16::kind() };
     let (tiling, threads) = (shape.tiling(planes * bands * BAND, keys, head / HELD), planes * width);
-    shape.plan(Form::Flash { weaves: !transposes }, tiling, threads, resident_threads(card, 256) / threads)
+    shape.plan(Form::Flash(lacks), tiling, threads, resident_threads(card, 256) / threads)
 }
 
 fn warpgroups(shape: &Shape, card: &Properties) -> Plan {
     let (head, processors) = (shape.size().next_power_of_two().max(64), card.processors as usize);
-    let tiling =
-        Tiling { grouped: false, ragged: shape.ragged, ..shape.tiling(hopper::ROWS, hopper::KEYS, head / HELD) };
+    // A function on the scores needs registers.
+    let keys = if shape.plain { 128 } else { 64 };
+    let tiling = Tiling { heads: 1, ragged: shape.ragged, ..shape.tiling(hopper::ROWS, keys, head / HELD) };
     let (problems, tiles) = (shape.groups * shape.group, shape.queries.div_ceil(hopper::ROWS));
     let all = shape.tiles_in_all(problems, tiles);
 

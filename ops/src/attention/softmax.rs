@@ -7,6 +7,7 @@ use super::{
     work::{Outputs, Problem, Tiling, Work},
 };
 use biplane::{
+    comptime,
     mma::{Accumulator, Fragment, PerRow},
     prelude::*,
     tile::Tile,
@@ -15,8 +16,22 @@ use std::f32::consts::{LN_2, LOG2_E};
 
 /// The rows of a [`Band`].
 pub const BAND: usize = 16;
+/// The keys in a step, and the elements of a head with its padding.
+pub const KEYS: usize = comptime::placeholder(0);
+pub const HEAD: usize = comptime::placeholder(1);
 /// A peak stays until a weight would pass 2 to this power, so that the sums seldom need scaling. `f16` has the room.
 const SLACK: f32 = 8.0;
+
+pub type Scores = Fragment<Accumulator, f32, BAND, KEYS>;
+/// Of weighted values.
+pub type Means<T> = Fragment<Accumulator, T, BAND, HEAD>;
+
+/// Gives [`KEYS`] and [`HEAD`] their values.
+#[device]
+pub fn define_sizes(tiling: Tiling) {
+    comptime::define::<KEYS>(tiling.step);
+    comptime::define::<HEAD>(tiling.columns.lanes * HELD);
+}
 
 /// How products become scores.
 #[device]
@@ -39,18 +54,13 @@ pub struct Band {
 #[device]
 impl Band {
     /// The scores from `first_key` on. Only the steps on the diagonal and at an edge pay for a mask.
-    fn scores<const KEYS: usize>(
-        self,
-        products: Fragment<Accumulator, f32, BAND, KEYS>,
-        first_key: usize,
-        score: &impl Fn(f32, Position) -> f32,
-    ) -> Fragment<Accumulator, f32, BAND, KEYS> {
+    fn scores(self, products: Scores, first_key: usize, score: &impl Fn(f32, Position) -> f32) -> Scores {
         let (work, Scoring { scale, plain }) = (self.work, self.scoring);
         let rows = |row: usize| work.row(self.first + row);
         let changed = |row: usize, column: usize, product: f32| {
             if plain { product } else { score(product * scale, work.position(rows(row), first_key + column)) }
         };
-        let end = (first_key + KEYS) as u32;
+        let end = (first_key + comptime::value::<KEYS>()) as u32;
         if end <= rows(0).seen && (plain || end <= rows(BAND - 1).seen) {
             products.map_indexed(changed)
         } else {
@@ -62,7 +72,7 @@ impl Band {
     }
 
     /// Writes the band's results from the rows of a tile that only this plane uses, 16 bytes at a time.
-    pub fn write<T: Float, const ROWS: usize, const HEAD: usize>(
+    pub fn write<T: Float, const ROWS: usize>(
         self,
         outputs: &mut Outputs<'_, T>,
         tile: Tile<T, ROWS, HEAD>,
@@ -70,7 +80,7 @@ impl Band {
         tiling: Tiling,
     ) {
         plane::sync();
-        each_share::<HEAD>(|row, lane| {
+        each_share(|row, lane| {
             let held: Held<T> = Vector(tile.read::<HELD>(top + row, lane * HELD));
             outputs.put(self.work, self.work.row(self.first + row), tiling.columns, lane, held);
         });
@@ -80,8 +90,8 @@ impl Band {
 
 /// Spreads a band's rows over the plane: calls `visit` with each row, and each lane of that row's team.
 #[device]
-pub fn each_share<const HEAD: usize>(mut visit: impl FnMut(usize, usize)) {
-    let lanes = HEAD / HELD;
+pub fn each_share(mut visit: impl FnMut(usize, usize)) {
+    let lanes = comptime::value::<HEAD>() / HELD;
     #[unroll]
     for first in (0..BAND).step_by(plane::width() / lanes) {
         visit(first + plane::lane() / lanes, plane::lane() % lanes);
@@ -107,14 +117,14 @@ impl Softmax {
         Self { peak: fill(NO_PEAK), total: fill(0.0), decay: fill(1.0) }
     }
 
-    /// The weights of the next keys. The sums must be [decayed](Self::decayed) before these are added to them.
-    pub fn weigh<const KEYS: usize>(
+    /// The weights of the next keys. If a peak has risen, the sums must be [decayed](Self::decayed) before they get these.
+    pub fn weigh(
         &mut self,
         band: Band,
-        products: Fragment<Accumulator, f32, BAND, KEYS>,
+        products: Scores,
         first_key: usize,
         score: &impl Fn(f32, Position) -> f32,
-    ) -> Fragment<Accumulator, f32, BAND, KEYS> {
+    ) -> Scores {
         let (scores, Scoring { scale, plain }) = (band.scores(products, first_key, score), band.scoring);
         let (factor, unit) = if plain { (scale * LOG2_E, 1.0) } else { (1.0, LOG2_E) };
         let highest = scores.reduce_rows(|a, b| a.max(b)).map(|highest| highest * factor);
@@ -126,6 +136,11 @@ impl Softmax {
         weights
     }
 
+    /// The same numbers, since no decay is over 1, but computed from every weight of the last step.
+    pub fn after_weights(self) -> Self {
+        Self { decay: self.decay.zip_map(self.total, |decay, total| decay.min(total + 1.0)), ..self }
+    }
+
     /// Whether any row's peak rose in the last step.
     pub fn has_risen(self) -> bool {
         let mut risen = false;
@@ -133,11 +148,8 @@ impl Softmax {
         plane::any(risen)
     }
 
-    pub fn decayed<const HEAD: usize>(
-        self,
-        sums: Fragment<Accumulator, f32, BAND, HEAD>,
-    ) -> Fragment<Accumulator, f32, BAND, HEAD> {
-        if self.has_risen() { sums.zip_rows(self.decay, |sum, decay| sum * decay) } else { sums }
+    pub fn decayed(self, sums: Means<f32>) -> Means<f32> {
+        sums.zip_rows(self.decay, |sum, decay| sum * decay)
     }
 
     /// Each row's peak and total, as a [`Part`](super::parts::Part) has them.
@@ -147,12 +159,7 @@ impl Softmax {
     }
 
     /// Writes the log-sum-exps of rows that have seen all their keys, and gives their results.
-    pub fn finish<T: Float, const HEAD: usize>(
-        self,
-        band: Band,
-        sums: Fragment<Accumulator, f32, BAND, HEAD>,
-        outputs: &mut Outputs<'_, T>,
-    ) -> Fragment<Accumulator, T, BAND, HEAD> {
+    pub fn finish<T: Float>(self, band: Band, sums: Means<f32>, outputs: &mut Outputs<'_, T>) -> Means<T> {
         let (peak, total) = self.summary(band);
         let log_sum_exp = peak.zip_map(total, |peak, total| peak + total.fast_ln());
         log_sum_exp.for_each(|row, value| outputs.put_log_sum_exp(band.work, band.work.row(band.first + row), value));
@@ -160,10 +167,10 @@ impl Softmax {
     }
 
     /// Leaves the rows of one split to be merged. `column` says which of a head's columns each of the sums' is.
-    pub fn shelve<const HEAD: usize>(
+    pub fn shelve(
         self,
         band: Band,
-        sums: Fragment<Accumulator, f32, BAND, HEAD>,
+        sums: Means<f32>,
         (problem, tiling): (Problem<'_>, Tiling),
         parts: &mut [f32],
         column: impl Fn(usize) -> usize,

@@ -14,6 +14,9 @@ use biplane::{
     tensor::{Tensor, TensorMut},
 };
 
+/// Kernels count tokens, rows and blocks in 32 bits, with room to round them up.
+pub const MAX_COUNT: usize = 1 << 30;
+
 /// The tokens of one sequence in a tensor.
 #[device]
 #[derive(Clone, Copy)]
@@ -72,8 +75,10 @@ pub struct Tiling {
     /// The keys that a block takes at a time. Splits start at multiples of it.
     pub step: usize,
     pub columns: Columns,
-    /// Whether a tile has a group's heads. Otherwise each head is a problem of its own.
-    pub grouped: bool,
+    /// In a problem: a whole group, or one.
+    pub heads: usize,
+    /// Whether there may be several splits.
+    pub splits: bool,
     /// Whether there may be tables of lengths.
     pub ragged: bool,
 }
@@ -141,7 +146,7 @@ impl Problem<'_> {
         if batch >= self.sequences as usize {
             return None;
         }
-        let (heads, key_head) = if tiling.grouped { (group, problem) } else { (1, problem / group) };
+        let (heads, key_head) = (tiling.heads as u32, if tiling.heads > 1 { problem } else { problem / group });
         let mut work = Work {
             batch,
             key_head: key_head as usize,
@@ -159,16 +164,19 @@ impl Problem<'_> {
             causal: self.causal,
         };
         let seen = work.seen_by_rows(0, tiling.rows);
-        let share = seen.div_ceil(self.splits.max(1)).next_multiple_of(tiling.step as u32).max(1);
-        work.splits = seen.div_ceil(share).max(1) as usize;
-        work.first_key = split * share as usize;
-        work.end_key = (work.first_key + share as usize).min(seen as usize);
+        work.end_key = seen as usize;
+        if tiling.splits {
+            let share = seen.div_ceil(self.splits.max(1)).next_multiple_of(tiling.step as u32).max(1);
+            work.splits = seen.div_ceil(share).max(1) as usize;
+            work.first_key = (split as u32).wrapping_mul(share).min(seen) as usize;
+            work.end_key = (work.first_key + share as usize).min(seen as usize);
+        }
         (work.row(0).token < work.queries.room && split < work.splits).then_some(work)
     }
 
     /// That of this block.
     pub fn own_work(self, tiling: Tiling) -> Option<Work> {
-        let (block, splits) = (block::index() as u32, self.splits.max(1));
+        let (block, splits) = (block::index() as u32, if tiling.splits { self.splits.max(1) } else { 1 });
         self.work((block / splits) as usize, (block % splits) as usize, tiling)
     }
 }
@@ -177,7 +185,7 @@ impl Problem<'_> {
 impl Work {
     fn seen_by(self, token: usize) -> u32 {
         let later = if self.causal { (self.queries.len as u32).wrapping_sub(token as u32 + 1) } else { 0 };
-        (self.keys.len as u32).saturating_sub(later)
+        (self.keys.len as u32).saturating_sub(later).min(MAX_COUNT as u32)
     }
 
     /// How many keys any of `count` rows sees.
@@ -198,7 +206,7 @@ impl Work {
 
     /// A lane's elements of a row's query. The sequence has a query.
     pub fn query<T: Float>(self, queries: Tensor<'_, T, 4>, row: Row, columns: Columns, lane: usize) -> Held<T> {
-        columns.load(self.queries.of(queries, row.head), row.token, lane)
+        columns.cleared(columns.nearest(self.queries.of(queries, row.head), row.token, lane), queries.shape()[3], lane)
     }
 
     pub fn position(self, row: Row, key: usize) -> Position {
