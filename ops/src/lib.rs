@@ -10,7 +10,6 @@ pub mod chunk;
 pub mod collective;
 pub mod contraction;
 mod error;
-#[allow(dead_code, unused_imports)]
 mod primitives;
 mod rope;
 pub mod rows;
@@ -20,8 +19,10 @@ pub mod tune;
 pub use contraction::{einsum, matmul, matvec};
 pub use error::{Error, Result, expect_shape};
 pub use primitives::{
-    Inputs, Numeric, Order, Outputs, Partial, Reduction, argmax, argmin, copy, elementwise, embedding, fold, gather,
-    index_select, max, mean, min, permute, reduce, sum, transpose, update,
+    Inputs, Numeric, Order, Outputs, Plain, Reduction, Scan, argmax, argmin, bincount, compact, copy, cumsum,
+    elementwise, embedding, exclusive_scan, filter_map, fold, gather, histogram, histogram_even, inclusive_scan,
+    index_select, max, mean, min, permute, reduce, scan, sort, sort_pairs, sort_with_indices, sum, top_k, transpose,
+    update,
 };
 pub use rope::{Rope, rope, rope_and_cache, rope_frequencies, rope_in_place};
 pub use rows::{

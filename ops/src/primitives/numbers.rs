@@ -1,7 +1,21 @@
 //! What reductions and sorts need to know of each type of number.
 
 use crate::{Error, Result};
-use biplane::{Int, Number, bf16, device, f16, reinterpret};
+use biplane::{Argument, Int, Number, bf16, bytemuck::Pod, device, f16, reinterpret};
+
+/// What threads can hand to each other through any memory: a number, an array, or a `#[device]` struct that is `Pod`.
+///
+/// Operations take those of 1 to 64 bytes.
+pub trait Plain: Pod + Argument {}
+
+impl<T: Pod + Argument> Plain for T {}
+
+pub(super) const MOST_PLAIN_BYTES: usize = 64;
+
+/// Stops the build if the type is too large.
+pub(super) fn expect_small<T: Plain>() {
+    const { assert!(matches!(size_of::<T>(), 1..=MOST_PLAIN_BYTES), "this operation takes values of 1 to 64 bytes") };
+}
 
 /// A number that can be summed and sorted: an integer of up to 64 bits, or a float.
 pub trait Numeric: Number {

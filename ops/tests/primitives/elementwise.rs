@@ -91,7 +91,7 @@ fn shapes_that_do_not_fit_are_refused() {
 fn each_byte_moves_once_in_wide_accesses() {
     const SHAPE: [usize; 3] = [4, 16, 256];
     const LEN: usize = 4 * 16 * 256;
-    assert_frugal(3 * 2 * LEN, 16.0, |device| {
+    assert_frugal(3 * 2 * LEN, |device| {
         // The rows of the input have gaps, so that not all the axes join.
         let (a, b, mut out) = (device.zeros::<bf16>(LEN)?, device.zeros::<bf16>(2 * LEN)?, device.alloc::<bf16>(LEN)?);
         let inputs = (TensorArg::new(&a, SHAPE)?, TensorArg::with_strides(&b, SHAPE, [8192, 512, 1])?);

@@ -68,8 +68,7 @@ fn a_bad_id_is_a_fault_that_names_it() {
 
 #[test]
 fn an_embedding_moves_each_byte_once() {
-    // One request in three is for an id.
-    assert_frugal(2 * 2 * 32 * 512, 10.6, |device| {
+    assert_frugal(2 * 2 * 32 * 512, |device| {
         let (table, mut out) = (device.zeros::<bf16>(50 * 512)?, device.alloc::<bf16>(32 * 512)?);
         let ids = device.upload(&(0..32).map(|i| i * 7 % 50).collect::<Vec<i64>>())?;
         embedding(device, TensorMutArg::new(&mut out, [32, 512])?, TensorArg::new(&table, [50, 512])?, &ids)

@@ -156,7 +156,7 @@ fn nothing_has_a_sum_but_no_greatest() {
 #[test]
 fn each_byte_is_read_once_in_wide_accesses() {
     for (shape, result) in [([1, 1, 1 << 16], [1, 1, 1]), ([1, 64, 1024], [1, 64, 1]), ([1, 512, 128], [1, 1, 128])] {
-        assert_frugal(2 << 16, 12.0, |device| {
+        assert_frugal(2 << 16, |device| {
             let (input, mut out) = (device.zeros::<bf16>(1 << 16)?, device.alloc::<f32>(result.iter().product())?);
             sum(device, TensorMutArg::new(&mut out, result)?, TensorArg::new(&input, shape)?)
         });

@@ -108,10 +108,11 @@ pub fn refusal(device: &Device, queued: Result<()>) -> String {
     queued.and_then(|()| Ok(device.sync()?)).expect_err("it should fail").to_string()
 }
 
-/// Holds what `run` launches to 1.05 times `least` bytes, no bank conflicts, and this many bytes a lane in the average
-/// request. It is the simulator that counts, for an NVIDIA and an AMD target, whatever `BIPLANE_DEVICE` names.
+/// Holds what `run` launches to 1.05 times `least` bytes, to 16-byte accesses, and to no bank conflicts.
+///
+/// It is the simulator that counts, for an NVIDIA and an AMD target, whatever `BIPLANE_DEVICE` names.
 #[track_caller]
-pub fn assert_frugal(least: usize, bytes_a_lane: f64, run: impl Fn(&Device) -> Result<()>) {
+pub fn assert_frugal(least: usize, run: impl Fn(&Device) -> Result<()>) {
     for name in ["sm_90a", "gfx942"] {
         let mut simulation = Simulation::default();
         simulation.options.profile = true;
@@ -119,12 +120,32 @@ pub fn assert_frugal(least: usize, bytes_a_lane: f64, run: impl Fn(&Device) -> R
         run(&device).unwrap();
         let (profiles, mut total) = (device.take_profiles().unwrap(), Counts::default());
         profiles.iter().for_each(|(_, profile)| total += profile.total());
-        let report: String = profiles.iter().map(|(kernel, profile)| format!("\n{kernel}\n{profile}")).collect();
+        let lines = profiles.iter().flat_map(|(_, profile)| &profile.lines);
+        let accesses = lines.filter(|line| line.counts.global_requests + line.counts.shared_requests > 0);
+        let report: String = accesses.map(|line| format!("\n{}:{} {:?}", line.file, line.line, line.counts)).collect();
         let moved = (total.sectors * biplane::simulator::SECTOR_BYTES) as f64 / least as f64;
-        let width = total.bytes_used as f64 / (total.global_requests as usize * device.plane_width()) as f64;
-        println!("{name}: {moved:.3} times the least bytes, {width:.1} bytes a lane");
+        let wide = total.wide_bytes as f64 / total.bytes_used as f64;
+        println!("{name}: {moved:.3} times the least bytes, {wide:.3} of them in wide accesses");
         assert!((1.0..=1.05).contains(&moved), "{name} moves {moved} times the least bytes{report}");
-        assert!(width >= bytes_a_lane, "{name} moves {width} bytes a lane{report}");
+        assert!(wide >= 0.98, "{name} moves only {wide} of its bytes in wide accesses{report}");
         assert_eq!(total.bank_conflicts, 0, "{name} has bank conflicts{report}");
+    }
+}
+
+/// A simulator that starts blocks, and switches between threads, in the order that a seed picks.
+pub fn shuffled(target: &str, seed: u64) -> Device {
+    let mut simulation = Simulation::default();
+    simulation.options.seed = Some(seed);
+    Device::simulated(Target::named(target).unwrap(), simulation).unwrap()
+}
+
+/// Keys of any bits, with many repeats, and with the special values of floats among them.
+pub fn keys<K: Number>(seed: u64) -> impl FnMut(usize) -> K {
+    let special = [f64::NAN, -f64::NAN, f64::INFINITY, f64::NEG_INFINITY, 0.0, -0.0, 1.0, -1.0];
+    let mut random = fastrand::Rng::with_seed(seed);
+    move |_| match random.usize(..256) {
+        rare @ ..8 => special[rare].cast(),
+        ..100 => random.i32(-50..50).cast(),
+        _ => biplane::reinterpret(random.u64(..)),
     }
 }

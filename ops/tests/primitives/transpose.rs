@@ -43,7 +43,7 @@ fn any_permutation_of_any_size_of_element() {
 }
 
 fn is_frugal<T: Int>() {
-    assert_frugal(2 * size_of::<T>() * 128 * 256, 16.0, |device| {
+    assert_frugal(2 * size_of::<T>() * 128 * 256, |device| {
         let (input, mut out) = (device.zeros::<T>(128 * 256)?, device.alloc::<T>(128 * 256)?);
         transpose(device, TensorMutArg::new(&mut out, [256, 128])?, TensorArg::new(&input, [128, 256])?)
     });

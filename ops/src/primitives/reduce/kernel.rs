@@ -3,7 +3,7 @@
 #![allow(clippy::needless_range_loop, clippy::too_many_arguments, reason = "as kernels have them")]
 
 use super::{
-    Partial,
+    Plain,
     schedule::{Scheme, Work},
 };
 use crate::{
@@ -23,7 +23,7 @@ use biplane::{
 const COLUMNS: usize = crate::chunk::BYTES;
 
 #[kernel]
-pub fn fold_elements<O: Sink<N>, I: Source<N>, A: Partial, const N: usize>(
+pub fn fold_elements<O: Sink<N>, I: Source<N>, A: Plain, const N: usize>(
     mut out: Views<'_, O>,
     inputs: Views<'_, I>,
     mut staged: SharedSlice<A>,
@@ -41,7 +41,7 @@ pub fn fold_elements<O: Sink<N>, I: Source<N>, A: Partial, const N: usize>(
 
 /// The same, for elements that are partial results already.
 #[kernel]
-pub fn combine_parts<O: Sink<N>, A: Partial, const N: usize>(
+pub fn combine_parts<O: Sink<N>, A: Plain, const N: usize>(
     mut out: Views<'_, O>,
     parts: Tensor<'_, A, N>,
     mut staged: SharedSlice<A>,
@@ -136,12 +136,7 @@ impl<const N: usize> Share<N> {
     }
 
     /// The first sharer gets the block's totals.
-    fn join<A: Partial>(
-        &self,
-        mut totals: [A; COLUMNS],
-        staged: &mut [A],
-        combine: impl Fn(A, A) -> A,
-    ) -> [A; COLUMNS] {
+    fn join<A: Plain>(&self, mut totals: [A; COLUMNS], staged: &mut [A], combine: impl Fn(A, A) -> A) -> [A; COLUMNS] {
         let sharers = self.scheme.sharers;
         if self.scheme.along {
             let own = totals[0];

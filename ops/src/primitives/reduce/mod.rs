@@ -6,26 +6,17 @@ mod schedule;
 
 pub use named::{argmax, argmin, max, mean, min, sum};
 
+use super::numbers::{Plain, expect_small};
 use super::walk::{Inputs, Operands, Outputs, Sink, Source, by_falling_stride, common_shape, elements};
 use crate::{Result, expect_shape};
 use biplane::{
-    Argument, FnArg, Stream,
+    FnArg, Stream,
     block::SharedSlice,
-    bytemuck::Pod,
     fuse,
     tensor::{TensorArg, TensorMutArg},
 };
 use kernel::{combine_parts, fold_elements};
 use schedule::Schedule;
-
-/// What partial results are kept in: a number, an array of numbers, or a `#[device]` struct that is `Pod`.
-///
-/// It has 64 bytes at most.
-pub trait Partial: Pod + Argument {}
-
-impl<T: Pod + Argument> Partial for T {}
-
-pub(super) const MOST_PARTIAL_BYTES: usize = 64;
 
 /// How [`fold`] makes one result of many elements.
 #[derive(Clone, Copy)]
@@ -53,7 +44,7 @@ pub struct Reduction<A, F, C, G> {
 /// assert_eq!(products.to_vec()?, [6, 120]);
 /// # Ok::<(), biplane_ops::Error>(())
 /// ```
-pub fn reduce<T: Partial, const N: usize>(
+pub fn reduce<T: Plain, const N: usize>(
     stream: &Stream,
     out: TensorMutArg<'_, T, N>,
     input: TensorArg<'_, T, N>,
@@ -101,7 +92,7 @@ pub fn fold<O, I, A, F, C, G, const N: usize>(
 where
     O: Outputs<N>,
     I: Inputs<N>,
-    A: Partial,
+    A: Plain,
     F: FnArg<fn(A, I::Item, usize) -> A>,
     C: FnArg<fn(A, A) -> A> + Copy,
     G: FnArg<fn(A) -> O::Item>,
@@ -144,12 +135,12 @@ fn in_memory_order<'a, 'b, O, T, const N: usize>(
     Ok((out.permute(order)?, input.permute(order)?))
 }
 
-fn staging<A: Partial, const N: usize>(schedule: &Schedule<N>) -> SharedSlice<A> {
-    const { assert!(size_of::<A>() <= MOST_PARTIAL_BYTES, "a partial result has 64 bytes at most") };
+fn staging<A: Plain, const N: usize>(schedule: &Schedule<N>) -> SharedSlice<A> {
+    expect_small::<A>();
     SharedSlice::new(schedule.scheme.staged())
 }
 
-fn combine<O: Operands<N, InKernel: Sink<N>>, A: Partial, const N: usize>(
+fn combine<O: Operands<N, InKernel: Sink<N>>, A: Plain, const N: usize>(
     stream: &Stream,
     out: O,
     parts: TensorArg<'_, A, N>,
@@ -163,7 +154,7 @@ fn combine<O: Operands<N, InKernel: Sink<N>>, A: Partial, const N: usize>(
 }
 
 /// The second launch, where several blocks shared each result's elements.
-fn finish_parts<O: Operands<N, InKernel: Sink<N>>, A: Partial, const N: usize>(
+fn finish_parts<O: Operands<N, InKernel: Sink<N>>, A: Plain, const N: usize>(
     stream: &Stream,
     out: O,
     parts: TensorArg<'_, A, N>,

@@ -1,8 +1,8 @@
 //! Who reduces what. It depends on the tensors alone, so every card adds in much the same order.
 
-use super::MOST_PARTIAL_BYTES;
 use crate::{
     chunk,
+    primitives::numbers::MOST_PLAIN_BYTES,
     primitives::walk::{Form, MOST, Operand, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access},
 };
 use biplane::{Grid, device};
@@ -86,7 +86,7 @@ impl<const N: usize> Schedule<N> {
         let suits = |&columns: &usize| {
             let whole = len.is_multiple_of(columns);
             let fits = if along { whole || middle == N - 1 } else { whole && middle < N };
-            fits && leader.has_runs(N - 1, columns) && (along || columns * partial_bytes <= MOST_PARTIAL_BYTES)
+            fits && leader.has_runs(N - 1, columns) && (along || columns * partial_bytes <= MOST_PLAIN_BYTES)
         };
         let columns = halves(per_access(sizes())).find(suits).unwrap_or(1);
         lens[N - 1] /= columns;

@@ -8,8 +8,8 @@ mod sweep;
 mod tile;
 
 pub use batch::{Form, Items, MOST, Origins, Sink, Source, Views, corner};
-pub use operands::{Inputs, Operand, Operands, Outputs, common_shape};
+pub use operands::{Inputs, Operand, Operands, Outputs, common_shape, line};
 pub use plan::{Plan, by_falling_stride, elements, per_access};
 pub use space::{Size, Space, THREADS, grid};
 pub use sweep::{Pattern, Sweep, halves};
-pub use tile::{MOST_ROUNDS, Tiling};
+pub use tile::Tiling;

@@ -84,6 +84,13 @@ impl<const N: usize> Operand<N> {
     }
 }
 
+/// Inputs of one axis, with their length.
+pub fn line<I: Inputs<1>>(inputs: I) -> Result<(usize, I::Views)> {
+    let mut shape = [1];
+    inputs.stretch(&mut shape);
+    Ok((shape[0], inputs.views(shape)?))
+}
+
 /// The shape that all the outputs must have.
 pub fn common_shape<const N: usize>(operation: &'static str, outputs: &[Operand<N>]) -> Result<[usize; N]> {
     outputs.iter().try_for_each(|output| expect_shape(operation, "out", &output.shape, &outputs[0].shape))?;

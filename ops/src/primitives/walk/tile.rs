@@ -2,12 +2,12 @@
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
-use super::{Form, Items, MOST, Source, THREADS, per_access};
+use super::{Form, Items, MOST, Source, THREADS, corner, per_access};
 use crate::collective::{plane_inclusive_scan, scan_planes};
-use biplane::{Argument, device, plane};
+use biplane::{Argument, device, plane, tensor::TensorMut};
 
 /// The most rounds in a tile.
-pub const MOST_ROUNDS: usize = 8;
+const MOST_ROUNDS: usize = 8;
 
 /// Each plane has one run of the tile. In each round, each of its lanes takes the next few elements of that.
 #[device]
@@ -15,6 +15,8 @@ pub const MOST_ROUNDS: usize = 8;
 pub struct Tiling {
     pub rounds: usize,
     pub columns: usize,
+    /// Whether the line ends within some thread's neighbours.
+    ragged: bool,
 }
 
 impl Tiling {
@@ -22,7 +24,8 @@ impl Tiling {
     pub fn choose(len: usize, element_bytes: impl IntoIterator<Item = usize>, most: usize) -> Self {
         let most = most.clamp(1, MOST);
         let columns = per_access(element_bytes).min(1 << most.ilog2());
-        Self { rounds: if len <= THREADS * columns { 1 } else { (most / columns).min(MOST_ROUNDS) }, columns }
+        let rounds = len.div_ceil(THREADS * columns).next_power_of_two().min(most / columns).min(MOST_ROUNDS);
+        Self { rounds, columns, ragged: !len.is_multiple_of(columns) }
     }
 }
 
@@ -42,9 +45,23 @@ impl Tiling {
         chunk * self.columns + item % self.columns
     }
 
+    /// A bit for each of this thread's items of a tile that lies within the line.
+    pub fn within(self, start: usize, len: usize) -> u32 {
+        if start + self.per_block() <= len {
+            return u32::MAX;
+        }
+        let (left, mut bits) = (len.saturating_sub(start) as u32, 0);
+        #[unroll]
+        for round in 0..self.rounds {
+            let own = left.saturating_sub(self.place(round * self.columns) as u32).min(self.columns as u32);
+            bits |= ((1 << own) - 1) << (round * self.columns);
+        }
+        bits
+    }
+
     /// This thread's items of the tile that begins at `start`, in a line that `origin` begins.
     ///
-    /// The line has `len` elements, at least one. Past its end, the last is repeated, so no load waits for a branch.
+    /// The line has `len` elements, at least one. Past its end, the last are repeated, so no load waits for a branch.
     pub fn load<S: Source<N>, const N: usize>(
         self,
         source: &S,
@@ -52,17 +69,42 @@ impl Tiling {
         start: usize,
         len: usize,
     ) -> Items<S::Item> {
-        let at = |position: usize| {
-            let mut index = origin;
-            index[N - 1] = position;
-            index
+        if self.ragged && start + self.per_block() > len {
+            let (form, place) = (Form::lines(self.per_thread(), 1), |item| (start + self.place(item)).min(len - 1));
+            return source.load(form, &form.origins::<N>(|item| along(origin, place(item))), 0);
+        }
+        let (form, last) = (Form::lines(self.rounds, self.columns), (len / self.columns).saturating_sub(1));
+        let place = |round: usize| {
+            let run = start / self.columns + self.place(round * self.columns) / self.columns;
+            self.columns * if self.ragged { run } else { run.min(last) }
         };
-        if start + self.per_block() <= len {
-            let form = Form::lines(self.rounds, self.columns);
-            source.load(form, &form.origins::<N>(|round| at(start + self.place(round * self.columns))), 0)
-        } else {
-            let form = Form::lines(self.per_thread(), 1);
-            source.load(form, &form.origins::<N>(|item| at((start + self.place(item)).min(len - 1))), 0)
+        source.load(form, &form.origins::<N>(|round| along(origin, place(round))), 0)
+    }
+
+    /// Writes this thread's items of that tile, but for those past the line's end.
+    pub fn store<T: Copy, const N: usize>(
+        self,
+        out: &mut TensorMut<'_, T, N>,
+        origin: [usize; N],
+        start: usize,
+        items: Items<T>,
+    ) {
+        #[unroll]
+        for round in 0..self.rounds {
+            let (first, place) = (round * self.columns, start + self.place(round * self.columns));
+            if let Some(mut run) = out.get_tile_mut(along(origin, place), corner::<N>(1, 1, self.columns)) {
+                #[unroll]
+                for column in 0..self.columns {
+                    run[corner::<N>(0, 0, column)] = items[first + column].unwrap();
+                }
+            } else if self.ragged {
+                #[unroll]
+                for column in 0..self.columns - 1 {
+                    if let Some(element) = out.get_mut(along(origin, place + column)) {
+                        *element = items[first + column].unwrap();
+                    }
+                }
+            }
         }
     }
 
@@ -93,4 +135,10 @@ impl Tiling {
         }
         (starts, total)
     }
+}
+
+#[device]
+fn along<const N: usize>(mut origin: [usize; N], position: usize) -> [usize; N] {
+    origin[N - 1] = position;
+    origin
 }

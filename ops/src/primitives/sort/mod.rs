@@ -1,0 +1,189 @@
+//! Stable radix sort, eight bits at a time.
+
+mod block;
+mod rank;
+mod sweep;
+
+use super::{
+    histogram::Tally,
+    look_back::cleared,
+    numbers::{Numeric, Order, Plain, expect_room, expect_small},
+    walk::{MOST, Size, Space, THREADS, Tiling, elements, grid},
+};
+use crate::{Result, expect_shape};
+use biplane::{
+    Buffer, Int, Slice, SliceArg, SliceMut, SliceMutArg, Stream,
+    atomic::AtomicNumber,
+    block::SharedSlice,
+    tensor::{TensorArg, TensorMutArg},
+};
+use rank::{DIGITS, Scheme};
+
+/// Writes the keys in order. Equal keys keep theirs, and every key keeps its bits.
+///
+/// ```
+/// use biplane_ops::Order;
+///
+/// let device = biplane::Device::open()?;
+/// let (keys, mut sorted) = (device.upload(&[2.5_f32, -1.0, f32::INFINITY, 0.0])?, device.alloc(4)?);
+/// biplane_ops::sort(&device, &mut sorted, &keys, Order::Descending)?;
+/// assert_eq!(sorted.to_vec()?, [f32::INFINITY, 2.5, 0.0, -1.0]);
+/// # Ok::<(), biplane_ops::Error>(())
+/// ```
+pub fn sort<'a, 'b, K: Numeric>(
+    stream: &Stream,
+    out: impl SliceMutArg<'a, K>,
+    keys: impl SliceArg<'b, K>,
+    order: Order,
+) -> Result<()> {
+    let (mut out, keys, mut nothing) = (out.into_slice_mut(), keys.into_slice(), stream.alloc::<u32>(0)?);
+    expect_shape("sort", "out", &[out.len()], &[keys.len()])?;
+    sort_lines(
+        stream,
+        (written_line(&mut out)?, TensorMutArg::new(&mut nothing, [0, 0])?),
+        read_line(&keys)?,
+        None,
+        order,
+    )
+}
+
+/// [`sort`], with a value that goes with each key.
+pub fn sort_pairs<'a, 'b, 'c, 'd, K: Numeric, V: Plain>(
+    stream: &Stream,
+    (out_keys, out_values): (impl SliceMutArg<'a, K>, impl SliceMutArg<'b, V>),
+    (keys, values): (impl SliceArg<'c, K>, impl SliceArg<'d, V>),
+    order: Order,
+) -> Result<()> {
+    let (mut out_keys, mut out_values) = (out_keys.into_slice_mut(), out_values.into_slice_mut());
+    let (keys, values) = (keys.into_slice(), values.into_slice());
+    for (name, len) in [("out_keys", out_keys.len()), ("out_values", out_values.len()), ("values", values.len())] {
+        expect_shape("sort_pairs", name, &[len], &[keys.len()])?;
+    }
+    let out = (written_line(&mut out_keys)?, written_line(&mut out_values)?);
+    sort_lines(stream, out, read_line(&keys)?, Some(read_line(&values)?), order)
+}
+
+/// Sorts each row, and gives the position that each key had in it, as a stable `torch.sort` does.
+pub fn sort_with_indices<K: Numeric, I: Int>(
+    stream: &Stream,
+    out: TensorMutArg<'_, K, 2>,
+    indices: TensorMutArg<'_, I, 2>,
+    keys: TensorArg<'_, K, 2>,
+    order: Order,
+) -> Result<()> {
+    expect_shape("sort_with_indices", "out", &out.shape(), &keys.shape())?;
+    expect_shape("sort_with_indices", "indices", &indices.shape(), &keys.shape())?;
+    expect_room::<I>("sort_with_indices", keys.shape()[1].saturating_sub(1))?;
+    sort_lines(stream, (out, indices), keys, None, order)
+}
+
+fn read_line<'a, T: Plain>(slice: &'a Slice<'_, T>) -> Result<TensorArg<'a, T, 2>> {
+    Ok(TensorArg::new(slice, [1, slice.len()])?)
+}
+
+fn written_line<'a, T: Plain>(slice: &'a mut SliceMut<'_, T>) -> Result<TensorMutArg<'a, T, 2>> {
+    let len = slice.len();
+    Ok(TensorMutArg::new(slice, [1, len])?)
+}
+
+type Out<'a, 'b, K, V> = (TensorMutArg<'a, K, 2>, TensorMutArg<'b, V, 2>);
+
+/// Writes as much of each sorted line as `out` has room for. If it has no lines of values, there are none; and if it
+/// has, but none are given, they are the keys' positions.
+pub(super) fn sort_lines<K: Numeric, V: Plain>(
+    stream: &Stream,
+    out: Out<'_, '_, K, V>,
+    keys: TensorArg<'_, K, 2>,
+    values: Option<TensorArg<'_, V, 2>>,
+    order: Order,
+) -> Result<()> {
+    expect_small::<V>();
+    let ([lines, len], target, nothing) = (keys.shape(), stream.device().target(), stream.alloc(0)?);
+    if elements("sort", &[lines, len])? == 0 {
+        return Ok(());
+    }
+    let input = (keys, values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?);
+    let (scheme, threads) = (Scheme::choose::<K, V>(target, order, out.1.shape()[0] > 0, len), rank::threads(target));
+    if len <= scheme.items * threads {
+        let (staged_keys, staged_values) = staging(scheme, threads);
+        let call = block::sort_short_lines(out, input, staged_keys, staged_values, order.last(), scheme);
+        return Ok(stream.launch(grid(lines, threads), call)?);
+    }
+    if len + scheme.items * threads <= (u32::MAX >> sweep::STATE_BITS) as usize {
+        sort_long_lines::<K, V, u32>(stream, out, input, scheme, threads)
+    } else {
+        sort_long_lines::<K, V, u64>(stream, out, input, scheme, threads)
+    }
+}
+
+fn staging<K: Plain, V: Plain>(scheme: Scheme, threads: usize) -> (SharedSlice<K>, SharedSlice<V>) {
+    let tile = scheme.items * threads;
+    (SharedSlice::new(tile), SharedSlice::new(usize::from(scheme.paired) * tile))
+}
+
+/// Memory for the keys and values between passes.
+pub(super) struct Spare<K: Plain, V: Plain> {
+    keys: Buffer<K>,
+    values: Buffer<V>,
+    shapes: [[usize; 2]; 2],
+}
+
+impl<K: Plain, V: Plain> Spare<K, V> {
+    pub fn new(stream: &Stream, shape: [usize; 2], paired: bool) -> Result<Self> {
+        let shapes = [shape, if paired { shape } else { [0, 0] }];
+        let [keys, values] = shapes.map(|[lines, len]| lines * len);
+        Ok(Self { keys: stream.alloc(keys)?, values: stream.alloc(values)?, shapes })
+    }
+
+    pub fn views(&mut self) -> Result<Out<'_, '_, K, V>> {
+        Ok((TensorMutArg::new(&mut self.keys, self.shapes[0])?, TensorMutArg::new(&mut self.values, self.shapes[1])?))
+    }
+}
+
+fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
+    stream: &Stream,
+    mut out: Out<'_, '_, K, V>,
+    input: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>),
+    scheme: Scheme,
+    threads: usize,
+) -> Result<()> {
+    /// Room for a counter of tickets for each pass.
+    const TICKETS: usize = 32;
+    let (shape @ [lines, len], passes) = (input.0.shape(), size_of::<K>());
+    let (tiles, bins) = (Space::new([lines, len.div_ceil(scheme.items * threads)], [0, 2]), passes * DIGITS);
+    // All that can fail for want of memory comes before anything is written.
+    let mut odd = Spare::new(stream, if passes > 1 { shape } else { [0, 0] }, scheme.paired)?;
+    let is_cut = out.0.shape() != shape;
+    let mut even = Spare::new(stream, if is_cut && passes > 2 { shape } else { [0, 0] }, scheme.paired)?;
+    let mut scratch = cleared::<W>(stream, TICKETS + lines * bins + tiles.count() * DIGITS)?;
+    let (mut tickets, rest) = scratch.split_at_mut(TICKETS);
+    let (mut counts, mut board) = rest.split_at_mut(lines * bins);
+
+    let (tiling, copies) = (Tiling::choose(len, [size_of::<K>()], MOST / 2), Tally::copies(stream, bins));
+    let per_line = Tally::blocks(stream, lines, len, tiling, bins);
+    let (blocks, counters) = (Space::new([lines, per_line], [0, 2]), SharedSlice::new(bins * copies));
+    let count =
+        sweep::count_digits(&mut counts, input.0, counters, blocks, Size::new(per_line), scheme, tiling, copies);
+    stream.launch(grid(blocks.count(), THREADS), count)?;
+
+    let mut sweep = |pass: usize, to: &mut Out<'_, '_, K, V>, from: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>)| {
+        let ((keys, values), to) = (staging(scheme, threads), (to.0.reborrow(), to.1.reborrow()));
+        let last = scheme.order.last();
+        let call =
+            sweep::sweep(to, from, &counts, &mut tickets, &mut board, keys, values, tiles, pass as u8, last, scheme);
+        stream.launch(grid(tiles.count(), threads), call)
+    };
+    if passes == 1 {
+        return Ok(sweep(0, &mut out, input)?);
+    }
+    // The passes go to and fro between the spare memory and the result, unless that is too short to hold a line.
+    let (mut odd, mut even) = (odd.views()?, even.views()?);
+    sweep(0, &mut odd, input)?;
+    for pass in (1..passes - 1).step_by(2) {
+        let mut even =
+            if is_cut { (even.0.reborrow(), even.1.reborrow()) } else { (out.0.reborrow(), out.1.reborrow()) };
+        sweep(pass, &mut even, (odd.0.view(), odd.1.view()))?;
+        sweep(pass + 1, &mut odd, (even.0.view(), even.1.view()))?;
+    }
+    Ok(sweep(passes - 1, &mut out, (odd.0.view(), odd.1.view()))?)
+}
