@@ -5,5 +5,6 @@ mod maps;
 mod named;
 mod random;
 mod refusals;
+mod schedules;
 mod store;
 mod tuner;

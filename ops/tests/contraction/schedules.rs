@@ -1,0 +1,149 @@
+//! Which schedule an operation gets, what the thin and direct ones do to memory, and tensors past 2³¹ elements.
+
+use crate::harness::{Case, Placed, spread};
+use biplane::{
+    Simulation, Target,
+    prelude::*,
+    tensor::{TensorArg, TensorMutArg},
+};
+use biplane_conformance::assert_mentions;
+use biplane_ops::{
+    Result,
+    contraction::{At, Body, Direct, Operation, Plan, Schedule, Thin, View, ViewMut, Window, store_with},
+};
+
+fn simulator(target: &str, change: impl FnOnce(&mut Simulation)) -> Result<Device> {
+    let mut simulation = Simulation::default();
+    change(&mut simulation);
+    Ok(Device::simulated(Target::named(target).unwrap(), simulation)?)
+}
+
+/// A simulator that says it is as large as an H100.
+fn large_card() -> Result<Device> {
+    simulator("sm_90a", |card| (card.processors, card.options.resident_threads) = (132.try_into().unwrap(), 132 * 2048))
+}
+
+fn plan(device: &Device, case: &Case) -> Result<Plan> {
+    let buffer = |placed: &Placed| device.alloc::<bf16>(placed.shape.iter().product());
+    let [first, second, last] = [0, case.tensors.len() - 2, case.tensors.len() - 1].map(|at| &case.tensors[at]);
+    let (a, b, mut c) = (buffer(first)?, buffer(second)?, buffer(last)?);
+    let (a, b) = (
+        View::with_strides(&a, &first.shape, &first.strides)?,
+        View::with_strides(&b, &second.shape, &second.strides)?,
+    );
+    let c = ViewMut::with_strides(&mut c, &last.shape, &last.strides)?;
+    if case.tensors.len() == 3 { case.operation.plan(device, (a, b), c) } else { case.operation.plan(device, a, c) }
+}
+
+#[test]
+fn each_kind_of_shape_gets_its_schedule_on_a_large_card() -> Result<()> {
+    let device = large_card()?;
+    for (text, extents, parts) in [
+        (
+            "mk,k->m",
+            &[4096, 4096][..],
+            &["Thin", "first operand is read once, along k, in loads of 16 bytes", "not split"][..],
+        ),
+        ("mk,kn->mn", &[4, 4096, 4096], &["Thin", "second operand is read once, along n, in loads of 16", "split in"]),
+        ("mk,k->m", &[4096, 4095], &["Thin", "loads of 2 bytes"]),
+        ("k,k->", &[100_000_001], &["Thin", "loads of 16 bytes", "split in"]),
+        ("bhd,bhkd->bhk", &[8, 8, 1000, 128], &["Thin", "batch 64"]),
+        ("mk,kn->mn", &[9, 4096, 4096], &["Tiled"]),
+        ("bmk,bkn->bmn", &[2, 100, 50, 72], &["Tiled", "batch 2, m 100, n 50 and k 72"]),
+        ("bmk,bkn->bmn", &[1 << 20, 3, 3, 3], &["Direct"]),
+        ("ij,ij->ij", &[4096, 4096], &["Direct", "loads of 16 bytes"]),
+        ("ij->j", &[512, 1 << 16], &["Direct", "loads of 16 bytes", "split in"]),
+        ("ij->i", &[1 << 16, 512], &["Direct", "32 share each result", "not split"]),
+        ("mk,kn->mn", &[0, 5, 5], &["nothing runs"]),
+    ] {
+        assert_mentions(&plan(&device, &Case::einsum(text, extents))?.to_string(), parts);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_thin_product_reads_its_matrix_once_and_in_wide_loads() -> Result<()> {
+    for (target, is_transposed) in [("sm_90a", false), ("gfx942", true)] {
+        let device = simulator(target, |simulation| simulation.options.profile = true)?;
+        let (matrix, vectors, mut result) =
+            (device.zeros::<bf16>(64 * 512)?, device.zeros::<bf16>(3 * 512)?, device.zeros::<bf16>(3 * 64)?);
+        let a = TensorArg::with_strides(&matrix, [64, 512], if is_transposed { [1, 64] } else { [512, 1] })?;
+        biplane_ops::matmul(
+            &device,
+            a,
+            TensorArg::new(&vectors, [3, 512])?.permute([1, 0])?,
+            TensorMutArg::new(&mut result, [64, 3])?,
+        )?;
+        device.sync()?;
+        let (profiles, address) = (device.take_profiles()?, device.lend(&matrix)?.address());
+        let counts = profiles[0].1.buffers[&address];
+        assert_eq!((counts.sectors * 32, counts.wide_bytes), (2 * 64 * 512, 2 * 64 * 512), "{target}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_split_gives_the_same_bits_in_any_order_of_blocks() -> Result<()> {
+    let values = biplane_reference::random::<f32>(5003, 1);
+    let thin = Schedule::Thin(Thin { threads: 64, sharers: 64, rows: 1, depth: 4, rounds: 2, split_k: 9 });
+    let sums = [1, 2, 3].map(|seed| -> Result<u32> {
+        let device = simulator("sm_80", |simulation| simulation.options.seed = Some(seed))?;
+        let (x, mut sum) = (device.upload(&values)?, device.alloc::<f32>(1)?);
+        Operation::dot().plan(&device, (&x, &x), &mut sum)?.with_schedule(thin.clone())?.run(
+            &device,
+            (&x, &x),
+            &mut sum,
+        )?;
+        Ok(sum.to_vec()?[0].to_bits())
+    });
+    let [first, second, third] = sums.map(Result::unwrap);
+    let right: f64 = values.iter().map(|&value| f64::from(value).powi(2)).sum();
+    assert!(first == second && second == third && (f64::from(f32::from_bits(first)) - right).abs() < 1e-3);
+    Ok(())
+}
+
+#[test]
+fn a_depthwise_filter_is_turned_to_suit_channels_last() {
+    spread([()], |device, ()| {
+        let (image, filter) = ([2, 16, 20, 16], [16, 3, 3]);
+        let tensors = vec![Placed::channels_last(&image), Placed::dense(&filter), Placed::channels_last(&image)];
+        let operation = Operation::depthwise_conv(Window::default().padding([1, 1]))?;
+        let wide = Schedule::Direct(Direct { run: 8, unrolled: 9, sharers: 1, split_k: 1 });
+        let case = Case::of_maps(operation, &[2, 16, 20, 16, 3, 3], tensors);
+        let plan = case.check::<bf16>(device, &mut |plan| plan.with_schedule(wide.clone()))?;
+        assert_mentions(&plan.to_string(), &["loads of 16 bytes", "copies the filter"]);
+        Ok(())
+    });
+}
+
+/// Rows that lie 2³⁰ elements apart, in buffers that are otherwise untouched.
+#[test]
+fn offsets_pass_2_to_the_32() {
+    const APART: usize = 1 << 30;
+    let direct = Schedule::Direct(Direct { run: 4, unrolled: 4, sharers: 2, split_k: 2 });
+    spread([None, Some(direct)], |device, schedule| {
+        let (mut matrix, mut result) = (device.alloc::<i8>(4 * APART + 16)?, device.alloc::<i8>(4 * APART + 1)?);
+        for row in 0..5 {
+            device.fill(&mut matrix.slice_mut(row * APART..row * APART + 16), row as i8 + 1)?;
+        }
+        let (a, x) = (TensorArg::with_strides(&matrix, [5, 16], [APART, 1])?, device.upload(&[1_i8; 16])?);
+        let with_row = fuse!(|sum: i32, at: At| (sum + (at.offset >> 30) as i32) as i8);
+        let mut y = TensorMutArg::with_strides(&mut result, [5], [APART])?;
+        let plan = Operation::matvec().plan(device, (a, &x), store_with(y.reborrow(), with_row))?;
+        let plan = schedule.clone().map_or(Ok(plan.clone()), |schedule| plan.with_schedule(schedule))?;
+        plan.run(device, (a, &x), store_with(y, with_row))?;
+        let found = [0, 1, 2, 3, 4].map(|row| result.slice(row * APART..=row * APART).to_vec().unwrap()[0]);
+        assert_eq!(found, [16, 33, 50, 67, 84], "{plan}");
+        Ok(())
+    });
+}
+
+#[test]
+fn empty_loops_give_what_no_values_give() {
+    let bodies = [Body::Sum, Body::Max, Body::Mean];
+    spread(bodies, |device, &body| {
+        let mut case = Case::einsum("ik,k->i", &[3, 0]);
+        case = Case::of_maps(case.operation.with_body(body), &[3, 0], case.tensors);
+        case.check::<f32>(device, &mut Ok).map(drop)
+    });
+}
