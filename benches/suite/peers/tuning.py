@@ -139,8 +139,14 @@ def compile_only(case, chip, folder):
         return None
     blank = lambda tensor: torch.empty(tensor["shape"], dtype=tensors.TYPES[tensor["element"]], device="meta")
     arguments = {tensor["name"]: blank(tensor) for tensor in case["inputs"]}
-    # The last is the most particular to the target.
-    forms[-1].function(**forms[-1].prepare({**arguments, **case["parameters"]}))
+    # The later ones are more particular to the target, and may not take the case.
+    for form in reversed(forms):
+        try:
+            form.function(**form.prepare({**arguments, **case["parameters"]}))
+            break
+        except registry.Unavailable:
+            if form is forms[0]:
+                raise
 
     found = []
     for number, (kernel, seconds) in enumerate(compiling.kernels.values()):

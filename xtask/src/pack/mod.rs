@@ -1,6 +1,7 @@
 //! `cargo xtask pack`: one archive that checks and times everything on a machine with a driver and Python.
 
 mod libraries;
+mod llvm;
 mod part;
 
 use crate::{
@@ -78,12 +79,16 @@ pub fn write(workspace: &Workspace, programs: &Programs, options: Options, outpu
 
     // Both formats allow joining, so LLVM, which takes minutes to compress, is a part that is kept.
     let cache = workspace.cache("pack")?;
-    let (llvm_part, own_part) = (cache.join(format!("{llvm_name}.xz")), tempfile::NamedTempFile::new_in(&cache)?);
+    let (llvm_part, own_part) =
+        (cache.join(format!("{llvm_name}.trimmed.xz")), tempfile::NamedTempFile::new_in(&cache)?);
     let compress_llvm = || -> Result<()> {
         if !llvm_part.exists() {
             eprintln!("compressing {llvm_name}");
-            let mut part = new_part()?;
-            part.add_program(&format!("lib/{llvm_name}"), &toolchain.llvm)?;
+            let (mut part, mut library) = (new_part()?, fs::read(&toolchain.llvm)?);
+            let trimmed = tempfile::NamedTempFile::new_in(&cache)?;
+            llvm::zero_unused(&mut library).with_context(|| format!("cannot read {llvm_name}"))?;
+            fs::write(&trimmed, library)?;
+            part.add_program(&format!("lib/{llvm_name}"), trimmed.path())?;
             let unfinished = tempfile::NamedTempFile::new_in(&cache)?;
             part.compress_for_joining(unfinished.path())?;
             unfinished.persist(&llvm_part)?;

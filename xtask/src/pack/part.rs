@@ -54,7 +54,8 @@ impl<'a> Part<'a> {
 
     /// Leaves the tar file open, so that another part can follow.
     pub(super) fn compress_for_joining(self, output: &Path) -> Result<()> {
-        self.compress(TAR_END_BYTES, "--lzma2=preset=6,dict=64MiB", output)
+        // The library has two copies of its hot functions, far apart.
+        self.compress(TAR_END_BYTES, "--lzma2=preset=6,dict=128MiB,pb=0", output)
     }
 
     fn compress(self, cut_bytes: u64, level: &str, output: &Path) -> Result<()> {

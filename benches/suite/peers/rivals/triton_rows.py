@@ -219,3 +219,44 @@ def rope(x, cos, sin, interleaved, **_):
     padded = {"HEADS": triton.next_power_of_2(heads), "PAIRS": triton.next_power_of_2(pairs)}
     turn[(tokens,)](x, cos, sin, y, tokens, heads, pairs, INTERLEAVED=interleaved, **padded)
     return y
+
+
+@over_rows
+def norm_gradient(
+    x, dy, weight, dx, partials, epsilon, rows, n, CENTRES: tl.constexpr, ROWS: tl.constexpr, BLOCK: tl.constexpr
+):  # fmt: skip
+    """Each block keeps its share of the weights' and the biases' gradients, and writes it once."""
+    column = tl.arange(0, BLOCK)[None, :]
+    weights = tl.load(weight + column, column < n, 0.0).to(tl.float32)
+    for_weights, for_biases = tl.zeros((ROWS, BLOCK), tl.float32), tl.zeros((ROWS, BLOCK), tl.float32)
+    for number in range(tl.program_id(0), tl.cdiv(rows, ROWS), tl.num_programs(0)):
+        _, _, at, inside = tile(number, rows, n, ROWS, BLOCK)
+        values, gradient = tl.load(x + at, inside, 0.0).to(tl.float32), tl.load(dy + at, inside, 0.0).to(tl.float32)
+        if CENTRES:
+            values = tl.where(inside, values - total(values) / n, 0.0)
+            for_biases += gradient
+        scale = tl.rsqrt(total(values * values) / n + epsilon)
+        values *= scale
+        for_weights += gradient * values
+        gradient *= weights
+        result = gradient - values * (total(gradient * values) / n)
+        if CENTRES:
+            result -= total(gradient) / n
+        tl.store(dx + at, result * scale, inside)
+    own = partials + tl.program_id(0) * (1 + CENTRES) * n + column
+    tl.store(own, tl.sum(for_weights, 0, keep_dims=True), column < n)
+    if CENTRES:
+        tl.store(own + n, tl.sum(for_biases, 0, keep_dims=True), column < n)
+
+
+@triton_peer("rms_norm_backward")
+def rms_norm_backward(x, dy, weight, epsilon, centres=0):
+    dx, blocks = torch.empty_like(x), max(1, min(len(x), 2 * tuning.processors()))
+    partials = x.new_empty((blocks, 1 + centres, len(weight)), dtype=torch.float32)
+    launch(norm_gradient, x, dy, weight, dx, partials, epsilon, blocks=blocks, CENTRES=centres)
+    return dx, *partials.sum(0)
+
+
+@triton_peer("layer_norm_backward")
+def layer_norm_backward(**arguments):
+    return rms_norm_backward(**arguments, centres=1)
