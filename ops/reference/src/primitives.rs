@@ -51,9 +51,9 @@ pub fn first_extreme<T: Number>(values: &[T], beyond: Ordering) -> usize {
 /// The positions in the order of a stable sort. NaN is greater than any number.
 pub fn sorted_positions<T: Number>(keys: &[T], descending: bool) -> Vec<usize> {
     let rising = |a: &T, b: &T| a.partial_cmp(b).unwrap_or_else(|| is_nan(a).cmp(&is_nan(b)));
-    let mut positions: Vec<_> = (0..keys.len()).collect();
-    positions.sort_by(|&a, &b| if descending { rising(&keys[b], &keys[a]) } else { rising(&keys[a], &keys[b]) });
-    positions
+    let mut pairs: Vec<_> = keys.iter().copied().zip(0..).collect();
+    pairs.sort_by(|(a, _), (b, _)| if descending { rising(b, a) } else { rising(a, b) });
+    pairs.into_iter().map(|(_, position)| position).collect()
 }
 
 /// The sum of each element and those before it.
