@@ -33,6 +33,11 @@ pub const SENTRYWARD: Toolset = Toolset { name: "sentryward", source: Source::Py
 /// PyPI's build brings gigabytes of CUDA.
 pub const TORCH: Toolset =
     Toolset { name: "torch", source: Source::CondaForge, packages: &["python=3.11", "pytorch=2.13.0=cpu_generic*"] };
+pub const TRANSFORMERS: Toolset = Toolset {
+    name: "transformers",
+    source: Source::CondaForge,
+    packages: &[TORCH.packages[0], TORCH.packages[1], "transformers=5.17.0"],
+};
 pub const LLVM: Toolset = Toolset { name: "llvm", source: Source::CondaForge, packages: &["llvm-tools=22.1.2"] };
 pub const XZ: Toolset = Toolset { name: "xz", source: Source::CondaForge, packages: &["xz-tools=5.8.3"] };
 pub const DRIVERS: Toolset = Toolset {

@@ -12,6 +12,7 @@ mod fuzz;
 mod hopper;
 mod kernels;
 mod layouts;
+mod llama;
 mod operations;
 mod proofs;
 mod triton;
@@ -37,6 +38,7 @@ const STEPS: &[Step] = &[
     acceptance::STEP,
     operations::PYTORCH,
     operations::TRAFFIC,
+    llama::STEP,
     kernels::STEP,
     archive::STEP,
 ];
