@@ -9,9 +9,9 @@ pub use biplane_front::{
     overload::{Overload, operands},
     peel::peel,
     probe::{
-        DeviceFunction, Free, HasBuiltins, Is, Local, MaybeBuiltin, NoTwin, NotDevice, Refers, Slot, Twin, constant,
-        constant_slots, describer, describer_of, exactly, hold, known, link, linked, never, open, receiver, repeated,
-        returns, signature, slot, slot_of, tie, twin, unhidden,
+        DeviceFunction, Free, HasBuiltins, Is, Local, MaybeBuiltin, NoTwin, NotDevice, OfTrait, Refers, Slot, Takes,
+        Twin, constant, constant_slots, describer, describer_of, exactly, hold, known, link, linked, never, of_trait,
+        open, receiver, repeated, returns, signature, slot, slot_of, tie, twin, unhidden,
     },
     rival::{LastStep, Unrivalled, Witness, gate},
     shape::{Declaration, Form, Known, Shape, Shapes, Variant, address},

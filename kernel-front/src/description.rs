@@ -3,10 +3,10 @@
 use crate::{
     Lower,
     overload::Overloaded,
-    probe::{Describe, Slot, Twin, conjure},
+    probe::{Describe, Slot, Takes, Twin, conjure},
     rival::{Applies, Unimported, Unrivalled},
     shape::{Address, Blob, Register, Shapes, address},
-    syntax::{Function, Probe, Variable},
+    syntax::{Function, Probe, Receiver, Variable},
 };
 use rustc_hash::FxHashMap;
 use std::{
@@ -59,13 +59,25 @@ pub(crate) struct Callee {
     pub standard: Option<bool>,
     /// Whether the one of Biplane's traits for numbers that could have the method applies.
     pub number_trait: bool,
-    /// The name of the receiver's type, and whether the call reached its decoy; none without one.
-    pub decoy: Option<(&'static str, bool)>,
+    /// Whether the call reached its decoy.
+    pub unrivalled: bool,
+    /// What the receiver is as it is written: a value, or its outermost reference. None if the macro was sure of a value.
+    pub written: Option<Receiver>,
+    /// How a `#[device]` trait's method of that name takes `self`, if one applies.
+    pub trait_takes: Option<Receiver>,
 }
 
 impl Fact {
     fn callee(twin: Option<Describer>, origin: Origin) -> Self {
-        Self::Callee(Callee { twin, origin, standard: None, number_trait: false, decoy: None })
+        Self::Callee(Callee {
+            twin,
+            origin,
+            standard: None,
+            number_trait: false,
+            unrivalled: false,
+            written: None,
+            trait_takes: None,
+        })
     }
 }
 
@@ -200,13 +212,24 @@ impl Description {
         });
     }
 
-    /// Gives a method's receiver, and what the call gave with a decoy in scope.
-    pub fn decoy<T: ?Sized, R>(&mut self, probe: Probe, _: Slot<T>, _: Slot<R>) {
-        self.decoy_as(probe, type_name::<T>(), type_name::<R>());
+    /// Gives what a call gave with a decoy in scope.
+    pub fn decoy<R>(&mut self, probe: Probe, _: Slot<R>) {
+        self.callee(probe, |callee| callee.unrivalled = type_name::<R>() == type_name::<Unrivalled>());
     }
 
-    fn decoy_as(&mut self, probe: Probe, receiver: &'static str, result: &str) {
-        self.callee(probe, |callee| callee.decoy = Some((receiver, result == type_name::<Unrivalled>())));
+    /// Gives a method's receiver, and how a trait's method of that name would take it.
+    pub fn receiver<T: ?Sized, const TAKES: u8>(&mut self, probe: Probe, _: Slot<T>, _: Slot<Takes<TAKES>>) {
+        self.receiver_as(probe, type_name::<T>(), TAKES);
+    }
+
+    fn receiver_as(&mut self, probe: Probe, name: &str, takes: u8) {
+        let written = match name.strip_prefix('&') {
+            Some(to) if to.starts_with("mut ") => Receiver::Mutable,
+            Some(_) => Receiver::Shared,
+            None => Receiver::Value,
+        };
+        let takes = [Receiver::Value, Receiver::Shared, Receiver::Mutable].into_iter().find(|&own| own as u8 == takes);
+        self.callee(probe, |callee| (callee.written, callee.trait_takes) = (Some(written), takes));
     }
 
     /// Gives what the hidden method of Biplane's traits for numbers gave.

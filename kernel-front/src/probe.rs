@@ -9,7 +9,7 @@ use crate::{
     shape::{Known, Register, Shapes},
     syntax::Probe,
 };
-use std::{any::type_name, marker::PhantomData};
+use std::{any::type_name, marker::PhantomData, ops};
 
 /// Carries a type, and never holds a value. It is invariant, so that tying two makes their types one at once.
 pub struct Slot<T: ?Sized>(PhantomData<fn() -> *mut T>);
@@ -165,6 +165,24 @@ pub trait Named {
 
 impl<T: ?Sized> Named for T {}
 
+/// Stands for that type where the path starts with a trait, which has found the twin `D` by itself.
+pub struct OfTrait<D>(Slot<D>);
+
+/// Makes that of a twin's result.
+pub fn of_trait<R, D>(_: Twin<R, D>) -> Slot<OfTrait<D>> {
+    slot()
+}
+
+impl<D> Slot<OfTrait<D>> {
+    /// The twin that the trait found, in place of that of the path's type.
+    pub fn twin_or<T>(self, _: T) -> Twin<(), D> {
+        Twin(slot(), slot())
+    }
+}
+
+/// How a `#[device]` trait's method takes `self`: a `Receiver` as a number, or a greater one where there is none.
+pub struct Takes<const RECEIVER: u8>;
+
 /// A value of the slot's type, to call a twin on.
 pub fn receiver<'a, T: ?Sized>(_: Slot<T>) -> &'a T {
     never(slot())
@@ -176,6 +194,11 @@ impl<T> Concrete for [T] {}
 impl<T, const N: usize> Concrete for [T; N] {}
 impl<T> Concrete for Option<T> {}
 impl<T, E> Concrete for Result<T, E> {}
+impl<T> Concrete for ops::Range<T> {}
+impl<T> Concrete for ops::RangeInclusive<T> {}
+impl<T> Concrete for ops::RangeFrom<T> {}
+impl<T> Concrete for ops::RangeTo<T> {}
+impl<T> Concrete for ops::RangeToInclusive<T> {}
 
 /// A number, as a bound on a type parameter can say.
 pub trait Primitive {}
@@ -246,6 +269,10 @@ pub trait Otherwise {
         None
     }
 
+    fn twin_or<T>(&self, twin: T) -> T {
+        twin
+    }
+
     fn report_type(&self, description: &mut Description, probe: Probe);
 }
 
@@ -293,6 +320,8 @@ pub trait HasBuiltins {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Primitive> HasBuiltins for T {}
+#[diagnostic::do_not_recommend]
+impl<D> HasBuiltins for OfTrait<D> {}
 
 /// Refuses a struct that lacks `#[device]`.
 pub fn known<T: Known>(_: Slot<T>) {}

@@ -92,7 +92,8 @@ pub fn trait_declaration(mut declaration: ItemTrait) -> Result<TokenStream> {
             let args = method.sig.inputs.iter().map(|_| quote!(#private::never(#private::slot())));
             quote!(if false { loop {} #private::hold(#result, <Self as #name #arguments>::#own::<#(#generics),*>(#(#args),*)); })
         }));
-        let (name, within) = (twin_of(&method.sig.ident), (Within::Trait(&names), &quote!(<Self as #name #arguments>)));
+        let (name, within) =
+            (twin_of(&method.sig.ident), (Within::Trait(name, &names), &quote!(<Self as #name #arguments>)));
         let twin = twin::function(
             &name,
             (&method.attrs, &method.sig),

@@ -43,6 +43,17 @@ pub fn twin_of(method: &Ident) -> Ident {
     Ident::new(&format!("__biplane_{}", text(method)), beside(method.span()))
 }
 
+/// The name of the method that says how a trait's method takes `self`.
+pub fn takes_of(method: &Ident) -> Ident {
+    Ident::new(&format!("__biplane_takes_{}", text(method)), beside(method.span()))
+}
+
+/// The name of what finds the twin of the function at `Owner::function`. A trait has its own, and since the name has
+/// the trait's in it, no type has two.
+pub fn finder_of(owner: &Ident, function: &Ident) -> Ident {
+    Ident::new(&format!("__biplane_{}__{}", text(owner), text(function)), beside(function.span()))
+}
+
 /// A standard trait's method, as the constant that `biplane-front` knows it by.
 pub fn method_id(name: &str) -> Literal {
     Literal::u128_unsuffixed(biplane_syntax::method_id(name))

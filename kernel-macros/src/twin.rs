@@ -3,9 +3,10 @@
 
 use crate::{
     body::{self, Source},
-    names::{bare, beside, borrows, generic_names, hidden, mentions_name, private, quiet, text},
+    names::{bare, beside, borrows, finder_of, generic_names, hidden, mentions_name, private, quiet, takes_of, text},
     options, plain,
 };
+use biplane_syntax::Receiver;
 use proc_macro2::{Ident, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
 use syn::{
@@ -17,8 +18,8 @@ use syn::{
 pub enum Within<'a> {
     Module,
     Impl,
-    /// With the trait's generic parameters.
-    Trait(&'a [&'a Ident]),
+    /// With the trait's name and generic parameters.
+    Trait(&'a Ident, &'a [&'a Ident]),
     TraitImpl,
 }
 
@@ -31,6 +32,14 @@ pub fn result_type(signature: &Signature) -> Type {
         ReturnType::Default => parse_quote!(()),
         ReturnType::Type(_, ty) => (**ty).clone(),
     }
+}
+
+pub fn receiver(signature: &Signature) -> Option<Receiver> {
+    signature.receiver().map(|receiver| match &*receiver.ty {
+        Type::Reference(reference) if reference.mutability.is_some() => Receiver::Mutable,
+        Type::Reference(_) => Receiver::Shared,
+        _ => Receiver::Value,
+    })
 }
 
 pub fn is_opaque(ty: &Type) -> bool {
@@ -78,7 +87,7 @@ pub fn function(
         Some(receiver) => {
             let link = if matches!(*receiver.ty, Type::Reference(_)) { quote!(Refers) } else { quote!(Is) };
             // A method's result may have been coerced, so it is used only for generics that nothing else gives.
-            let outer = if let Within::Trait(names) = within { names } else { &[] };
+            let outer = if let Within::Trait(_, names) = within { names } else { &[] };
             let only_in_result = |name: &&Ident| {
                 mentions_name(&result, &name.to_string()) && !mentions_name(quote!(#(#types)*), &name.to_string())
             };
@@ -111,7 +120,7 @@ pub fn function(
     let bound = is_opaque(&result).then(|| quote!(if false { return #private::linked(#result_name); }));
 
     let mut generics = signature.generics.clone();
-    if let Within::Trait(_) = within {
+    if let Within::Trait(..) = within {
         // This keeps the trait usable with `dyn` on the host.
         generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Sized));
     }
@@ -133,7 +142,7 @@ pub fn function(
     } else {
         (quote!(#owner::#apart::<#(#names),*>(#description, #(#passed),*)), Some(describe))
     };
-    let apart = (moved.is_some() || matches!(within, Within::Trait(_))).then(|| {
+    let apart = (moved.is_some() || matches!(within, Within::Trait(..))).then(|| {
         quote! {
             #quiet
             fn #apart<#params>(#description: &mut #private::Description, #(#inputs: #private::Slot<#types>),*) #bounds {
@@ -144,7 +153,26 @@ pub fn function(
     let conditions = conditions(attributes);
     let conditions = quote!(#(#conditions)*);
     let apart = apart.map(|apart| quote!(#conditions #apart));
+    let of_trait = if let Within::Trait(own, _) = within {
+        let (finder, takes) = (finder_of(own, &signature.ident), takes_of(&signature.ident));
+        let this = hidden("self", at);
+        let mode = self::receiver(signature).map(|mode| mode as u8).into_iter();
+        Some(quote! {
+            #conditions
+            #quiet
+            fn #finder<#params>(#this: &Self, #result_name: #result_param, #first_name: #first, #rest_name: #rest_type)
+                -> #private::Slot<#private::OfTrait<impl ::core::ops::Fn(&mut #private::Description) + ::core::marker::Copy>>
+            #bounds
+            {
+                #private::of_trait(#owner::#name::<#(#names),*>(#this, #result_name, #first_name, #rest_name))
+            }
+            #(#conditions #quiet fn #takes(&self) -> #private::Takes<#mode> where Self: ::core::marker::Sized { #private::Takes })*
+        })
+    } else {
+        None
+    };
     quote! {
+        #of_trait
         #apart
         #conditions
         #quiet

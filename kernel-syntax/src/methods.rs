@@ -20,6 +20,16 @@ pub const OF_WIDE_FLOATS: &str = "floor ceil round round_ties_even trunc fract a
 pub const OF_SIGNED: &str = "abs unsigned_abs signum is_positive is_negative cast_unsigned";
 /// Those of unsigned integers alone.
 pub const OF_UNSIGNED: &str = "div_ceil next_multiple_of is_multiple_of is_power_of_two next_power_of_two cast_signed";
+/// Those of `Option` or `Result`.
+pub const OF_OPTIONS: &str = "is_some is_some_and is_none is_none_or is_ok is_ok_and is_err is_err_and as_ref as_mut \
+    as_pin_ref as_pin_mut as_slice as_mut_slice as_deref as_deref_mut expect expect_err unwrap unwrap_or unwrap_or_else \
+    unwrap_or_default unwrap_unchecked unwrap_err unwrap_err_unchecked map map_or map_or_else map_err inspect inspect_err \
+    ok err ok_or ok_or_else iter iter_mut and and_then filter or or_else xor insert get_or_insert get_or_insert_default \
+    get_or_insert_with take take_if replace zip unzip copied cloned transpose flatten";
+/// Those of arrays, which come before a slice's.
+pub const OF_ARRAYS: &str = "map each_ref each_mut as_slice as_mut_slice";
+/// Those of some range.
+pub const OF_RANGES: &str = "contains is_empty start end into_inner";
 /// Those that `Number` gives.
 pub const OF_NUMBER_TRAIT: &str = "cast to_f32";
 
@@ -35,8 +45,8 @@ pub fn is_of_ints(name: &str) -> bool {
     let own = "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones rotate_left rotate_right \
                swap_bytes reverse_bits to_be to_le pow isqrt div_euclid rem_euclid ilog ilog2 ilog10 abs_diff midpoint \
                min max clamp";
-    let families = ["checked_", "wrapping_", "overflowing_", "saturating_", "unchecked_", "strict_", "unbounded_"];
-    listed(own, name) || families.iter().any(|family| name.starts_with(family))
+    let families = "checked_ wrapping_ overflowing_ saturating_ unchecked_ strict_ unbounded_ carrying_ borrowing_";
+    listed(own, name) || families.split(' ').any(|family| name.starts_with(family))
 }
 
 /// Whether some number has this method, by itself or from Biplane's traits.

@@ -180,6 +180,49 @@ fn a_private_field_gives_way_to_one_behind_deref() {
     agree!(fields, SMALL);
 }
 
+mod shapes {
+    #[biplane::device]
+    pub trait Area<Unit = u32> {
+        fn new(side: Unit) -> Self;
+        fn area(&self) -> u32;
+        fn grow(&mut self, by: impl Fn(u32) -> u32);
+        fn scaled<T: Into<u32>>(&self, factor: T) -> u32 {
+            Area::area(self) * factor.into()
+        }
+    }
+}
+
+#[device]
+struct Square(u32);
+
+#[device]
+impl shapes::Area for Square {
+    fn new(side: u32) -> Self {
+        Self(side)
+    }
+
+    fn area(&self) -> u32 {
+        self.0 * self.0
+    }
+
+    fn grow(&mut self, by: impl Fn(u32) -> u32) {
+        self.0 = by(self.0);
+    }
+}
+
+#[device]
+fn by_the_traits_path(n: u32) -> [u32; 3] {
+    use shapes::Area;
+    let mut square: Square = shapes::Area::new(n);
+    Area::grow(&mut square, |side| side + n);
+    [Area::area(&square), Area::scaled(&square, 3_u8), [Square::new(n)].iter().map(Area::area).sum()]
+}
+
+#[test]
+fn a_function_can_be_named_by_its_trait() {
+    agree!(by_the_traits_path, SMALL);
+}
+
 mod own {
     pub trait Neg {
         fn neg(self) -> u32;

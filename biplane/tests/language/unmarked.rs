@@ -352,8 +352,50 @@ mod rivals {
 
     #[test]
     fn a_standard_trait_counts_only_where_rustc_takes_it() {
-        says(failure!(|n: u32| Level(n).max(Level(2)).0, 1), "the standard trait's");
+        says(failure!(|n: u32| Level(n).max(Level(2)).0, 1), "two methods called `max`");
         says(failure!(|n: u32| Level(n).sub(Level(2)), 1), "method `sub`");
         agree!(|n: u32| Level::max(&Level(n), Level(2)).0, SMALL);
+    }
+
+    #[device]
+    trait Rank {
+        fn rank(self) -> u32;
+        fn xor(self, _: Self) -> u32
+        where
+            Self: Sized,
+        {
+            77
+        }
+    }
+
+    #[device]
+    impl Rank for Level {
+        fn rank(self) -> u32 {
+            1
+        }
+    }
+
+    #[device]
+    impl Rank for Option<u32> {
+        fn rank(self) -> u32 {
+            1
+        }
+    }
+
+    #[device]
+    impl Level {
+        fn rank(&self) -> u32 {
+            2
+        }
+    }
+
+    #[test]
+    fn of_two_marked_methods_the_wrong_one_is_never_called() {
+        says(failure!(|n: u32| Level(n).rank(), 1), "two methods called `rank`");
+        says(failure!(|n: u32| Some(n).xor(None).is_some() as u32, 1), "two methods called `xor`");
+        agree!(
+            |n: u32| [(&Level(n)).rank(), Level::rank(&Level(n)), Rank::rank(Level(n)), Rank::xor(Some(n), None)],
+            SMALL
+        );
     }
 }

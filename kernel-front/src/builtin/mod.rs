@@ -62,8 +62,17 @@ pub(crate) fn consumes(name: &str, receiver: &Ty, arguments: usize) -> bool {
     }
 }
 
-/// Whether a number has a method of this name without any trait, whether or not kernels have it too.
-pub(crate) fn is_inherent(scalar: Scalar, name: &str) -> bool {
+/// Whether a built-in type has a method of this name without any trait, whether or not kernels have it too.
+pub(crate) fn has_inherent(ty: &Ty, name: &str) -> bool {
+    match (&ty.kind, ty.std()) {
+        (&Kind::Scalar(scalar), _) => is_inherent(scalar, name) || scalar == Scalar::U8 && name.contains("ascii"),
+        (Kind::Array(..), _) => listed(methods::OF_ARRAYS, name),
+        (_, Some(Std::Option | Std::Result)) => listed(methods::OF_OPTIONS, name),
+        (_, std) => std.is_some() && listed(methods::OF_RANGES, name),
+    }
+}
+
+fn is_inherent(scalar: Scalar, name: &str) -> bool {
     listed(methods::OF_NUMBERS, name)
         || match scalar {
             Scalar::Bool => listed(methods::OF_BOOL, name),

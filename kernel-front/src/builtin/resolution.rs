@@ -3,7 +3,7 @@
 use super::MethodCall;
 use crate::{
     description::{Callee, Owner},
-    syntax::{Receiver, methods},
+    syntax::methods,
     types::Kind,
 };
 
@@ -34,16 +34,13 @@ impl Resolution {
     };
 
     pub fn of(call: &MethodCall, callee: &Callee, owner: Owner) -> Self {
-        let (written, unrivalled) = callee.decoy.unwrap_or_default();
-        let immediate = match (call.written.ty().pointee(), methods::receiver_of(call.name)) {
-            (None, _) => true,
-            (Some(to), _) if to.pointee().is_some() => false,
-            (_, Some(Receiver::Shared)) => written.starts_with('&') && !written.starts_with("&mut "),
-            (_, Some(Receiver::Mutable)) => written.starts_with("&mut "),
-            _ => false,
+        let immediate = match call.written.ty().pointee() {
+            None => true,
+            Some(to) if to.pointee().is_some() => false,
+            _ => methods::receiver_of(call.name).is_some_and(|takes| callee.written == Some(takes)),
         };
         let (standard, number_trait) = (callee.standard != Some(false), callee.number_trait);
-        Self { owner, standard, number_trait, unrivalled, immediate, through_deref: false }
+        Self { owner, standard, number_trait, unrivalled: callee.unrivalled, immediate, through_deref: false }
     }
 
     pub fn through_deref(self) -> Self {

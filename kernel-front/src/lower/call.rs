@@ -6,7 +6,6 @@ use crate::{
     builtin::{self, MethodCall, Resolution},
     description::{Callee, Origin, Owner},
     syntax::{Expr, Pattern, Probe, Receiver, Site},
-    types::{Kind, Ty},
 };
 use std::rc::Rc;
 
@@ -160,36 +159,41 @@ impl Lowering {
             let resolution = Resolution::of(&call, &callee, owner);
             return self.builtin_method(&call, resolution)?.map_or_else(|| self.refuse_method(&call), Ok);
         };
-        if !by_value
-            && call.written.ty().pointee().is_none()
-            && self.is_standard_by_value(name, &callee, call.place.ty())?
-        {
-            return self.refuse(format!(
-                "`{name}` here is the standard trait's, since that takes `self` by value and yours does not. Rename yours, or call it by its path"
-            ));
-        }
-        // The twin is a trait's, and an inherent method of the same name may come first.
-        if owner == Owner::Concrete && (by_value || call.written.ty().pointee().is_none()) {
-            let val = match call.place.ty().kind {
-                Kind::Scalar(scalar) if builtin::is_inherent(scalar, name) => {
-                    Some(self.inherent_method(&call)?.map_or_else(|| self.refuse_method(&call), Ok)?)
-                }
-                Kind::Array(..) if name != "map" => None,
-                Kind::Scalar(_) => None,
-                _ => self.inherent_method(&call)?,
-            };
-            if let Some(val) = val {
-                return Ok(val);
+        if owner == Owner::Concrete && builtin::has_inherent(call.place.ty(), name) {
+            // The twin is a trait's. A number's own methods take it by value, so one that borrows may still come first.
+            let by_reference = call.written.ty().pointee().is_some();
+            let is_number = call.place.ty().scalar().is_some() && !name.contains("ascii");
+            if by_value || !by_reference {
+                let own = if is_number { self.inherent_method(&call)? } else { None };
+                return own.map_or_else(|| self.refuse_namesake(name), Ok);
+            } else if !is_number {
+                return self.refuse_namesake(name);
             }
+        }
+        if self.trait_comes_first(&call, &callee, takes)? {
+            return self.refuse_namesake(name);
         }
         let receiver = if by_value { self.read(&call.place)? } else { self.borrow(call.place, mutable)? };
         self.call(twin, [receiver].into_iter().chain(call.args).collect())
     }
 
-    /// Whether a standard trait gives a type a method of this name that takes `self`.
-    fn is_standard_by_value(&mut self, name: &str, callee: &Callee, ty: &Ty) -> Flow<bool> {
-        Ok(callee.standard == Some(true) && builtin::is_operation_by_value(name)
-            || builtin::takes_iterator(name) && self.is_iterator(ty)?)
+    /// Whether rustc finds a trait's method before the twin's, for the way in which each takes `self`.
+    fn trait_comes_first(&mut self, call: &MethodCall, callee: &Callee, takes: Option<Receiver>) -> Flow<bool> {
+        let Some(takes) = takes else { return Ok(false) };
+        let standard = callee.standard == Some(true) && builtin::is_operation_by_value(call.name)
+            || builtin::takes_iterator(call.name) && self.is_iterator(call.place.ty())?;
+        // First as the receiver is written, then by value, by `&` and by `&mut`.
+        let order = |takes| (callee.written.unwrap_or(Receiver::Value) != takes, takes as u8);
+        let mut others = callee.trait_takes.into_iter().chain(standard.then_some(Receiver::Value));
+        let deep = call.written.ty().pointee().is_some_and(|to| to.pointee().is_some());
+        Ok(others.any(|other| if deep { other != takes } else { order(other) < order(takes) }))
+    }
+
+    fn refuse_namesake<T>(&self, name: &str) -> Flow<T> {
+        self.refuse(format!(
+            "this receiver has two methods called `{name}`, and kernels cannot follow rustc's choice. Call the one \
+             that you mean by its path, or rename it"
+        ))
     }
 
     fn refuse_method<T>(&self, MethodCall { name, place, .. }: &MethodCall) -> Flow<T> {

@@ -6,7 +6,7 @@ use super::{
     probes::{Slot, either, standing_for},
 };
 use crate::{
-    names::{beside, hidden, is_capitalised, is_primitive_name, private, text, twin_of},
+    names::{beside, finder_of, hidden, is_capitalised, is_primitive_name, private, text, twin_of},
     twin::rest_tuple,
 };
 use biplane_syntax::{Kind, Site, listed};
@@ -16,6 +16,8 @@ use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, PathArgu
 
 /// Free functions of the standard library that kernels have.
 const STD_FUNCTIONS: &str = "swap replace take drop identity min max zip from_fn";
+/// Biplane's modules, whose functions all have twins.
+const OWN_MODULES: &str = "asm block cluster grid math plane";
 /// Traits and types whose functions have no twins.
 const STD_OWNERS: &str = "Option Result Default From Into TryFrom TryInto Clone PartialEq PartialOrd Ord Iterator \
                           IntoIterator Add Sub Mul Div Rem Neg Not BitAnd BitOr BitXor Shl Shr Number Int Float";
@@ -170,7 +172,7 @@ impl Translator {
     }
 
     /// Calls the twin of the function at a path, or what stands for a twin that is missing.
-    fn twin_call(&self, path: &syn::ExprPath, result: &Slot, args: &TokenStream) -> TokenStream {
+    fn twin_call(&mut self, path: &syn::ExprPath, result: &Slot, args: &TokenStream) -> TokenStream {
         let mut owner = path.clone();
         let Some(last) = owner.path.segments.pop().map(|pair| pair.into_value()) else { return TokenStream::new() };
         let (at, name, twin) = (beside(last.ident.span()), text(&last.ident), twin_of(&last.ident));
@@ -201,10 +203,30 @@ impl Translator {
         if path.qself.is_some()
             || owner_name.is_some_and(|owner| is_capitalised(owner) || is_primitive_name(&text(owner)))
         {
+            let fallback = self.own_fallback(&twin, &arguments, path.qself.is_none() && !listed(STD_METHODS, &name));
+            let may_be_trait = |owner: &&Ident| {
+                is_capitalised(owner) && *owner != "Self" && !self.parameters.types.contains(&text(owner))
+            };
+            if let Some(owner) = owner_name.filter(may_be_trait).filter(|_| path.qself.is_none())
+                && !listed("from default", &name)
+                && arguments.is_empty()
+            {
+                let (finder, ty) = (finder_of(owner, &last.ident), hidden("owner", at));
+                self.probes.finders.insert(finder.to_string());
+                let find = with(finder);
+                return quote_spanned! {at=> {
+                    #fallback
+                    let #ty = #find(#private::receiver(#private::slot()), #args);
+                    #ty.twin_or(#private::receiver(#ty).#twin(#args))
+                }};
+            }
             let find = with(Ident::new("biplane_type", at));
             let ty = if listed("from default", &name) { result.to_token_stream() } else { quote!(#find()) };
-            let fallback = self.own_fallback(&twin, &arguments, path.qself.is_none() && !listed(STD_METHODS, &name));
             return quote_spanned!(at=> { #fallback #private::receiver(#ty).#twin #generics(#args) });
+        }
+        if owner_name.is_some_and(|owner| listed(OWN_MODULES, &text(owner))) {
+            let own = with(last.ident.clone());
+            return quote_spanned!(at=> #own::twin #generics(#args));
         }
         // The inner `use` shadows the outer only if the function has a type of the same name.
         let (own, alias, standard) = (with(last.ident.clone()), Ident::new("__Twin", at), listed(STD_FUNCTIONS, &name));

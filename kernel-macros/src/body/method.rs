@@ -74,6 +74,9 @@ impl Translator {
 
         let is_value = hint.is_number() || hint == Hint::Iterator;
         let peeled = if is_value { own.to_token_stream() } else { own.peeled() };
+        let behind = hidden("behind", at);
+        let (peeling, peeled) = (quote!(let #behind = #peeled;), behind.into_token_stream());
+        self.probes.declare(peeling.clone());
         let generics = turbofish(written.as_ref());
         let fallback = (!generics.is_empty()).then(|| self.own_fallback(&twin, &generics, false));
         if fallback.is_none() {
@@ -90,6 +93,7 @@ impl Translator {
         let rival = Call { method, generics: &generics, own: &own, callee: &callee, peeled: &peeled, args: &stand_ins };
         let standard = (!has_closure && written.is_none()).then(|| self.standard_trait(&rival, &slots)).flatten();
         let earlier = (!is_value && !continues_chain(call)).then(|| self.earlier_method(&rival)).flatten();
+        let other = (!is_value).then(|| self.device_trait(&rival));
         let needs_trait = methods::is_of_a_number(&name) && !listed("min max clamp", &name);
         let number = needs_trait.then(|| self.number_trait(&rival));
 
@@ -97,8 +101,9 @@ impl Translator {
         let real = quote_spanned!(call.paren_token.span.join()=> #place #dot_token #method #written(#(#copies),*));
         let probes = quote_spanned! {beside(at)=> {
             #fallback
+            #peeling
             #private::hold(#callee, #private::receiver(#peeled).#twin::<#(#generics),*>(#tied, #private::Free, #rest));
-            #standard #earlier #number
+            #standard #earlier #other #number
             #private::never(#result)
         }};
         let (hint, site) = (hint.after(&name), Site { name, callee: probe, result: result.probe });

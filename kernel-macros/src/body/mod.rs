@@ -18,9 +18,9 @@ mod scope;
 use crate::{
     names::{self, hidden, private, text},
     options,
-    twin::{is_opaque, result_type},
+    twin::{is_opaque, receiver, result_type},
 };
-use biplane_syntax::{self as syntax, At, Kind, Param, Passing, Receiver, listed};
+use biplane_syntax::{self as syntax, At, Kind, Param, Passing, listed};
 use hint::{Hint, Parameters};
 use probes::Probes;
 use proc_macro2::{Literal, Span, TokenStream};
@@ -202,16 +202,11 @@ impl Translator {
         let Out { tree, copy, .. } = self.block(block)?;
         let (unsafety, probes::Finished { before, slots, after }) = (signature.unsafety, self.probes.finish(at));
 
-        let receiver = signature.receiver().map(|receiver| match &*receiver.ty {
-            Type::Reference(reference) if reference.mutability.is_some() => Receiver::Mutable,
-            Type::Reference(_) => Receiver::Shared,
-            _ => Receiver::Value,
-        });
         let function = syntax::Function {
             name: text(&signature.ident),
             at: self.at(at),
             files: std::mem::take(&mut self.files),
-            receiver,
+            receiver: receiver(signature),
             params,
             result: result_probe,
             track_caller: source.track_caller,

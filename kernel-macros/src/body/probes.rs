@@ -86,6 +86,9 @@ pub struct Probes {
     constants: BTreeMap<String, Probe>,
     /// The twins that methods would have, which need a fallback.
     fallbacks: BTreeSet<String>,
+    /// The same for what says how a trait's method takes `self`, and for what finds a twin by a trait's path.
+    pub takes: BTreeSet<String>,
+    pub finders: BTreeSet<String>,
     /// The traits that `rival` declares, by what they are for.
     pub decoys: BTreeMap<String, (Ident, TokenStream)>,
 }
@@ -119,6 +122,11 @@ impl Probes {
     pub fn report(&mut self, call: TokenStream) {
         let description = description();
         self.reports.push(quote!(#description.#call;));
+    }
+
+    /// Adds a `let` for the reports that follow.
+    pub fn declare(&mut self, statement: TokenStream) {
+        self.reports.push(statement);
     }
 
     /// A slot that reports its type.
@@ -171,7 +179,7 @@ impl Probes {
     /// Reports the implementations of `Index` and `IndexMut` for two slots.
     pub fn indexing(&mut self, own: &Slot, index: &Slot) {
         let (peeled, name) = (own.peeled(), hidden("indexed", Span::call_site()));
-        self.reports.push(quote!(let #name = #peeled;));
+        self.declare(quote!(let #name = #peeled;));
         ["index", "index_mut", "any_index"].into_iter().for_each(|method| self.overload(method, &name, Some(index)));
     }
 
@@ -208,18 +216,31 @@ impl Probes {
     pub fn finish(&mut self, at: Span) -> Finished {
         let (private, slots) = (private(at), self.group(Mark::default()));
         let ((names, groups), apart): ((Vec<_>, Vec<_>), _) = (self.groups.drain(..).unzip(), &self.apart);
-        let fallbacks = self.fallbacks.iter().map(|name| Ident::new(name, Span::call_site()));
+        let [fallbacks, takes, finders] = [&self.fallbacks, &self.takes, &self.finders]
+            .map(|names| names.iter().map(|name| Ident::new(name, Span::call_site())).collect::<Vec<_>>());
+        let params = quote!(_: impl Sized, _: impl Sized, _: impl Sized);
         // A twin takes `&self`, so on a reference it is found before this.
-        let fallback = (!self.fallbacks.is_empty()).then(|| quote! {
-            trait __Methods {
-                #(fn #fallbacks(&mut self, _: impl Sized, _: impl Sized, _: impl Sized) -> #private::NoTwin { loop {} })*
+        let fallback = (fallbacks.len() + takes.len() > 0).then(|| {
+            quote! {
+                trait __Methods {
+                    #(fn #fallbacks(&mut self, #params) -> #private::NoTwin { loop {} })*
+                    #(fn #takes(&mut self) -> #private::Takes<255> { loop {} })*
+                }
+                impl<T: ?Sized> __Methods for &T {}
             }
-            impl<T: ?Sized> __Methods for &T {}
+        });
+        let types = (!finders.is_empty()).then(|| {
+            quote! {
+                trait __Types {
+                    #(fn #finders(_: &Self, #params) -> #private::Slot<Self> { loop {} })*
+                }
+                impl<T: ?Sized> __Types for T {}
+            }
         });
         let decoys = self.decoys.values().map(|(_, items)| items);
         let decoys = (!self.decoys.is_empty()).then(|| quote!(mod __decoys { #(#decoys)* }));
         Finished {
-            before: quote!(#fallback #decoys #(let #names = #private::slot();)*),
+            before: quote!(#fallback #types #decoys #(let #names = #private::slot();)*),
             slots,
             after: quote!(#(#groups)* #(#apart)*),
         }

@@ -2,7 +2,7 @@
 //! their other half.
 
 use super::{Translator, probes::Slot};
-use crate::names::{beside, method_id, private, text};
+use crate::names::{beside, method_id, private, takes_of, text};
 use biplane_syntax::{Receiver, listed, methods};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
@@ -30,7 +30,7 @@ impl Translator {
         let (at, takes) = (beside(method.span()), methods::receiver_of(&text(method))?);
         let (private, decoy) = (private(at), self.decoy(call, takes));
         let (found, probe) = (self.probes.slot(at), callee.probe);
-        self.probes.report(quote!(decoy(#probe, #own, #found)));
+        self.probes.report(quote!(decoy(#probe, #found)));
         Some(quote_spanned! {at=> {
             use __decoys::#decoy as _;
             #private::hold(#found, (*#private::gate(#callee, #own).receiver()).#method::<#(#generics),*>(#(#args),*));
@@ -54,6 +54,15 @@ impl Translator {
             (name, items)
         };
         self.probes.decoys.entry(key).or_insert_with(declare).0.clone()
+    }
+
+    /// Reports the receiver, and asks how a `#[device]` trait's method of that name would take it.
+    pub(super) fn device_trait(&mut self, &Call { method, own, callee, peeled, .. }: &Call<'_>) -> TokenStream {
+        let (at, probe, takes) = (beside(method.span()), callee.probe, takes_of(method));
+        let (private, found) = (private(at), self.probes.slot(at));
+        self.probes.takes.insert(takes.to_string());
+        self.probes.report(quote!(receiver(#probe, #own, #found)));
+        quote_spanned!(at=> #private::hold(#found, #private::receiver(#peeled).#takes());)
     }
 
     /// Asks whether the one of Biplane's traits for numbers that could have the method applies here.
