@@ -2,5 +2,6 @@
 
 mod cases;
 mod choices;
+mod code;
 mod convolutions;
 mod products;
