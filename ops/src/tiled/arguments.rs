@@ -2,7 +2,7 @@
 
 use super::{
     Task,
-    kernel::{Form, Forms, Group, Loops, Range, Size, Span, Spanned},
+    kernel::{Divisor, Form, Forms, Group, Loops, Range, Size, Span, Spanned},
     nest::{Axis, GROUPS_OF, K, LEFT, MAX_LOOPS, RIGHT},
 };
 
@@ -52,11 +52,6 @@ impl Task {
 }
 
 fn range(Axis { extent, strides, weight, .. }: Axis) -> Range {
-    // Granlund and Montgomery's multiplier, which is exact for dividends under 2^31.
-    let divisor = extent.clamp(1, NARROW);
-    let shift = 31 + divisor.next_power_of_two().ilog2() as usize;
-    let [extent, multiplier, shift, weight] =
-        [extent, (1_usize << shift).div_ceil(divisor), shift, weight].map(Size::new);
     let [left, right, result] = strides.map(Size::new);
-    Range { extent, multiplier, shift, weight, strides: (left, right, result) }
+    Range { extent: Divisor::new(extent), weight: Size::new(weight), strides: (left, right, result) }
 }

@@ -144,8 +144,6 @@ impl Task {
         for (instruction, handicap) in instructions {
             for ([m, n, down, across], row_bytes) in TILES.into_iter().flat_map(|tile| [(tile, 128), (tile, 64)]) {
                 let config = usual([m, n, row_bytes / bytes], [down, across], instruction.clone());
-                // Rows of 64 bytes use half of each line of the cache at a time.
-                let handicap = handicap * if row_bytes == 64 { 1.03 } else { 1.0 };
                 shapes.extend(stages.iter().map(|&stages| (Config { stages, ..config.clone() }, handicap)));
             }
         }

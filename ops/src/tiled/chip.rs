@@ -14,6 +14,8 @@ pub(super) struct Chip {
     pub dies: usize,
     /// Whether the compiler's scheduler does better with hints.
     pub takes_hints: bool,
+    /// What it fetches from the second-level cache at a time.
+    pub line_bytes: usize,
     /// Cycles a second.
     pub clock: f64,
     /// Its share of the memory's bytes a cycle.
@@ -29,9 +31,9 @@ impl Chip {
     pub fn of(target: &Target) -> Self {
         let (gigahertz, memory_rate, cache_rate, rates) = match target.name {
             "sm_75" => (1.5, 5.0, 24.0, [512.0, 2.0, 64.0, 2.0]),
-            "sm_80" => (1.4, 12.0, 32.0, [1024.0, 64.0, 64.0, 32.0]),
+            "sm_80" => (1.4, 12.0, 40.0, [1024.0, 64.0, 64.0, 32.0]),
             // Their planes' own instructions reach about two thirds of what those of groups do.
-            "sm_90a" | "sm_100a" => (1.7, 13.5, 28.0, [1280.0, 128.0, 128.0, 64.0]),
+            "sm_90a" | "sm_100a" => (1.7, 13.5, 48.0, [1280.0, 128.0, 128.0, 64.0]),
             "gfx90a" => (1.7, 8.0, 32.0, [512.0, 128.0, 64.0, 64.0]),
             "gfx942" => (1.9, 8.0, 32.0, [1024.0, 128.0, 64.0, 64.0]),
             "gfx950" => (2.2, 12.0, 32.0, [2048.0, 64.0, 64.0, 64.0]),
@@ -46,6 +48,7 @@ impl Chip {
             shared_bytes: target.max_shared_bytes as usize,
             dies: if matches!(target.name, "gfx942" | "gfx950") { 8 } else { 1 },
             takes_hints: is_cdna,
+            line_bytes: if target.loads_matrices { 64 } else { 128 },
             clock: gigahertz * 1e9,
             memory_rate,
             cache_rate,

@@ -21,6 +21,9 @@ const ISSUE_RATE: f64 = 96.0;
 /// The share of what is not the bottleneck that still shows, since nothing overlaps perfectly.
 const EXPOSED: f64 = 0.15;
 
+/// The share of idle processors' time that the others regain, as they get more of the caches and of the power.
+const REGAINED: f64 = 0.4;
+
 /// The time of things that run side by side.
 fn overlapped(times: &[f64]) -> f64 {
     let longest = times.iter().copied().fold(0.0, f64::max);
@@ -97,7 +100,9 @@ impl Schedule {
         let (mut fetched, mut issued) = (0.0, 0.0);
         for (side, feed) in self.feeds() {
             let (memory, elements) = (task.memory[side], (feed.side * plan.depth) as f64);
-            fetched += elements * memory.bytes as f64 / if side == RIGHT { plan.cluster as f64 } else { 1.0 };
+            let row_bytes = memory.bytes * if feed.access.runs_down { feed.side } else { plan.depth };
+            let waste = 1.0 + 0.5 * chip.line_bytes.saturating_sub(row_bytes) as f64 / row_bytes as f64;
+            fetched += elements * memory.bytes as f64 * waste / if side == RIGHT { plan.cluster as f64 } else { 1.0 };
             if feed.route != Route::Engine {
                 let each_run =
                     if feed.is_steady { 4.0 } else { 16.0 } + if feed.route == Route::Registers { 3.0 } else { 0.0 };
@@ -136,10 +141,15 @@ impl Schedule {
         let rounds_of_stores = plan.columns.checked_div(plan.stored_columns).unwrap_or(1) - 1;
         let pause = if has_engine { rounds_of_stores as f64 * LATENCY } else { 2.0 * LATENCY };
 
-        // The busiest processor sets the time, which is what makes a last, partial wave cost a whole one.
-        let (blocks, steps) = (self.jobs().div_ceil((processors / plan.cluster).max(1)), self.steps as f64);
-        let waves = blocks.div_ceil(self.resident(card)) as f64;
-        let cycles = (blocks as f64 * (steps * step + store)).max(waves * (steps * alone + store + pause));
+        // The busiest processor sets the time, so a last, partial wave costs nearly as much as a whole one.
+        let (share, steps) = (self.jobs() as f64 / (processors / plan.cluster).max(1) as f64, self.steps as f64);
+        let hidden =
+            if plan.staggers() { (store / 2.0).min(products * self.steps.min(plan.stages) as f64) } else { 0.0 };
+        let (blocks, store) = (share.ceil(), store - hidden);
+        let waves = (blocks / self.resident(card) as f64).ceil();
+        let cycles = (blocks * (steps * step + store)).max(waves * (steps * alone + store + pause));
+        let cycles = cycles * (1.0 - REGAINED * (blocks - share.max(1.0)) / blocks.max(1.0))
+            + if has_engine { LATENCY * (1 + plan.cluster) as f64 } else { 0.0 };
         let spills = self.registers(card.target.plane_width as usize)
             > chip.thread_registers.min(chip.registers / self.threads)
             && !has_engine;

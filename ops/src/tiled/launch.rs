@@ -1,9 +1,9 @@
 //! Queues a schedule's kernels.
 
 use super::{
-    At, Config, Factor, Operand, Output, Problem, Sum, Task,
+    At, Config, Factor, Operand, Order, Output, Problem, Sum, Task,
     access::RUN_BYTES,
-    kernel::{self, Access, Mapped, Route, Size, Tiling},
+    kernel::{self, Access, Divisor, Mapped, Route, Size, Tiling},
     nest::{BATCH, K, LEFT, M, N, RESULT, RIGHT},
     operand, output,
     schedule::Schedule,
@@ -139,7 +139,7 @@ impl Queue<'_> {
     }
 
     fn tiling(&self) -> (Grid, Tiling) {
-        let &Schedule { ref product, ref plan, splits, steps, tiles, threads, .. } = self.schedule;
+        let &Schedule { ref product, ref plan, splits, steps, tiles: [down, across], threads, .. } = self.schedule;
         let (sizes, has_engine) = (product.nest.sizes, plan.left.route == Route::Engine);
         let [left, right, mut result] = [LEFT, RIGHT, RESULT].map(|operand| match product.mapped(operand) {
             Some((mapped, _)) if has_engine => mapped,
@@ -149,12 +149,22 @@ impl Queue<'_> {
             (result.layers, result.layer_stride) = (Size::new(splits * sizes[BATCH]), sizes[M] * sizes[N]);
         }
         let split_stride = if splits > 1 { sizes[..K].iter().product() } else { 0 };
-        let [jobs, down, across, steps, split_stride] =
-            [self.schedule.jobs(), tiles[0], tiles[1], steps, split_stride].map(Size::new);
+        let rows = match plan.order {
+            Order::Plain => 1,
+            Order::Transposed => down,
+            Order::Grouped(rows) => rows,
+        };
+        let [jobs, last_band, steps, split_stride] =
+            [self.schedule.jobs(), (down - 1) / rows, steps, split_stride].map(Size::new);
+        let [batches, tiles, band, last_rows] =
+            [sizes[BATCH], down * across, rows.min(down) * across, (down - 1) % rows + 1].map(Divisor::new);
         // Blocks that copy engines feed stay, one on each processor.
         let resident = (self.stream.device().properties().processors as usize / plan.cluster).max(1);
         let blocks = if has_engine { self.schedule.jobs().min(resident) * plan.cluster } else { self.schedule.jobs() };
-        (grid(blocks, threads), Tiling { jobs, down, across, steps, split_stride, left, right, result })
+        (
+            grid(blocks, threads),
+            Tiling { jobs, batches, tiles, band, last_band, last_rows, steps, split_stride, left, right, result },
+        )
     }
 
     fn unfold<S: Element, F: Factor>(

@@ -116,7 +116,8 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         // changes, and the rest is the same for all. Neither limit changes a run that is multiplied.
         let outer =
             (self.first + place.outer).min(matrix.outer.len() - if self.feed.access.runs_down { width } else { 1 });
-        let start = |step: usize| fit(matrix.inner.offset(step * self.depth), matrix.is_wide) / width;
+        let stride = fit(matrix.inner.offset(self.depth), matrix.is_wide) / width;
+        let start = |step: usize| fit(step * stride, matrix.is_wide);
         let farthest = start(matrix.inner.len() / self.depth - 1).min(last);
         let window = &self.data[start(step.index).min(farthest) * width..][..(last - farthest + 1) * width];
         (window, matrix.run(outer, place.inner).min(last - farthest), true)

@@ -25,14 +25,46 @@ impl Size {
     }
 }
 
+/// A number to divide by, with Granlund and Montgomery's multiplier for it.
+#[device]
+#[derive(Clone, Copy, Debug)]
+pub struct Divisor {
+    number: Size,
+    multiplier: Size,
+    shift: Size,
+}
+
+impl Divisor {
+    pub fn new(number: usize) -> Self {
+        let small = number.clamp(1, 1 << 31);
+        let shift = 31 + small.next_power_of_two().ilog2() as usize;
+        let [number, multiplier, shift] = [number, (1_usize << shift).div_ceil(small), shift].map(Size::new);
+        Self { number, multiplier, shift }
+    }
+}
+
+#[device]
+impl Divisor {
+    pub fn get(self) -> usize {
+        self.number.get()
+    }
+
+    /// The quotient and the remainder. Unless it is wide, the dividend is under 2^31.
+    pub fn divide(self, dividend: usize, is_wide: bool) -> (usize, usize) {
+        let quotient = if is_wide {
+            dividend / self.get().max(1)
+        } else {
+            fit((fit(dividend, false) * fit(self.multiplier.get(), false)) >> self.shift.get(), false)
+        };
+        (quotient, fit(dividend - quotient * self.get(), is_wide))
+    }
+}
+
 /// One loop.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Range {
-    pub extent: Size,
-    /// Multiplying by this and then shifting divides by the extent.
-    pub multiplier: Size,
-    pub shift: Size,
+    pub extent: Divisor,
     pub weight: Size,
     pub strides: (Size, Size, Size),
 }
@@ -121,17 +153,9 @@ pub fn fit(index: usize, is_wide: bool) -> usize {
 
 #[device]
 impl Range {
-    /// This loop's index, and the flat index of the loops outside it.
+    /// The flat index of the loops outside this one, and its own.
     fn split(self, flat: usize, is_last: bool, is_wide: bool) -> (usize, usize) {
-        if is_last {
-            return (flat, 0);
-        }
-        let rest = if is_wide {
-            flat / self.extent.get().max(1)
-        } else {
-            fit((fit(flat, false) * fit(self.multiplier.get(), false)) >> self.shift.get(), false)
-        };
-        (fit(flat - rest * self.extent.get(), is_wide), rest)
+        if is_last { (0, flat) } else { self.extent.divide(flat, is_wide) }
     }
 
     fn stride(self, operand: usize) -> usize {
@@ -162,9 +186,9 @@ impl Walk {
 
     fn indices(self, flat: usize) -> (usize, usize, usize, usize) {
         let (ranges, loops) = (self.group.ranges, self.form.loops);
-        let (first, rest) = ranges.0.split(flat, loops <= 1, self.is_wide);
-        let (second, rest) = ranges.1.split(rest, loops <= 2, self.is_wide);
-        let (third, fourth) = ranges.2.split(rest, loops <= 3, self.is_wide);
+        let (rest, first) = ranges.0.split(flat, loops <= 1, self.is_wide);
+        let (rest, second) = ranges.1.split(rest, loops <= 2, self.is_wide);
+        let (fourth, third) = ranges.2.split(rest, loops <= 3, self.is_wide);
         (first, second, third, fourth)
     }
 

@@ -11,7 +11,7 @@ mod store;
 mod tiling;
 
 pub(super) use feed::MAX_RUNS;
-pub(super) use index::{Access, Form, Forms, Group, Loops, Range, Size, Span, Spanned};
+pub(super) use index::{Access, Divisor, Form, Forms, Group, Loops, Range, Size, Span, Spanned};
 pub(super) use plan::{Feed, Plan, QUAD, Route, Unit};
 pub(super) use products::{LANES_ACROSS, MAX_THREAD_SIDE};
 pub(super) use scratch::{combine, unfold};

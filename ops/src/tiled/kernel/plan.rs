@@ -167,6 +167,11 @@ impl Plan {
         (self.stages - self.in_flight).max(2) - 1
     }
 
+    /// Whether two warpgroups take turns to multiply and to finish their sums.
+    pub fn staggers(self) -> bool {
+        self.left.route == Route::Engine && self.fuses_result && self.planes_down == 2 * warpgroup::PLANES
+    }
+
     pub fn define_sizes(self) {
         let (rows, columns) = swapped(self.left.lies_across(), self.rows, self.depth);
         define::<LEFT_ROWS>(rows);

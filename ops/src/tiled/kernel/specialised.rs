@@ -21,6 +21,8 @@ use biplane::{
 
 const GROUP_THREADS: u32 = 128;
 const GROUP_ROWS: usize = 64;
+/// A barrier's name. Each group has the one of its own number.
+const STAGGER: usize = 3;
 
 /// The registers of a consumer's thread, where there are so many groups of them. The producer's have the rest.
 pub fn consumer_registers(groups: usize) -> usize {
@@ -115,8 +117,15 @@ fn consume<F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     finish: &impl Fn(F::Sum, At) -> O,
 ) {
     let stages = plan.tiles::<F, G>(shared);
+    // One group starts after the other, and keeps that distance. So each runs the result's closure while the other
+    // multiplies, for as many steps as the stages hold.
+    let mut leads = plan.staggers() && own_group(plan) == 0;
+    if plan.staggers() && !leads {
+        barrier::sync::<{ 2 * GROUP_THREADS }>(STAGGER);
+    }
     each_job(loops, tiling, plan, |job| {
-        let product = multiply(Groups::<F::Sum>::new(), stages, &mut ring, plan, job.steps);
+        let product = multiply(Groups::<F::Sum>::new(), stages, &mut ring, plan, job.steps, leads);
+        leads = false;
         let matrix = destination(loops, tiling, plan, job);
         let top = job.row + own_group(plan) * GROUP_ROWS;
         // A closure must not see the sums past an edge, which a tensor copy would drop by itself.
@@ -141,6 +150,7 @@ fn multiply<F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
     ring: &mut Ring<STAGES, CLUSTER>,
     plan: Plan,
     steps: usize,
+    leads: bool,
 ) -> P {
     let mut before = 0;
     for step in 0..steps {
@@ -154,6 +164,9 @@ fn multiply<F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
             ring.release(before);
         }
         before = stage;
+        if plan.staggers() && leads & (step + 1 == steps.min(plan.stages)) {
+            barrier::arrive::<{ 2 * GROUP_THREADS }>(STAGGER);
+        }
     }
     product.settle();
     if plan.in_flight > 0 && steps > 0 {

@@ -1,6 +1,6 @@
 //! Which tile, and which steps of k, each block computes.
 
-use super::{Loops, Plan, Size, index::fit};
+use super::{Divisor, Loops, Plan, Size, index::fit};
 use crate::tiled::Order;
 use biplane::{device, tma::View};
 
@@ -36,10 +36,15 @@ impl Mapped {
 #[derive(Clone, Copy, Debug)]
 pub struct Tiling {
     pub jobs: Size,
-    /// The jobs along m and along n.
-    pub down: Size,
-    pub across: Size,
-    /// Of each split but the last.
+    pub batches: Divisor,
+    /// The jobs of one split of one product, and those of a band of its rows. The plain order has bands of one row,
+    /// and the transposed one has one band.
+    pub tiles: Divisor,
+    pub band: Divisor,
+    /// The last band's number, and its rows.
+    pub last_band: Size,
+    pub last_rows: Divisor,
+    /// Of each split but the last, which has at least one if there are any.
     pub steps: Size,
     /// The elements between the partial sums of two splits.
     pub split_stride: Size,
@@ -62,42 +67,38 @@ pub struct Job {
 }
 
 #[device]
-fn divide(number: u32, divisor: u32) -> (u32, u32) {
-    (number / divisor.max(1), number % divisor.max(1))
-}
-
-#[device]
 impl Tiling {
     /// The job with this number, for the block with this rank in its cluster.
     pub fn job(self, loops: Loops, plan: Plan, number: u32, rank: usize) -> Job {
-        let (down, across, dies) = (self.down.get() as u32, self.across.get() as u32, plan.dies as u32);
         // Each die gets a stretch of the order, and so tiles that share factors.
-        let (each, extra) = divide(self.jobs.get() as u32, dies);
-        let number = number % dies * each + (number % dies).min(extra) + number / dies;
-        let (layer, tile) = divide(number, down * across);
-        let (split, batch) = divide(layer, loops.batch.len.get() as u32);
+        let (jobs, dies) = (self.jobs.get() as u32, plan.dies as u32);
+        let number = number % dies * (jobs / dies) + (number % dies).min(jobs % dies) + number / dies;
+        let (layer, tile) = self.tiles.divide(number as usize, false);
+        let (split, batch) = self.batches.divide(layer, false);
         let (row, column) = match plan.order {
-            Order::Plain => divide(tile, across),
+            Order::Plain => self.band.divide(tile, false),
             Order::Transposed => {
-                let (column, row) = divide(tile, down);
+                let (column, row) = self.last_rows.divide(tile, false);
                 (row, column)
             }
             Order::Grouped(rows) => {
-                let rows = down.min(rows as u32);
-                let (band, within) = divide(tile, rows * across);
-                let (column, row) = divide(within, (down - band * rows).min(rows));
-                (band * rows + row, column)
+                let (band, within) = self.band.divide(tile, false);
+                let is_last = band == self.last_band.get();
+                let (column, row) =
+                    if is_last { self.last_rows.divide(within, false) } else { (within / rows, within % rows) };
+                (fit(band * rows + row, false), column)
             }
         };
         let is_wide = plan.forms.is_wide;
-        let first_step = fit(split as usize * self.steps.get(), is_wide);
+        let first_step = fit(split * self.steps.get(), is_wide);
         Job {
-            split: split as usize,
-            batch: batch as usize,
-            row: fit((row as usize * plan.cluster + rank) * plan.rows, is_wide),
-            column: fit(column as usize * plan.columns, is_wide),
+            split,
+            batch,
+            row: fit((row * plan.cluster + rank) * plan.rows, is_wide),
+            column: fit(column * plan.columns, is_wide),
             first_step,
-            steps: loops.k.len.get().div_ceil(plan.depth).saturating_sub(first_step).min(self.steps.get()),
+            steps: fit(loops.k.len.get().div_ceil(plan.depth) - first_step, is_wide)
+                .min(fit(self.steps.get(), is_wide)),
         }
     }
 }
