@@ -18,16 +18,13 @@ const BARRIER: f64 = 70.0;
 /// A processor's schedulers, and the threads' instructions that they issue in a cycle.
 const SCHEDULERS: f64 = 4.0;
 const ISSUE_RATE: f64 = 96.0;
-/// The share of what is not the bottleneck that still shows, since nothing overlaps perfectly.
-const EXPOSED: f64 = 0.15;
 
 /// The share of idle processors' time that the others regain, as they get more of the caches and of the power.
 const REGAINED: f64 = 0.4;
 
-/// The time of things that run side by side.
+/// The time of things that run side by side. They hinder each other most when they are about as long.
 fn overlapped(times: &[f64]) -> f64 {
-    let longest = times.iter().copied().fold(0.0, f64::max);
-    longest + EXPOSED * (times.iter().sum::<f64>() - longest)
+    times.iter().map(|time| time.powi(3)).sum::<f64>().cbrt()
 }
 
 impl Task {
@@ -123,7 +120,7 @@ impl Schedule {
         // A block that is alone waits for its loads and its barriers, and may leave schedulers without a plane.
         let planes = (plan.planes_down * plan.planes_across) as f64;
         let through_registers = self.feeds().iter().any(|(_, feed)| feed.route == Route::Registers);
-        let ahead = if through_registers { 1.0 } else { (plan.stages - 1).max(1) as f64 };
+        let ahead = if through_registers { 1.0 } else { plan.ahead() as f64 };
         let busy = step.max(products * SCHEDULERS / planes);
         let barriers = if has_engine {
             0.25

@@ -280,7 +280,7 @@ impl Task {
     ) -> Result<Feed> {
         let (mut access, memory, bytes) = (self.access(side), self.memory[side], self.bytes(side));
         if let Some((_, runs_down)) = self.mapped(side).filter(|_| is_specialised) {
-            let access = Access { runs_down, ..access };
+            let access = Access { runs_down, width: 1, ..access };
             return Ok(Feed {
                 access,
                 route: Route::Engine,

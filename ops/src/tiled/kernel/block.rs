@@ -1,7 +1,7 @@
 //! The schedule in which all of a block's threads both fetch and multiply.
 
 use super::{
-    Loops, Plan, Route, Tiling, Unit,
+    Loops, Plan, Tiling, Unit,
     feed::{Band, Held, Step},
     index::Matrix,
     plan::{LEFT_WIDTH, PENDING_COPIES, RIGHT_WIDTH, Shared, Stages},

@@ -109,8 +109,9 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         let (matrix, last, width) = (self.matrix, self.count() - 1, self.feed.access.width);
         if self.is_masked(step) {
             let (outer, inner) = self.position(step, place);
-            let exists = matrix.has(outer, inner);
-            return (self.data, if exists { matrix.run(outer, inner) } else { 0 }.min(last), exists);
+            let (exists, run) = (matrix.has(outer, inner), matrix.run(outer, inner).min(last));
+            // A load in place of a missing run takes the first, which costs less than a branch.
+            return (self.data, if exists | (self.feed.route == Route::Copies) { run } else { 0 }, exists);
         }
         // Rows past the edge repeat the last, since their sums are dropped. The thread's own part of the address never
         // changes, and the rest is the same for all. Neither limit changes a run that is multiplied.

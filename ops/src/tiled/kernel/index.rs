@@ -175,6 +175,8 @@ pub struct Walk {
     form: Form,
     operand: usize,
     is_even: bool,
+    /// Whether its innermost stride is known to be 1.
+    has_runs: bool,
     is_wide: bool,
 }
 
@@ -212,10 +214,10 @@ impl Walk {
 
     pub fn offset(self, flat: usize) -> usize {
         let operand = self.operand;
-        if self.is_even {
-            flat * self.group.ranges.0.stride(operand)
-        } else {
-            self.weighted(flat, |range| range.stride(operand))
+        match (self.is_even, self.has_runs) {
+            (true, true) => flat,
+            (true, false) => flat * self.group.ranges.0.stride(operand),
+            _ => self.weighted(flat, |range| range.stride(operand)),
         }
     }
 
@@ -248,11 +250,20 @@ pub struct Matrix {
 impl Matrix {
     pub fn new(loops: Loops, forms: Forms, access: Access, operand: usize, batch: usize) -> Self {
         let is_wide = forms.is_wide;
-        let walk = |group: Group, form: Form, is_even: bool| Walk { group, form, operand, is_even, is_wide };
-        let (outer, inner) = (access.outer_is_even, access.inner_is_even);
+        let walk = |group: Group, form: Form, (is_even, has_runs): (bool, bool)| Walk {
+            group,
+            form,
+            operand,
+            is_even,
+            has_runs,
+            is_wide,
+        };
+        let outer = (access.outer_is_even, access.width > 1 && access.runs_down);
+        let inner = (access.inner_is_even, access.width > 1 && !access.runs_down);
         let outer = if operand == RIGHT { walk(loops.n, forms.n, outer) } else { walk(loops.m, forms.m, outer) };
         let inner = if operand == RESULT { walk(loops.n, forms.n, inner) } else { walk(loops.k, forms.k, inner) };
-        let (batches, batch) = (walk(loops.batch, forms.batch, false), batch.min(loops.batch.len.get().max(1) - 1));
+        let (batches, batch) =
+            (walk(loops.batch, forms.batch, (false, false)), batch.min(loops.batch.len.get().max(1) - 1));
         let padding = match operand {
             LEFT => loops.padding.0.get(),
             RIGHT => loops.padding.1.get(),
