@@ -1,6 +1,6 @@
 //! The instructions that a thread runs when nothing faults.
 
-use crate::MachineCode;
+use crate::{Kind, MachineCode};
 use std::collections::{BTreeSet, VecDeque};
 
 /// Where control goes from one instruction, and what the instruction is for.
@@ -30,6 +30,17 @@ impl MachineCode {
     /// `None` if no such way exists.
     pub fn hot_path(&self) -> Option<HotPath> {
         hot_path(&self.steps)
+    }
+
+    /// The positions of the instructions on the shortest round of a loop that multiplies matrices.
+    pub fn product_loop(&self) -> Option<Vec<usize>> {
+        let products = (0..self.instructions.len()).filter(|&at| self.instructions[at].kind == Kind::Matrix);
+        products.filter_map(|at| way(&self.steps, at, |next| next == at)).min_by_key(Vec::len)
+    }
+
+    /// Whether it has code that reports a fault, or a compare-and-swap of its own.
+    pub fn can_fault(&self) -> bool {
+        self.steps.iter().any(|step| step.reports)
     }
 }
 

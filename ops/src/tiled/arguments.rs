@@ -6,7 +6,7 @@ use super::{
     nest::{Axis, GROUPS_OF, K, LEFT, MAX_LOOPS, RIGHT},
 };
 
-/// Below this, all indices and positions fit 32 bits.
+/// Below this many bytes and elements, all indices and offsets fit 32 bits.
 const NARROW: usize = (1 << 31) - (1 << 16);
 
 impl Task {
@@ -27,8 +27,13 @@ impl Task {
             let span: usize = nest.groups.iter().flatten().map(|axis| (axis.extent - 1) * axis.steps[position]).sum();
             span + window.padding + window.size
         });
-        let is_wide =
-            self.memory.iter().map(|memory| memory.len).chain(nest.sizes).chain(spans).any(|size| size >= NARROW);
+        let is_wide = self
+            .memory
+            .iter()
+            .map(|memory| memory.len * memory.bytes)
+            .chain(nest.sizes)
+            .chain(spans)
+            .any(|size| size >= NARROW);
         Forms { batch, m, n, k, windows: (first, second, third), is_wide }
     }
 

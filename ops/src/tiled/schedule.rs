@@ -127,7 +127,6 @@ impl Schedule {
             prefetch: config.prefetch,
             swizzles: config.avoid_bank_conflicts,
             hints: chip.takes_hints && unit == Unit::Fragments && config.prefetch,
-            products: instruction.map_or(0, |(_, row)| plane_tile[0] * plane_tile[1] * depth / row.executed().volume()),
             order: config.order,
             dies: if matches!(config.order, Order::Grouped(_)) { chip.dies } else { 1 },
             cluster: config.cluster,
@@ -149,17 +148,6 @@ impl Schedule {
     /// How many tiles, or clusters of them, there are to compute.
     pub fn jobs(&self) -> usize {
         self.splits * self.product.nest.sizes[BATCH] * self.tiles[0] * self.tiles[1]
-    }
-}
-
-trait Volume {
-    /// Its multiply-adds.
-    fn volume(&self) -> usize;
-}
-
-impl Volume for MatrixInstruction {
-    fn volume(&self) -> usize {
-        (self.m * self.n * self.k * self.blocks) as usize
     }
 }
 
@@ -287,6 +275,7 @@ impl Task {
                 transposes: false,
                 is_steady: false,
                 side: config.tile[side],
+                bytes,
             });
         }
         let reads_columns = match unit {
@@ -310,7 +299,7 @@ impl Task {
             && !self.nest.has_windows(side)
             && self.nest.sizes[K] >= config.tile[2];
         let route = if copies { Route::Copies } else { Route::Registers };
-        let feed = Feed { access, route, transposes, is_steady, side: config.tile[side] };
+        let feed = Feed { access, route, transposes, is_steady, side: config.tile[side], bytes };
         let runs = feed.runs(config.tile[2], threads);
         require(runs <= kernel::MAX_RUNS, || {
             format!(

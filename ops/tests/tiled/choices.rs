@@ -25,13 +25,13 @@ fn task_on(problem: &Problem, len: usize) -> Result<Task> {
     Task::new(problem, &tiled::operand(&factor), &tiled::operand(&factor), &tiled::output::<f32, bf16>(&mut result))
 }
 
-fn task(sizes: [usize; 3]) -> Task {
-    task_on(&matmul(sizes, "NTN", 0).problem, 1 << 28).unwrap()
+pub fn task(sizes: [usize; 3], majors: &str) -> Task {
+    task_on(&matmul(sizes, majors, 0).problem, 1 << 28).unwrap()
 }
 
 #[test]
 fn an_impossible_configuration_is_refused_with_its_limit() {
-    let (task, card) = (task([512; 3]), card("sm_80"));
+    let (task, card) = (task([512; 3], "NTN"), card("sm_80"));
     let good = Config { tile: [128, 128, 32], planes: [2, 2], stages: 3, ..task.choose(&card).unwrap() };
     task.validate(&card, &good).unwrap();
     let refusal = |change: fn(&mut Config)| {
@@ -81,7 +81,7 @@ fn a_bad_problem_is_refused() {
 
 #[test]
 fn configurations_are_plain_data() {
-    for config in task([4096; 3]).candidates(&card("gfx942")) {
+    for config in task([4096; 3], "NTN").candidates(&card("gfx942")) {
         assert_eq!(serde_json::from_str::<Config>(&serde_json::to_string(&config).unwrap()).unwrap(), config);
     }
 }
@@ -89,7 +89,7 @@ fn configurations_are_plain_data() {
 #[test]
 fn every_target_has_valid_candidates_and_the_first_is_the_choice() {
     for target in Target::all() {
-        let (task, card) = (task([1000, 520, 264]), card(target.name));
+        let (task, card) = (task([1000, 520, 264], "NTN"), card(target.name));
         let candidates = task.candidates(&card);
         assert!(candidates.len() > 10);
         assert_eq!(candidates[0], task.choose(&card).unwrap());
@@ -100,7 +100,7 @@ fn every_target_has_valid_candidates_and_the_first_is_the_choice() {
 #[test]
 fn the_model_fills_the_card() {
     let choose = |target: &str, sizes| {
-        let (task, card) = (task(sizes), card(target));
+        let (task, card) = (task(sizes, "NTN"), card(target));
         let config = task.choose(&card).unwrap();
         println!("{target} {sizes:?}: {:.1} µs, {config}", 1e6 * task.estimate(&card, &config).unwrap());
         config

@@ -2,7 +2,7 @@
 
 use crate::{
     cases::{Case, matmul, small},
-    choices::card,
+    choices::{card, task},
     convolutions::convolution,
 };
 use biplane::{Compilation, Simulation, Target, prelude::*};
@@ -61,51 +61,62 @@ fn each_option_changes_the_code() -> Result<()> {
     Ok(())
 }
 
-/// The bank conflicts of the chosen configuration of a large product, on one tile with so many steps.
-fn conflicts(target: &str, majors: &str, config: &Config, steps: usize) -> Result<u64> {
-    let device = simulated(target, true)?;
-    let case = matmul([16, 16, steps * config.tile[2]], majors, 0);
-    case.check(&device, &|_| config.clone())?;
-    Ok(device.take_profiles()?.iter().map(|(_, profile)| profile.total().bank_conflicts).sum())
+/// The kernels that a card gets for 8192³. `cargo xtask verify product` reads their machine code.
+fn large(target: &str, majors: &str) -> Result<Vec<Compilation>> {
+    compile(&simulated(target, false)?, &matmul([8192; 3], majors, 0), false, &|task| {
+        task.choose(&card(target)).unwrap()
+    })
 }
 
-/// `cargo xtask verify product` reads the machine code of these kernels, which is why each has a test of its own.
-fn large(target: &str, majors: &str) -> Result<()> {
-    let (device, chosen) = (simulated(target, false)?, std::cell::OnceCell::new());
-    let pick = |task: &Task| chosen.get_or_init(|| task.choose(&card(target)).unwrap()).clone();
-    for kernel in compile(&device, &matmul([8192; 3], majors, 0), false, &pick)? {
-        assert!(kernel.ir.checks().is_empty(), "{:?}", kernel.ir.checks());
-    }
-    let config = chosen.get().unwrap();
-    println!("{config}");
-    if std::env::var_os("BIPLANE_DUMP").is_none() {
-        assert_eq!(
-            conflicts(target, majors, config, 1)?,
-            conflicts(target, majors, config, 2)?,
-            "a step has bank conflicts"
-        );
+fn has_no_checks(target: &str, majors: &str) -> Result<()> {
+    let kernels = large(target, majors)?;
+    assert!(kernels.len() == 1 && kernels[0].ir.checks().is_empty(), "{:?}", kernels[0].ir.checks());
+    Ok(())
+}
+
+/// A further step, on one tile, adds requests to shared memory but no conflicts. Warpgroups and copy engines make no
+/// requests: their tiles have the widest swizzle.
+fn has_no_conflicts(target: &str, majors: &str) -> Result<()> {
+    let (device, config) = (simulated(target, true)?, task([8192; 3], majors).choose(&card(target))?);
+    let counts = |steps: usize| {
+        matmul([16, 16, steps * config.tile[2]], majors, 0).check(&device, &|_| config.clone())?;
+        Result::<_>::Ok(device.take_profiles()?[0].1.total())
+    };
+    let (short, long) = (counts(1)?, counts(2)?);
+    assert_eq!(short.bank_conflicts, long.bank_conflicts, "{config}");
+    if config.instruction == Instruction::Warpgroup {
+        assert!(large(target, majors)?[0].ir.tensor_maps.iter().all(|map| map.to_string().ends_with("swizzle 128")));
+    } else {
+        assert!(long.shared_requests > short.shared_requests);
     }
     Ok(())
 }
 
 #[test]
-fn large_sm_90a_along_has_no_checks_or_conflicts() -> Result<()> {
-    large("sm_90a", "NTN")
+fn large_sm_90a_along_has_no_checks() -> Result<()> {
+    has_no_checks("sm_90a", "NTN")
 }
 
 #[test]
-fn large_sm_90a_across_has_no_checks_or_conflicts() -> Result<()> {
-    large("sm_90a", "NNN")
+fn large_sm_90a_across_has_no_checks() -> Result<()> {
+    has_no_checks("sm_90a", "NNN")
 }
 
 #[test]
-fn large_gfx942_along_has_no_checks_or_conflicts() -> Result<()> {
-    large("gfx942", "NTN")
+fn large_gfx942_along_has_no_checks() -> Result<()> {
+    has_no_checks("gfx942", "NTN")
 }
 
 #[test]
-fn large_gfx942_across_has_no_checks_or_conflicts() -> Result<()> {
-    large("gfx942", "NNN")
+fn large_gfx942_across_has_no_checks() -> Result<()> {
+    has_no_checks("gfx942", "NNN")
+}
+
+#[test]
+fn large_products_have_no_conflicts() -> Result<()> {
+    ["sm_90a", "gfx942"]
+        .iter()
+        .try_for_each(|target| ["NTN", "NNN"].iter().try_for_each(|majors| has_no_conflicts(target, majors)))
 }
 
 #[test]

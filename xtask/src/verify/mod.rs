@@ -14,6 +14,7 @@ mod kernels;
 mod layouts;
 mod llama;
 mod operations;
+mod product;
 mod proofs;
 mod triton;
 
@@ -33,6 +34,7 @@ const STEPS: &[Step] = &[
     example::STEP,
     hopper::STEP,
     triton::STEP,
+    product::STEP,
     proofs::STEP,
     fuzz::STEP,
     acceptance::STEP,

@@ -17,8 +17,10 @@ use biplane::{
     block, device,
     mma::Element,
     pipeline::{commit_copies, wait_for_copies},
-    schedule::{self, Class},
+    schedule,
 };
+
+type Both<S, T> = (Held<S, LEFT_WIDTH>, Held<T, RIGHT_WIDTH>);
 
 /// Computes this block's job, if the grid has one for it.
 #[device]
@@ -45,15 +47,18 @@ pub fn run_tile<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: E
     let (stages, matrix) = (plan.tiles::<F, G>(shared), destination(loops, tiling, plan, job));
     match plan.unit {
         Unit::Scalars => {
-            let sums = add_up(Scalars::<F::Sum>::new(), left, right, stages, plan, job, make_left, make_right);
+            let mut sums = Scalars::<F::Sum>::new();
+            add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
             write_sums::<F, G, O, Scalars<F::Sum>>(&sums, result, matrix, plan, job, shared, finish);
         }
         Unit::Fragments => {
-            let sums = add_up(Fragments::<F, G>::new(), left, right, stages, plan, job, make_left, make_right);
+            let mut sums = Fragments::<F, G>::new();
+            add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
             write_sums::<F, G, O, Fragments<F, G>>(&sums, result, matrix, plan, job, shared, finish);
         }
         Unit::Groups => {
-            let sums = add_up(Groups::<F::Sum>::new(), left, right, stages, plan, job, make_left, make_right);
+            let mut sums = Groups::<F::Sum>::new();
+            add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
             write_sums::<F, G, O, Groups<F::Sum>>(&sums, result, matrix, plan, job, shared, finish);
         }
     }
@@ -83,7 +88,7 @@ fn after(stage: usize, count: usize, plan: Plan) -> usize {
 #[device]
 #[allow(clippy::too_many_arguments)]
 fn add_up<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
-    mut product: P,
+    product: &mut P,
     left: Band<'_, S, LEFT_WIDTH>,
     right: Band<'_, T, RIGHT_WIDTH>,
     stages: Stages<F, G>,
@@ -91,18 +96,24 @@ fn add_up<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, P: Product
     job: Job,
     make_left: &impl Fn(S, At) -> F,
     make_right: &impl Fn(T, At) -> G,
-) -> P {
+) {
     if job.steps == 0 || left.count() == 0 || right.count() == 0 {
-        return product;
+        return;
     }
     let mut held = (Held::<S, LEFT_WIDTH>::new(), Held::<T, RIGHT_WIDTH>::new());
-    let load = |step: Step, held: &mut (Held<S, LEFT_WIDTH>, Held<T, RIGHT_WIDTH>)| {
-        left.load(step, &mut held.0);
-        right.load(step, &mut held.1);
+    // The pieces of both factors are dealt among some turns.
+    let dealt = |turn: usize, turns: usize| {
+        let (own, all) = (left.pieces(), left.pieces() + right.pieces());
+        let (first, end) = ((turn * all).div_ceil(turns), ((turn + 1) * all).div_ceil(turns));
+        (first.min(own)..end.min(own), first.max(own) - own..end.max(own) - own)
     };
-    let land = |step: Step, held: &(Held<S, LEFT_WIDTH>, Held<T, RIGHT_WIDTH>), stage: usize| {
-        left.land(step, &held.0, stages.left.at(stage), make_left);
-        right.land(step, &held.1, stages.right.at(stage), make_right);
+    let load = |step: Step, turn: usize, turns: usize, held: &mut Both<S, T>| {
+        left.load(step, dealt(turn, turns).0, &mut held.0);
+        right.load(step, dealt(turn, turns).1, &mut held.1);
+    };
+    let land = |step: Step, turn: usize, turns: usize, held: &Both<S, T>, stage: usize| {
+        left.land(step, dealt(turn, turns).0, &held.0, stages.left.at(stage), make_left);
+        right.land(step, dealt(turn, turns).1, &held.1, stages.right.at(stage), make_right);
     };
     let copy = |step: Step, stage: usize, is_needed: bool| {
         if is_needed {
@@ -113,20 +124,20 @@ fn add_up<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, P: Product
     };
 
     if plan.prefetch {
-        load(job.opening(), &mut held);
+        load(job.opening(), 0, 1, &mut held);
         copy(job.opening(), 0, true);
         for round in 1..plan.ahead() {
             copy(job.step(round), round, round < job.steps);
         }
-        land(job.opening(), &held, 0);
-        load(job.step(1), &mut held);
+        land(job.opening(), 0, 1, &held, 0);
+        load(job.step(1), 0, 1, &mut held);
     }
     let mut stage = 0;
     for round in 0..job.steps {
         if !plan.prefetch {
             let step = Step { index: job.first_step + round, may_be_short: true };
-            load(step, &mut held);
-            land(step, &held, 0);
+            load(step, 0, 1, &mut held);
+            land(step, 0, 1, &held, 0);
         }
         wait_for_copies::<PENDING_COPIES>();
         block::sync();
@@ -143,32 +154,21 @@ fn add_up<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, P: Product
             block::sync();
         }
         stage = after(now, 1, plan);
-        if plan.prefetch {
-            // The last rounds move steps that nobody needs, which costs less than a branch in the middle of the loop.
-            land(job.step(round + 1), &held, stage);
-            load(job.step(round + 2), &mut held);
-        }
-        product.end(plan);
-        if plan.hints {
-            interleave(plan);
+        // Stores and loads hide behind the rest of the products. The last rounds move steps that nobody needs, which
+        // costs less than a branch in the middle of the loop.
+        let turns = plan.turns();
+        #[unroll]
+        for turn in 0..turns {
+            if plan.hints {
+                schedule::barrier();
+            }
+            if plan.prefetch {
+                land(job.step(round + 1), turn, turns, &held, stage);
+                load(job.step(round + 2), turn, turns, &mut held);
+            }
+            product.end(plan, turn);
         }
     }
     product.settle();
     block::sync();
-    product
-}
-
-/// Spreads a step's stores and loads among the matrix instructions of its last slice, which hide them.
-#[device]
-fn interleave(plan: Plan) {
-    let runs = plan.left.runs(plan.depth, block::size()) + plan.right.runs(plan.depth, block::size());
-    #[unroll]
-    for _ in 0..runs {
-        schedule::group::<1>(Class::SharedWrite);
-        schedule::group::<1>(Class::GlobalRead);
-        #[unroll]
-        for _ in 0..plan.products / runs {
-            schedule::group::<1>(Class::Matrix);
-        }
-    }
 }

@@ -11,6 +11,7 @@ use biplane::{
     mma::Element,
     tile::{Run, Tile},
 };
+use std::ops::Range;
 
 /// The most runs of one factor that a thread holds.
 pub const MAX_RUNS: usize = 64;
@@ -70,28 +71,38 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         self.feed.runs(self.depth, block::size())
     }
 
-    /// Neighbouring threads take neighbouring runs. Where they transpose, 16 take a square, which spreads their stores
-    /// over the banks.
+    /// Neighbouring threads take neighbouring runs of a line of memory.
+    ///
+    /// Those that transpose would then all store to the same banks. So only a few lie along a line, and the next take
+    /// the lines for 32 bytes of k and for the 32 after the next, which the swizzle of their rows interleaves.
     fn place(self, run: usize) -> Place {
         let (feed, pieces, threads) = (self.feed, self.feed.pieces(self.depth), block::size());
         let across = swapped(feed.access.runs_down, feed.side, self.depth).1 / feed.access.width;
-        let square = if feed.transposes && across.is_multiple_of(QUAD) && (pieces / across).is_multiple_of(QUAD) {
-            QUAD
-        } else {
-            1
-        };
-        let (skipped, band) = (run / feed.piece() * threads, across * square);
+        let divisor =
+            |count: usize, most: usize| if feed.transposes { most.min(1 << count.trailing_zeros()) } else { 1 };
+        let (along, near) =
+            (divisor(across, (16 / feed.access.width).max(2)), divisor(pieces / across, 32 / QUAD / feed.bytes));
+        let next = divisor(pieces / across / near, 2);
+        let far = divisor(pieces / across / near / next, 2);
+
+        let skipped = run / feed.piece() * threads;
         let is_taken = pieces.is_multiple_of(threads) || skipped + block::thread() < pieces;
-        // Where rounds start at a line, all of a thread's runs share their arithmetic.
-        let (piece, skipped) = if threads.is_multiple_of(band) && pieces.is_multiple_of(threads) {
-            (block::thread(), skipped)
-        } else {
-            ((skipped + block::thread()).min(pieces - 1), 0)
+        // Where each round takes whole lines, all of a thread's runs share their arithmetic.
+        let (mut rest, skipped) =
+            if threads.is_multiple_of(across * near * next * far) && pieces.is_multiple_of(threads) {
+                (block::thread(), skipped)
+            } else {
+                ((skipped + block::thread()).min(pieces - 1), 0)
+            };
+        let mut digit = |base: usize, weight: usize| {
+            let own = rest % base;
+            rest /= base;
+            own * weight
         };
-        let line = skipped / across + piece / band * square + piece / square % square;
-        let column = piece % band / (square * square) * square + piece % square;
-        let (outer, inner) =
-            swapped(feed.access.runs_down, line * feed.piece() + run % feed.piece(), column * feed.access.width);
+        let (column, line) = (digit(along, 1), digit(near, 1) + digit(far, near * next));
+        let (column, line) = (column + digit(across / along, along), line + digit(next, near));
+        let line = (skipped / across + line + rest * near * next * far) * feed.piece() + run % feed.piece();
+        let (outer, inner) = swapped(feed.access.runs_down, line, column * feed.access.width);
         Place { outer, inner, is_taken }
     }
 
@@ -104,14 +115,14 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         (self.first + place.outer, fit(step.index * self.depth, self.matrix.is_wide) + place.inner)
     }
 
-    /// A slice, a run in it that can be read, and whether the matrix has that run.
-    fn source(self, step: Step, place: Place) -> (&'a [S], usize, bool) {
+    /// A run of the slice that can be read, and whether it is the matrix's own at that place.
+    fn source(self, step: Step, place: Place) -> (usize, bool) {
         let (matrix, last, width) = (self.matrix, self.count() - 1, self.feed.access.width);
         if self.is_masked(step) {
             let (outer, inner) = self.position(step, place);
-            let (exists, run) = (matrix.has(outer, inner), matrix.run(outer, inner).min(last));
+            let (exists, run) = (matrix.has(outer, inner), matrix.run(outer, inner));
             // A load in place of a missing run takes the first, which costs less than a branch.
-            return (self.data, if exists | (self.feed.route == Route::Copies) { run } else { 0 }, exists);
+            return (if exists | (self.feed.route == Route::Copies) { run } else { 0 }.min(last), exists);
         }
         // Rows past the edge repeat the last, since their sums are dropped. The thread's own part of the address never
         // changes, and the rest is the same for all. Neither limit changes a run that is multiplied.
@@ -120,17 +131,23 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         let stride = fit(matrix.inner.offset(self.depth), matrix.is_wide) / width;
         let start = |step: usize| fit(step * stride, matrix.is_wide);
         let farthest = start(matrix.inner.len() / self.depth - 1).min(last);
-        let window = &self.data[start(step.index).min(farthest) * width..][..(last - farthest + 1) * width];
-        (window, matrix.run(outer, place.inner).min(last - farthest), true)
+        // This shows that the sum's bytes fit 32 bits, which some cards add to an address for nothing.
+        let small = |run: usize| if matrix.is_wide { run } else { run % ((1 << 31) / (width * size_of::<S>())) };
+        (small(start(step.index)).min(farthest) + small(matrix.run(outer, place.inner)).min(last - farthest), true)
     }
 
-    /// Starts to load a step into registers, if that is the route.
-    pub fn load(self, step: Step, held: &mut Held<S, WIDTH>) {
+    /// The pieces that a thread takes through its registers.
+    pub fn pieces(self) -> usize {
+        if self.feed.route == Route::Registers { self.runs() / self.feed.piece() } else { 0 }
+    }
+
+    /// Starts to load some pieces of a step.
+    pub fn load(self, step: Step, pieces: Range<usize>, held: &mut Held<S, WIDTH>) {
         if self.feed.route == Route::Registers {
             #[unroll]
-            for run in 0..self.runs() {
-                let (slice, index, exists) = self.source(step, self.place(run));
-                (held.runs[run], held.exist[run]) = (Run::<S, WIDTH>::load(slice, index), exists);
+            for run in pieces.start * self.feed.piece()..pieces.end * self.feed.piece() {
+                let (index, exists) = self.source(step, self.place(run));
+                (held.runs[run], held.exist[run]) = (Run::<S, WIDTH>::load(self.data, index), exists);
             }
         }
     }
@@ -139,6 +156,7 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
     pub fn land<F: Element, const ROWS: usize, const COLUMNS: usize>(
         self,
         step: Step,
+        pieces: Range<usize>,
         held: &Held<S, WIDTH>,
         tile: Tile<F, ROWS, COLUMNS, Arranged>,
         make: &impl Fn(S, At) -> F,
@@ -147,7 +165,7 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
             return;
         }
         #[unroll]
-        for piece in 0..self.runs() / self.feed.piece() {
+        for piece in pieces {
             let first = piece * self.feed.piece();
             let mut made = [Run::<F, WIDTH>::zeros(); QUAD];
             #[unroll]
@@ -187,9 +205,9 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
             for run in 0..self.runs() {
                 let place = self.place(run);
                 let (row, column) = swapped(self.feed.lies_across(), place.outer, place.inner);
-                let (slice, index, exists) = self.source(step, place);
+                let (index, exists) = self.source(step, place);
                 if place.is_taken {
-                    tile.reinterpret::<S>().start_copy::<WIDTH>(row, column, slice, index, exists);
+                    tile.reinterpret::<S>().start_copy::<WIDTH>(row, column, self.data, index, exists);
                 }
             }
         }

@@ -31,14 +31,14 @@ impl Size {
 pub struct Divisor {
     number: Size,
     multiplier: Size,
-    shift: Size,
+    shift: u8,
 }
 
 impl Divisor {
     pub fn new(number: usize) -> Self {
         let small = number.clamp(1, 1 << 31);
-        let shift = 31 + small.next_power_of_two().ilog2() as usize;
-        let [number, multiplier, shift] = [number, (1_usize << shift).div_ceil(small), shift].map(Size::new);
+        let shift = 31 + small.next_power_of_two().ilog2() as u8;
+        let [number, multiplier] = [number, (1_usize << shift).div_ceil(small)].map(Size::new);
         Self { number, multiplier, shift }
     }
 }
@@ -54,7 +54,7 @@ impl Divisor {
         let quotient = if is_wide {
             dividend / self.get().max(1)
         } else {
-            fit((fit(dividend, false) * fit(self.multiplier.get(), false)) >> self.shift.get(), false)
+            fit((fit(dividend, false) * fit(self.multiplier.get(), false)) >> self.shift, false)
         };
         (quotient, fit(dividend - quotient * self.get(), is_wide))
     }

@@ -44,8 +44,9 @@ pub struct Feed {
     pub transposes: bool,
     /// Whether each whole step is the one before, moved on by a constant, so that it needs no masks.
     pub is_steady: bool,
-    /// The tile's size across k.
+    /// The tile's size across k, and the bytes of its elements.
     pub side: usize,
+    pub bytes: usize,
 }
 
 #[device]
@@ -96,9 +97,8 @@ pub struct Plan {
     pub in_flight: usize,
     pub prefetch: bool,
     pub swizzles: bool,
-    /// Whether to tell the compiler how to interleave a step, and the matrix instructions of a plane's slice.
+    /// Whether to keep the compiler from reordering a step.
     pub hints: bool,
-    pub products: usize,
     pub order: Order,
     /// Among how many dies neighbouring blocks are dealt.
     pub dies: usize,
@@ -121,22 +121,21 @@ pub const RIGHT_ROWS: usize = placeholder(3);
 pub const RIGHT_COLUMNS: usize = placeholder(4);
 pub const RIGHT_WIDTH: usize = placeholder(5);
 pub const RESULT_WIDTH: usize = placeholder(6);
-pub const PLANE_ROWS: usize = placeholder(7);
-pub const PLANE_COLUMNS: usize = placeholder(8);
-pub const SLICE_DEPTH: usize = placeholder(9);
-pub const INSTRUCTION: usize = placeholder(10);
-pub const STAGES: usize = placeholder(11);
-pub const PENDING_COPIES: usize = placeholder(12);
-pub const PART_ROWS: usize = placeholder(13);
-pub const PART_COLUMNS: usize = placeholder(14);
-pub const STAGING_ROWS: usize = placeholder(15);
-pub const STAGING_COLUMNS: usize = placeholder(16);
-pub const STORED_COLUMNS: usize = placeholder(17);
-pub const PLANES: usize = placeholder(18);
-pub const GROUPS: usize = placeholder(19);
-pub const CLUSTER: usize = placeholder(20);
-pub const SHARED_BYTES: usize = placeholder(21);
-pub const SWIZZLES: usize = placeholder(22);
+pub const PLANE_COLUMNS: usize = placeholder(7);
+pub const SLICE_DEPTH: usize = placeholder(8);
+pub const INSTRUCTION: usize = placeholder(9);
+pub const STAGES: usize = placeholder(10);
+pub const PENDING_COPIES: usize = placeholder(11);
+pub const PART_ROWS: usize = placeholder(12);
+pub const PART_COLUMNS: usize = placeholder(13);
+pub const STAGING_ROWS: usize = placeholder(14);
+pub const STAGING_COLUMNS: usize = placeholder(15);
+pub const STORED_COLUMNS: usize = placeholder(16);
+pub const PLANES: usize = placeholder(17);
+pub const GROUPS: usize = placeholder(18);
+pub const CLUSTER: usize = placeholder(19);
+pub const SHARED_BYTES: usize = placeholder(20);
+pub const SWIZZLES: usize = placeholder(21);
 
 /// Warpgroups read only swizzled tiles, so for them the narrowest swizzle stands for none.
 pub type Arranged = Either<SWIZZLES, Best, Either<GROUPS, Swizzled<32>, Plain>>;
@@ -167,6 +166,11 @@ impl Plan {
         (self.stages - self.in_flight).max(2) - 1
     }
 
+    /// In how many turns a step's last products are made. Fragments take one for each band of a part's rows.
+    pub fn turns(self) -> usize {
+        if self.unit == Unit::Fragments { self.rows / self.planes_down / self.part_rows } else { 1 }
+    }
+
     /// Whether two warpgroups take turns to multiply and to finish their sums.
     pub fn staggers(self) -> bool {
         self.left.route == Route::Engine && self.fuses_result && self.planes_down == 2 * warpgroup::PLANES
@@ -185,7 +189,6 @@ impl Plan {
         define::<STAGING_ROWS>(rows);
         define::<STAGING_COLUMNS>(columns);
         define::<RESULT_WIDTH>(self.result.width);
-        define::<PLANE_ROWS>(self.rows / self.planes_down);
         define::<PLANE_COLUMNS>(self.columns / self.planes_across);
         define::<SLICE_DEPTH>(self.slice_depth);
         define::<INSTRUCTION>(self.instruction);

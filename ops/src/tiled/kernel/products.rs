@@ -3,8 +3,8 @@
 use super::{
     Feed, Plan, QUAD,
     plan::{
-        Arranged, INSTRUCTION, LeftTile, PART_COLUMNS, PART_ROWS, PLANE_COLUMNS, PLANE_ROWS, RightTile, SLICE_DEPTH,
-        Staging, swapped,
+        Arranged, INSTRUCTION, LeftTile, PART_COLUMNS, PART_ROWS, PLANE_COLUMNS, RightTile, SLICE_DEPTH, Staging,
+        swapped,
     },
     store::zero,
 };
@@ -12,7 +12,7 @@ use crate::tiled::{Factor, Sum};
 use biplane::{
     Number, device,
     mma::{A, Accumulator, B, Fragment, Listed, Major},
-    plane,
+    plane, schedule,
     tile::Tile,
     warpgroup::{self, Sums},
 };
@@ -21,6 +21,8 @@ use biplane::{
 pub const LANES_ACROSS: usize = 8;
 /// The most rows, or columns, of sums that such a lane has.
 pub const MAX_THREAD_SIDE: usize = 16;
+/// The most bands of rows in a plane's fragments.
+const MAX_BANDS: usize = 16;
 
 /// A plane's sums.
 #[device]
@@ -28,8 +30,8 @@ pub trait Product<F: Factor, G: Factor<Sum = F::Sum>> {
     /// Starts a step. Only warpgroups still read the tiles afterwards, and only if there are other stages.
     fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>);
 
-    /// Does the rest of it, which the next step's loads and stores can run beside.
-    fn end(&mut self, plan: Plan);
+    /// Does one [turn](Plan::turns) of the rest, which the next step's loads and stores can run beside.
+    fn end(&mut self, plan: Plan, turn: usize);
 
     /// Follows the last step.
     fn settle(&mut self);
@@ -50,50 +52,71 @@ fn major(transposed: bool) -> Major {
     if transposed { Major::Column } else { Major::Row }
 }
 
-type Left<F> = Fragment<A, F, PLANE_ROWS, SLICE_DEPTH, Listed<INSTRUCTION>>;
+type Left<F> = Fragment<A, F, PART_ROWS, SLICE_DEPTH, Listed<INSTRUCTION>>;
 type Right<G> = Fragment<B, G, SLICE_DEPTH, PLANE_COLUMNS, Listed<INSTRUCTION>>;
-type Accumulated<S> = Fragment<Accumulator, S, PLANE_ROWS, PLANE_COLUMNS, Listed<INSTRUCTION>>;
+type Accumulated<S> = Fragment<Accumulator, S, PART_ROWS, PLANE_COLUMNS, Listed<INSTRUCTION>>;
 
-/// On a plane's matrix instructions, with the factors of the slice that is still to be multiplied.
+/// On a plane's matrix instructions, in bands of rows, with the factors of the slice that is still to be multiplied.
 #[device]
 pub struct Fragments<F: Factor, G: Factor> {
-    sums: Accumulated<F::Sum>,
-    left: Left<F>,
+    sums: [Accumulated<F::Sum>; MAX_BANDS],
+    left: [Left<F>; MAX_BANDS],
     right: Right<G>,
 }
 
 #[device]
 impl<F: Factor, G: Factor> Fragments<F, G> {
     pub fn new() -> Self {
-        let (left, right) = (Left::<F>::fill(zero::<F>()), Right::<G>::fill(zero::<G>()));
-        Self { sums: Accumulated::<F::Sum>::fill(F::Sum::ZERO), left, right }
+        let (left, right) = ([Left::<F>::fill(zero::<F>()); MAX_BANDS], Right::<G>::fill(zero::<G>()));
+        Self { sums: [Accumulated::<F::Sum>::fill(F::Sum::ZERO); MAX_BANDS], left, right }
     }
 }
 
 #[device]
 impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Fragments<F, G> {
     fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
-        let (row, column) = plane_corner(plan);
-        #[unroll]
-        for slice in 0..plan.depth / plan.slice_depth {
-            if slice > 0 {
-                self.sums.accumulate(self.left, self.right);
-            }
-            let (line, place) = swapped(plan.left.lies_across(), row, slice * plan.slice_depth);
-            self.left = Left::<F>::load_tile(left, line, place, major(plan.left.lies_across()));
+        let ((row, column), bands) = (plane_corner(plan), plan.turns());
+        let read_left = |band: usize, slice: usize| {
+            let (line, place) = swapped(plan.left.lies_across(), row + band * plan.part_rows, slice * plan.slice_depth);
+            Left::<F>::load_tile(left, line, place, major(plan.left.lies_across()))
+        };
+        let read_right = |slice: usize| {
             let (line, place) = swapped(plan.right.lies_across(), column, slice * plan.slice_depth);
-            self.right = Right::<G>::load_tile(right, line, place, major(!plan.right.lies_across()));
+            Right::<G>::load_tile(right, line, place, major(!plan.right.lies_across()))
+        };
+        self.right = read_right(0);
+        #[unroll]
+        for band in 0..bands {
+            self.left[band] = read_left(band, 0);
+        }
+        // Each band's next slice is read into the registers that its product has just freed.
+        #[unroll]
+        for slice in 1..plan.depth / plan.slice_depth {
+            let now = self.right;
+            #[unroll]
+            for band in 0..bands {
+                if plan.hints {
+                    schedule::barrier();
+                }
+                if band + 1 == bands {
+                    self.right = read_right(slice);
+                }
+                self.sums[band].accumulate(self.left[band], now);
+                self.left[band] = read_left(band, slice);
+            }
         }
     }
 
-    fn end(&mut self, _: Plan) {
-        self.sums.accumulate(self.left, self.right);
+    fn end(&mut self, _: Plan, turn: usize) {
+        self.sums[turn].accumulate(self.left[turn], self.right);
     }
 
     fn settle(&mut self) {}
 
     fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
-        self.sums.part::<PART_ROWS, PART_COLUMNS>(part).store_tile(tile, 0, 0, major(plan.result.runs_down));
+        let across = plan.columns / plan.planes_across / plan.part_columns;
+        let sums = self.sums[part / across].part::<PART_ROWS, PART_COLUMNS>(part % across);
+        sums.store_tile(tile, 0, 0, major(plan.result.runs_down));
     }
 }
 
@@ -120,7 +143,7 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Groups<F::Sum> {
         }
     }
 
-    fn end(&mut self, plan: Plan) {
+    fn end(&mut self, plan: Plan, _: usize) {
         if plan.in_flight == 0 { self.sums.wait::<0>() } else { self.sums.wait::<1>() }
     }
 
@@ -218,7 +241,7 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Scalars<F::Sum> {
         }
     }
 
-    fn end(&mut self, _: Plan) {}
+    fn end(&mut self, _: Plan, _: usize) {}
 
     fn settle(&mut self) {}
 

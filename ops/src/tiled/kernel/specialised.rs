@@ -26,7 +26,7 @@ const STAGGER: usize = 3;
 
 /// The registers of a consumer's thread, where there are so many groups of them. The producer's have the rest.
 pub fn consumer_registers(groups: usize) -> usize {
-    [255, 232, 160][groups - 1]
+    [255, 224, 152][groups - 1]
 }
 
 /// Gives each warpgroup its role, for all of this block's jobs.
@@ -46,18 +46,16 @@ pub fn run_roles<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: 
     let (shared, groups) = (Shared::shared(), plan.planes_down / warpgroup::PLANES);
     let ring = Ring::<STAGES, CLUSTER>::new(plan.planes_down);
     if warpgroup::index() == groups {
-        match groups {
-            2 => warpgroup::give_registers::<40>(),
-            3 => warpgroup::give_registers::<32>(),
-            _ => {}
+        if groups > 1 {
+            warpgroup::give_registers::<56>();
         }
         if warpgroup::thread() == 0 {
             produce(left, right, plan.tiles::<S, T>(shared), ring, loops, tiling, plan);
         }
     } else {
         match groups {
-            2 => warpgroup::take_registers::<232>(),
-            3 => warpgroup::take_registers::<160>(),
+            2 => warpgroup::take_registers::<224>(),
+            3 => warpgroup::take_registers::<152>(),
             _ => {}
         }
         consume::<F, G, O>(result, shared, ring, loops, tiling, plan, finish);
@@ -156,7 +154,7 @@ fn multiply<F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
     for step in 0..steps {
         let stage = ring.consume();
         product.begin(plan, stages.left.at(stage), stages.right.at(stage));
-        product.end(plan);
+        product.end(plan, 0);
         // This step's product runs on while the stage of the one before is filled again.
         if plan.in_flight == 0 {
             ring.release(stage);
