@@ -4,6 +4,7 @@ use crate::{
     convert::convert,
     emitter::{Emitter, Val},
     error::Error,
+    halves,
     vendor::Vendor,
 };
 use biplane_ir::{Binary, Compare, Scalar, Unary, Wrap};
@@ -90,7 +91,7 @@ pub(crate) fn binary<'c>(
     let call = |stem| e.call_overloaded(&format!("llvm.{}{stem}", if scalar.is_signed() { 's' } else { 'u' }), &[a, b]);
     let count = || e.binary_with(Opcode::And, b, (scalar.bits() - 1).into());
     match op {
-        Binary::Add => licence.int(e, e.binary(Opcode::Add, a, b)),
+        Binary::Add => halves::join(e, a, b).unwrap_or_else(|| licence.int(e, e.binary(Opcode::Add, a, b))),
         Binary::Sub => licence.int(e, e.binary(Opcode::Sub, a, b)),
         Binary::Mul => licence.int(e, e.binary(Opcode::Mul, a, b)),
         Binary::Shl => licence.int(e, e.binary(Opcode::Shl, a, count())),

@@ -1,6 +1,9 @@
 //! Rust's `as` between numbers. A card has no library to call, so those between floats and 128 bits are spelt out.
 
-use crate::emitter::{Emitter, Val};
+use crate::{
+    emitter::{Emitter, Val},
+    halves,
+};
 use biplane_ir::Scalar;
 use inkwell::{FloatPredicate, IntPredicate, values::InstructionOpcode as Opcode};
 
@@ -10,6 +13,7 @@ pub(crate) fn convert<'c>(e: &Emitter<'c>, a: Val<'c>, from: Scalar, to: Scalar)
     let ty = e.scalar_type(to);
     match (from.is_float(), to.is_float()) {
         (false, false) => e.resize(a, to.bits(), from.is_signed()),
+        (true, true) if let Some(wide) = halves::widen_bits(e, a, from, to) => wide,
         (true, true) => e.cast(if from.bits() < to.bits() { Opcode::FPExt } else { Opcode::FPTrunc }, a, ty),
         (false, true) => match from {
             Scalar::U128 => from_u128(e, a, to),

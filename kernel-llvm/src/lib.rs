@@ -10,6 +10,7 @@ mod context;
 mod convert;
 mod emitter;
 mod error;
+mod halves;
 mod library;
 mod lower;
 mod machine;

@@ -7,6 +7,7 @@ mod configured;
 mod divergence;
 mod fragments;
 mod grids;
+mod halves;
 mod indices;
 mod matrices;
 mod pipelines;
