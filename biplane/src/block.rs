@@ -85,6 +85,18 @@ pub fn uniform<T: Argument>(_value: T) -> T {
     only_in_kernels("block::uniform")
 }
 
+/// Asks the code generator to give a thread about so many registers at most, so that more blocks share a processor.
+///
+/// The count is a constant, and holds for the whole kernel. It changes no result, but values that do not fit are spilled.
+#[device(lower = |call| {
+    let count = call.variant(0)?;
+    call.builder().limit_registers(count);
+    Ok(Vec::new())
+})]
+pub fn limit_registers(_count: usize) {
+    only_in_kernels("block::limit_registers")
+}
+
 /// What shared memory can hold: plain data, for which any bits are a value, and atomics.
 #[diagnostic::on_unimplemented(
     message = "shared memory cannot hold `{Self}`, because it starts with unspecified bits",

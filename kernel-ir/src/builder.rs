@@ -60,6 +60,7 @@ impl Builder {
             params: Vec::new(),
             body: Vec::new(),
             cluster: None,
+            register_limit: None,
             tensor_maps: Vec::new(),
             perseveres: false,
             values: Vec::new(),
@@ -119,6 +120,12 @@ impl Builder {
     /// Whether `fast_math` applies to the instructions that follow.
     pub fn is_fast(&self) -> bool {
         self.kernel.fast_math && !self.exact
+    }
+
+    /// Lowers [`Kernel::register_limit`] to this, or as near as code generators take.
+    pub fn limit_registers(&mut self, count: usize) {
+        let count = count.clamp(32, 255) as u32;
+        self.kernel.register_limit = Some(self.kernel.register_limit.map_or(count, |limit| limit.min(count)));
     }
 
     /// Makes each check that cannot be proved away an error.

@@ -27,6 +27,8 @@ pub struct Kernel {
     pub body: Region,
     /// How many neighbouring blocks along x are a cluster, if it has clusters.
     pub cluster: Option<u32>,
+    /// The most registers that a thread should have, if it asks for a limit.
+    pub register_limit: Option<u32>,
     /// In the order of the parameters of their kind.
     pub tensor_maps: Vec<TensorMap>,
     /// Whether threads go on after a fault, so that a check proves nothing about what follows it.

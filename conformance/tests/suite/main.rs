@@ -13,6 +13,7 @@ mod matrices;
 mod pipelines;
 mod planes;
 mod printing;
+mod registers;
 mod shared;
 mod sizes;
 mod tensors;

@@ -85,6 +85,15 @@ impl Vendor for Amdgpu {
         {
             function.add_attribute(AttributeLoc::Function, e.context.create_string_attribute(key, value));
         }
+        if let Some(limit) = kernel.register_limit {
+            // LLVM takes the planes that are to share a SIMD's registers. Some RDNA chips have half as many again.
+            let (registers, most) = if self.family.is_cdna() { (512, 8) } else { (1024, 16) };
+            let planes = (registers / limit).min(most).to_string();
+            function.add_attribute(
+                AttributeLoc::Function,
+                e.context.create_string_attribute("amdgpu-waves-per-eu", &planes),
+            );
+        }
         let block = e.context.metadata_node(&kernel.geometry.block.map(|size| e.constant(size).into()));
         let kind = e.context.get_kind_id("reqd_work_group_size");
         // SAFETY: a function is a global object, and the metadata is a node.

@@ -15,6 +15,9 @@ use biplane_ir::{Axis, Kernel, Ordering, Scope, Unary, target::MatrixInstruction
 use inkwell::{attributes::AttributeLoc, llvm_sys::LLVMCallConv, targets::FileType, values::FunctionValue};
 use std::ops::RangeInclusive;
 
+/// Those of a processor.
+const REGISTERS: u32 = 1 << 16;
+
 pub(crate) struct Nvptx {
     pub capability: u32,
 }
@@ -56,6 +59,12 @@ impl Vendor for Nvptx {
             AttributeLoc::Function,
             e.context.create_string_attribute("nvvm.reqntid", &format!("{x},{y},{z}")),
         );
+        if let Some(limit) = kernel.register_limit {
+            // This takes the place of the limit that the block's size sets. Registers go to four planes at a time.
+            let limit = limit.min(REGISTERS / kernel.geometry.threads().next_multiple_of(128) / 8 * 8);
+            let limit = e.context.create_string_attribute("nvvm.maxnreg", &limit.to_string());
+            function.add_attribute(AttributeLoc::Function, limit);
+        }
     }
 
     fn thread<'c>(&self, e: &Emitter<'c>, axis: Axis, range: RangeInclusive<u32>) -> Val<'c> {
