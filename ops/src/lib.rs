@@ -16,6 +16,7 @@ pub mod rows;
 pub mod tiled;
 pub mod tune;
 
+pub use activation::tensors::{gelu, gelu_tanh, swiglu};
 pub use contraction::{einsum, matmul, matvec};
 pub use error::{Error, Result, expect_shape};
 pub use primitives::{
@@ -30,5 +31,6 @@ pub use rows::{
         Loss, Targets, cross_entropy, cross_entropy_backward, cross_entropy_in_place, cross_entropy_with_gradient,
     },
     norm::{Norm, layer_norm, rms_norm},
+    norm_backward::{NormBackward, layer_norm_backward, rms_norm_backward},
     softmax::{log_softmax, log_softmax_backward, softmax, softmax_backward},
 };

@@ -85,11 +85,11 @@ impl Norm<'_> {
         normal.iter().zip(g).map(|(normal, g)| (g - level - normal * along) / deviation).collect()
     }
 
-    /// The gradients of the weights and of the biases, from all the rows.
-    pub fn parameter_gradients(&self, x: &[f64], dy: &[f64], columns: usize) -> [Vec<f64>; 2] {
+    /// The gradients of the weights and of the biases, from each row and its result's gradient.
+    pub fn parameter_gradients(&self, rows: impl Iterator<Item = [Vec<f64>; 2]>, columns: usize) -> [Vec<f64>; 2] {
         let (mut weight, mut bias) = (vec![0.0; columns], vec![0.0; columns]);
-        for (x, dy) in x.chunks(columns.max(1)).zip(dy.chunks(columns.max(1))) {
-            for (at, normal) in self.normalise(x).0.into_iter().enumerate() {
+        for [x, dy] in rows {
+            for (at, normal) in self.normalise(&x).0.into_iter().enumerate() {
                 weight[at] += dy[at] * normal;
                 bias[at] += dy[at];
             }

@@ -1,6 +1,6 @@
 //! Cross-entropy of logits with class numbers, and its gradient.
 
-use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums};
+use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
 use crate::{Result, expect_shape};
 use biplane::{
     Slice, SliceArg, SliceMut, SliceMutArg, Stream,
@@ -173,7 +173,7 @@ fn cross_entropy_rows<T: Float, I: Int>(
         |part, (gradient, _)| [part.load(if in_place { gradient.view() } else { logits })],
         |part, [x]| exponentials(part, x),
         merge_exponentials,
-        |part, (gradient, losses), [x], [top, sum]| {
+        |part, (gradient, losses), [x], [top, sum], own| {
             let (row, columns) = (part.row(), part.columns());
             let Some(class) = classes.get(row).map(|class| class.cast::<i64>()) else { return };
             let (counts, target) = (class != ignored, class as usize);
@@ -184,13 +184,13 @@ fn cross_entropy_rows<T: Float, I: Int>(
             if schedule.revisits {
                 let upstream = upstream.get(if upstream.len() == 1 { 0 } else { row }).copied().unwrap_or(1.0);
                 let scale = if counts { upstream * share.first().copied().unwrap_or(1.0) } else { 0.0 };
-                let factor = scale * math::fast_recip(sum);
-                part.store(gradient, |at| math::fast_exp(x.get(at) - top) * factor);
+                let factor = scale * softmax_factor([top, sum], own);
+                part.store(gradient, |at| math::fast_exp(x.get(at) - own[0]) * factor);
                 if owns
                     && counts
-                    && let Some(own) = gradient.get_mut([row, target])
+                    && let Some(at_target) = gradient.get_mut([row, target])
                 {
-                    *own = math::fast_exp(below).mul_add(factor, -scale).cast();
+                    *at_target = (math::fast_exp(below).mul_add(math::fast_recip(sum), -1.0) * scale).cast();
                 }
             }
             if owns {
@@ -247,7 +247,7 @@ fn total_loss<I: Int>(
         |part, _| [part.load(losses)],
         |part, [losses]| [part.sum(|at| losses.get(at)), part.sum(|at| counts(part.column(at)))],
         merge_sums,
-        |part, result, _, [sum, count]| {
+        |part, result, _, [sum, count], _| {
             if part.leads() {
                 result[0] = match total {
                     Total::Sum => sum,

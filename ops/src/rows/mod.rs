@@ -15,7 +15,7 @@
 //!         |part, _| [part.load(x)],
 //!         |part, [x]| [part.dot(|at| x.get(at), |at| x.get(at))],
 //!         merge_sums,
-//!         |part, y, [x], [squares]| part.store(y, |at| x.get(at) / squares.sqrt()),
+//!         |part, y, [x], [squares], _| part.store(y, |at| x.get(at) / squares.sqrt()),
 //!     );
 //! }
 //!
@@ -31,6 +31,7 @@
 
 pub(crate) mod cross_entropy;
 pub(crate) mod norm;
+pub(crate) mod norm_backward;
 mod part;
 mod plan;
 mod run;
@@ -40,4 +41,4 @@ mod summaries;
 pub use part::{ByColumn, Part, Values};
 pub use plan::{MAX_SLOTS, MAX_SUMMARY, Plan, Schedule, Stage, Work};
 pub use run::{Rows, RowsArg};
-pub use summaries::{exponentials, merge_exponentials, merge_moments, merge_sums, moments};
+pub use summaries::{exponentials, merge_exponentials, merge_moments, merge_sums, moments, softmax_factor};

@@ -1,6 +1,6 @@
 //! RMSNorm and LayerNorm.
 
-use super::{ByColumn, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments};
+use super::{ByColumn, MAX_SLOTS, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments};
 use crate::{Result, expect_shape};
 use biplane::{
     Slice, SliceArg, Stream,
@@ -103,7 +103,8 @@ fn normalise<T: Float>(
     let (mut unwritten, unread) = (stream.alloc::<T>(0)?, x.into_data().slice(..0));
     let mut sum = sum.map_or_else(|| TensorMutArg::new(&mut unwritten, [0, 0]), Ok)?;
     let (residual, weight, bias) = (residual.unwrap_or(x), weight.unwrap_or(unread), bias.unwrap_or(unread));
-    Plan::choose(stream.device().properties(), Work::of(&x)).launch(stream, |grid, rows, schedule| {
+    let work = Work { slots: if form.sum { MAX_SLOTS / 2 } else { MAX_SLOTS }, ..Work::of(&x) };
+    Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
         let (y, sum) = (y.reborrow(), sum.reborrow());
         stream.launch(grid, norm_rows::<T>(rows, schedule, x, residual, y, sum, &weight, &bias, epsilon, form))
     })
@@ -159,7 +160,7 @@ fn norm_rows<T: Float>(
             read,
             |part, [x]| moments(part, x),
             merge_moments,
-            |part, written, [x], [_, mean, squares]| write(part, written, x, mean, squares),
+            |part, written, [x], [_, mean, squares], _| write(part, written, x, mean, squares),
         );
     } else {
         rows.run(
@@ -168,7 +169,7 @@ fn norm_rows<T: Float>(
             read,
             |part, [x]| [part.dot(|at| x.get(at), |at| x.get(at))],
             merge_sums,
-            |part, written, [x], [squares]| write(part, written, x, 0.0, squares),
+            |part, written, [x], [squares], _| write(part, written, x, 0.0, squares),
         );
     }
 }

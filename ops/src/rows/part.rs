@@ -19,7 +19,7 @@ pub struct Part {
     pub(super) row: usize,
     /// This thread's number among those that share the row.
     pub(super) member: usize,
-    pub(super) batch: usize,
+    pub(super) batch: u32,
 }
 
 /// An element for each slot of a [`Part`], in registers. Two of 16 bits share one.
@@ -85,13 +85,13 @@ impl Part {
     /// The column of a slot.
     pub fn column(self, slot: usize) -> usize {
         let Schedule { piece, rounds, .. } = self.schedule;
-        ((self.batch * rounds + slot / piece) * self.team() + self.member) * piece + slot % piece
+        ((self.batch as usize * rounds + slot / piece) * self.team() + self.member) * piece + slot % piece
     }
 
     /// Whether one of the slots is this column.
     pub fn holds(self, column: usize) -> bool {
         let (pieces, rounds) = (column / self.schedule.piece, self.schedule.rounds);
-        pieces % self.team() == self.member && pieces / self.team() / rounds == self.batch
+        pieces % self.team() == self.member && pieces / self.team() / rounds == self.batch as usize
     }
 
     fn team(self) -> usize {

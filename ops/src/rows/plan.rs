@@ -1,7 +1,7 @@
 //! How rows are shared out among threads, and where they are held.
 
 use super::run::RowsArg;
-use crate::Result;
+use crate::{Error, Result};
 use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers.
@@ -10,8 +10,9 @@ pub const MAX_SLOTS: usize = 32;
 pub const MAX_SUMMARY: usize = 8;
 /// The bytes of the widest access.
 pub(super) const WIDE: usize = 16;
-/// In a block of this many planes, a thread can have 128 registers on every card.
+/// Every card's processor holds this many planes of threads with [`REGISTERS`] each.
 const MAX_PLANES: usize = 16;
+const REGISTERS: usize = 128;
 /// The planes of a block that takes several rows.
 const PLANES_OF_SHORT_ROWS: usize = 4;
 const MAX_CLUSTER: usize = 8;
@@ -31,6 +32,8 @@ pub struct Work {
     pub element_bytes: usize,
     /// How many tensors are held.
     pub held: usize,
+    /// The most elements of each that a thread has in registers: [`MAX_SLOTS`], or half of that if it needs room.
+    pub slots: usize,
     /// Whether the last step uses every element again. If not, it only gets the summary, and nothing is held.
     pub revisits: bool,
     /// Whether threads keep sums over rows. Each then takes the same columns of many rows.
@@ -41,7 +44,15 @@ impl Work {
     /// Holds the rows of one tensor, and uses each element again once the summary is known.
     pub fn of<T>(x: &TensorArg<'_, T, 2>) -> Self {
         let (shape, strides) = (x.shape(), x.strides());
-        Self { shape, strides, element_bytes: size_of::<T>(), held: 1, revisits: true, accumulates: false }
+        Self {
+            shape,
+            strides,
+            element_bytes: size_of::<T>(),
+            held: 1,
+            slots: MAX_SLOTS,
+            revisits: true,
+            accumulates: false,
+        }
     }
 
     /// The most neighbours for which each access is aligned, if the first is.
@@ -85,6 +96,8 @@ pub struct Schedule {
     pub repeats: bool,
     /// [`Work::revisits`].
     pub revisits: bool,
+    /// The most registers for a thread, where the plan counts on blocks sharing a processor.
+    pub registers: Option<usize>,
 }
 
 /// A schedule with its grid.
@@ -105,7 +118,7 @@ impl Plan {
     pub fn choose(card: &Properties, work: Work) -> Self {
         let ([rows, columns], piece, processors) = (work.shape, work.piece(), card.processors.max(1) as usize);
         let (width, pieces) = (card.target.plane_width as usize, columns.div_ceil(piece).max(1));
-        let slots = if work.held > 1 || work.accumulates || piece == 1 { MAX_SLOTS / 2 } else { MAX_SLOTS };
+        let slots = if work.slots < MAX_SLOTS || piece == 1 { MAX_SLOTS / 2 } else { MAX_SLOTS };
         let most_rounds = slots / piece;
 
         // Neighbouring lanes fill a line of the cache, and few rows are spread over more threads.
@@ -129,8 +142,10 @@ impl Plan {
         };
         let groups = needed.min((most_groups / blocks).max(1));
         let (batched, repeats, revisits) = (batches > 1, work.accumulates || groups < needed, work.revisits);
-        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, repeats, revisits };
         let stash = (batches - 1).min(room) * batch_bytes / WIDE;
+        let pairs_up = batched && stash * WIDE < card.target.max_shared_bytes as usize / 2;
+        let registers = if work.accumulates { Some(REGISTERS) } else { pairs_up.then_some(REGISTERS / 2) };
+        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, repeats, revisits, registers };
         Self { shape: work.shape, schedule, block, groups, batches, stash }
     }
 
@@ -155,6 +170,10 @@ impl Plan {
             Stage::Whole => (&[Stage::Whole][..], 0),
             _ => (&[Stage::Summarise, Stage::Finish][..], rows.saturating_mul(schedule.blocks * MAX_SUMMARY)),
         };
+        let batches = batches.try_into().map_err(|_| Error::Argument {
+            operation: "a row operation",
+            problem: format!("a row of {columns} elements is too long"),
+        })?;
         let mut summaries = stream.alloc(summaries)?;
         for &stage in stages {
             let (summaries, stash) = (summaries.slice_mut(..), SharedSlice::new(self.stash));

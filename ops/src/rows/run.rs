@@ -14,7 +14,7 @@ pub struct Rows<'a> {
     pub(super) rows: usize,
     pub(super) columns: usize,
     /// Those of each thread.
-    pub(super) batches: usize,
+    pub(super) batches: u32,
     /// What [`Stage::Summarise`] leaves, by row and block.
     pub(super) summaries: &'a mut [f32],
     /// The batches that wait for the summary, with neighbouring threads' words side by side.
@@ -38,6 +38,8 @@ impl Rows<'_> {
     /// - `merge` joins two summaries. The first is of no columns only if the second is too.
     /// - `finish` gets each part again, with the summary of its whole row. Unless the work
     ///   [revisits](super::Work::revisits), it gets only each thread's first, and the values mean nothing.
+    ///   Last comes the summary of some stretch that includes the part. Where the row has stayed in registers, that is
+    ///   what `summarise` gave, so that what it computed on the way is not computed again.
     ///
     /// `written` is what `finish` changes. `read` may look at it, so that an operation can work in place.
     pub fn run<W, T: Float, const K: usize, const N: usize>(
@@ -47,9 +49,12 @@ impl Rows<'_> {
         read: impl Fn(Part, &W) -> [Values<T>; K],
         summarise: impl Fn(Part, &[Values<T>; K]) -> [f32; N],
         merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
-        finish: impl Fn(Part, &mut W, &[Values<T>; K], [f32; N]),
+        finish: impl Fn(Part, &mut W, &[Values<T>; K], [f32; N], [f32; N]),
     ) {
         const { assert!(N <= MAX_SUMMARY, "a summary has at most `MAX_SUMMARY` numbers") };
+        if let Some(count) = schedule.registers {
+            block::limit_registers(count);
+        }
         let first = self.first_part(schedule);
         let last = if schedule.batched { self.batches - 1 } else { 0 };
         let start = if schedule.stage == Stage::Finish { last } else { 0 };
@@ -62,14 +67,15 @@ impl Rows<'_> {
             if schedule.repeats {
                 ahead = read(Part { row: row + rows_in_grid, batch: start, ..first }, written);
             }
-            let total = if schedule.stage == Stage::Finish {
-                self.collect(schedule, row, &merge)
+            let (total, own) = if schedule.stage == Stage::Finish {
+                let total = self.collect(schedule, row, &merge);
+                (total, total)
             } else {
-                let (mut total, mut batch) = ([0.0; N], 0);
+                let (mut own, mut batch) = ([0.0; N], 0);
                 loop {
                     let part = Part { row, batch: if schedule.batched { batch } else { 0 }, ..first };
                     let summary = summarise(part, &held);
-                    total = if part.batch == 0 { summary } else { merge(total, summary) };
+                    own = if part.batch == 0 { summary } else { merge(own, summary) };
                     if part.batch >= last {
                         break;
                     }
@@ -79,7 +85,7 @@ impl Rows<'_> {
                     batch += 1;
                     held = read(Part { batch, ..part }, written);
                 }
-                among_threads(schedule, total, &merge)
+                (among_threads(schedule, own, &merge), own)
             };
             if schedule.stage == Stage::Summarise {
                 self.leave(schedule, row, total);
@@ -89,7 +95,7 @@ impl Rows<'_> {
                 loop {
                     let part =
                         Part { row, batch: if schedule.batched && schedule.revisits { batch } else { 0 }, ..first };
-                    finish(part, written, &held, total);
+                    finish(part, written, &held, total, own);
                     if part.batch == 0 {
                         break;
                     }
@@ -109,7 +115,7 @@ impl Rows<'_> {
     /// Keeps a batch in shared memory, if it has a place there.
     fn put_aside<T: Float, const K: usize>(&mut self, part: Part, held: &[Values<T>; K]) {
         let each = part.slots() * size_of::<T>() / WIDE;
-        let first = part.batch * K * each * block::size();
+        let first = part.batch as usize * K * each * block::size();
         if first + K * each * block::size() <= self.stash.len() {
             #[unroll]
             for at in 0..K * each {
@@ -122,7 +128,7 @@ impl Rows<'_> {
     /// Gives whether the batch was kept. Each thread reads only what it wrote, so there is no barrier.
     fn take_back<T: Float, const K: usize>(&self, part: Part, held: &mut [Values<T>; K]) -> bool {
         let each = part.slots() * size_of::<T>() / WIDE;
-        let first = part.batch * K * each * block::size();
+        let first = part.batch as usize * K * each * block::size();
         let kept = first + K * each * block::size() <= self.stash.len();
         if kept {
             #[unroll]

@@ -1,6 +1,6 @@
 //! Softmax and log-softmax, and their gradients.
 
-use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums};
+use super::{MAX_SLOTS, Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
 use crate::{Result, expect_shape};
 use biplane::{
     Stream,
@@ -65,10 +65,14 @@ fn softmax_rows<T: Float>(
         |part, _| [part.load(x)],
         |part, [x]| exponentials(part, x),
         merge_exponentials,
-        |part, y, [x], [top, sum]| {
-            let (share, log_sum) = (math::fast_recip(sum), math::fast_ln(sum));
-            let below = |at: usize| x.get(at) - top;
-            part.store(y, |at| if logarithm { below(at) - log_sum } else { math::fast_exp(below(at)) * share });
+        |part, y, [x], row, own| {
+            if logarithm {
+                let log_sum = math::fast_ln(row[1]);
+                part.store(y, |at| x.get(at) - row[0] - log_sum);
+            } else {
+                let factor = softmax_factor(row, own);
+                part.store(y, |at| math::fast_exp(x.get(at) - own[0]) * factor);
+            }
         },
     );
 }
@@ -83,7 +87,7 @@ fn backward<T: Float>(
 ) -> Result<()> {
     expect_shape(name, "dy", &dy.shape(), &y.shape())?;
     expect_shape(name, "dx", &dx.shape(), &y.shape())?;
-    Plan::choose(stream.device().properties(), Work { held: 2, ..Work::of(&y) }).launch(
+    Plan::choose(stream.device().properties(), Work { held: 2, slots: MAX_SLOTS / 2, ..Work::of(&y) }).launch(
         stream,
         |grid, rows, schedule| {
             stream.launch(grid, softmax_backward_rows::<T>(rows, schedule, y, dy, dx.reborrow(), logarithm))
@@ -106,7 +110,7 @@ fn softmax_backward_rows<T: Float>(
         |part, _| [part.load(y), part.load(dy)],
         |part, [y, dy]| [if logarithm { part.sum(|at| dy.get(at)) } else { part.dot(|at| y.get(at), |at| dy.get(at)) }],
         merge_sums,
-        |part, dx, [y, dy], [sum]| {
+        |part, dx, [y, dy], [sum], _| {
             part.store(dx, |at| {
                 let (y, dy) = (y.get(at), dy.get(at));
                 if logarithm { math::fast_exp(y).mul_add(-sum, dy) } else { y * (dy - sum) }

@@ -25,6 +25,12 @@ pub fn merge_exponentials(a: [f32; 2], b: [f32; 2]) -> [f32; 2] {
     [top, a[1].mul_add(math::fast_exp(a[0] - top), b[1] * math::fast_exp(b[0] - top))]
 }
 
+/// What turns e^(x − `own[0]`) into x's softmax, from the [`exponentials`] of the row and of a stretch that includes x.
+#[device]
+pub fn softmax_factor(row: [f32; 2], own: [f32; 2]) -> f32 {
+    math::fast_exp(own[0] - row[0]) * math::fast_recip(row[1])
+}
+
 /// `[count, mean, squares]`, where the last is the sum of (x − mean)².
 ///
 /// A second look corrects the rounding of the first mean, so a large mean costs no accuracy beyond its own last bit,

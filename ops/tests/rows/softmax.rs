@@ -10,7 +10,7 @@ use biplane_ops::{Result, log_softmax, log_softmax_backward, softmax, softmax_ba
 use biplane_reference::{Tolerance, assert_close, rows as reference};
 
 /// What the manual states for elements within 20 of the greatest, with room for the sum's roundings.
-const ERROR: Tolerance = Tolerance { absolute: 0.0, relative: 4e-6 };
+pub const ERROR: Tolerance = Tolerance { absolute: 0.0, relative: 4e-6 };
 
 pub fn check<T: Float>(device: &Device, shape: [usize; 2]) -> Result<()> {
     let (x, mut y) = (Matrix::<T>::spoilt(device, shape, 8.0)?, Matrix::blank(device, shape)?);

@@ -74,6 +74,43 @@ def residual_layer_norm(x, residual, weight, bias, epsilon):
     return layer_norm(total, weight, bias, epsilon), total
 
 
+def saved_by_layer_norm(x, dy, weight, epsilon):
+    bias = torch.zeros_like(weight)
+    _, mean, scale = aten.native_layer_norm(x, weight.shape, weight, bias, epsilon)
+    return dict(bias=bias, mean=mean, scale=scale)
+
+
+@form(prepare=saved_by_layer_norm)
+def layer_norm_backward(x, dy, weight, epsilon, bias, mean, scale):
+    return aten.native_layer_norm_backward(dy, x, weight.shape, mean, scale, weight, bias, [True] * 3)
+
+
+def saved_by_rms_norm(x, dy, weight, epsilon):
+    return dict(scale=aten._fused_rms_norm(x, weight.shape, weight, epsilon)[1] if x.is_cuda else None)
+
+
+@form(prepare=saved_by_rms_norm)
+def rms_norm_backward(x, dy, weight, epsilon, scale):
+    if scale is None:  # The fused backward pass is only for cards.
+        return torch.func.vjp(lambda x, weight: rms_norm(x, weight, epsilon), x, weight)[1](dy)
+    return aten._fused_rms_norm_backward(dy, x, weight.shape, scale, weight, [True] * 2)
+
+
+@form
+def swiglu(x, up):
+    return F.silu(x) * up
+
+
+@form
+def gelu(x):
+    return F.gelu(x)
+
+
+@form
+def gelu_tanh(x):
+    return F.gelu(x, approximate="tanh")
+
+
 def rope_tables(x, frequencies, positions, interleaved):
     """A model makes these once for all its layers. As in transformers, the angles are f32."""
     angles = (positions.float()[:, None, None] * frequencies.float()).to(torch.promote_types(x.dtype, torch.float32))

@@ -2,6 +2,8 @@
 //!
 //! Each is `x` times a share from 0 to 1, and that share is within 3 × 10⁻⁷. As in PyTorch, −∞ gives NaN.
 
+pub(crate) mod tensors;
+
 use biplane::{device, math};
 use std::f32::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, LOG2_E};
 
