@@ -32,23 +32,25 @@ def copy_of(arguments):
 def check(case, results, ours):
     """By the norm of the difference, loosely: it must be the same function, and may round more often."""
     is_narrow = any(tensors.TYPES[tensor["element"]].itemsize <= 2 for tensor in case["inputs"] + case["results"])
-    ties = registry.form_of(case["operation"]).ties
+    form = registry.form_of(case["operation"])
     for tensor, theirs, right in zip(case["results"], tensors.as_list(results, len(ours)), ours):
-        theirs, right = theirs.reshape(-1), right.reshape(-1)
-        right = right[: len(theirs)] if tensor["partial"] else right
+        theirs, right = theirs.reshape(-1).to(right.device), right.reshape(-1)
+        if tensor["partial"]:
+            # What Biplane did not write is still NaN, which the comparison passes over.
+            right = right[: len(theirs)]
         if len(theirs) != len(right):
             raise ValueError(f"it gives {len(theirs)} elements of `{tensor['name']}`, not {len(right)}")
-        if tensor["name"] in ties:
+        if tensor["name"] in form.ties:
             continue
         if not right.is_floating_point():
-            # CUB gives a u32's bits.
+            # A u32 may come as an int32's bits.
             mask = 0xFFFFFFFF if tensor["element"] == "u32" else -1
             if not torch.equal(theirs.long() & mask, right.long() & mask):
                 raise ValueError(f"its `{tensor['name']}` differs from Biplane's")
             continue
         theirs, right = theirs.float(), right.float()
         error, size = (float(values.where(right.isfinite(), 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
-        if not error <= (3e-2 if is_narrow else 1e-3) * size + 1e-6:
+        if not error <= (form.error or (3e-2 if is_narrow else 1e-3)) * size + 1e-6:
             raise ValueError(f"its `{tensor['name']}` is {error:.1e} from Biplane's, whose norm is {size:.1e}")
 
 

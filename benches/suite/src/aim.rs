@@ -30,6 +30,8 @@ pub enum Aim {
     /// Memory-bound work, by the simulator's counts: at most 1.05 times the least bytes, in 16-byte accesses, with no
     /// spills and no bank conflicts.
     LeastBytes,
+    /// The large bf16 product's main loop: no spills, conflicts or checks, and as lean as Triton's. No case has it.
+    ProductCode,
 }
 
 impl Aim {
@@ -48,6 +50,7 @@ impl Aim {
         Self::Epilogue,
         Self::Decode,
         Self::LeastBytes,
+        Self::ProductCode,
     ];
 
     /// The work, and what it is to reach.
@@ -63,12 +66,15 @@ impl Aim {
             Self::AnyProduct => ["Products of every shape", "0.9 of cuBLAS"],
             Self::Epilogue => ["Short-K products with bias and activation", "1.3 times the product and then those"],
             Self::Decode => ["The model's decode, batch 1", "2 times torch.compile with CUDA graphs"],
+            Self::ProductCode => {
+                ["The large bf16 product's main loop", "no spills, conflicts or checks; as lean as Triton's"]
+            }
             Self::LeastBytes => ["Memory-bound work, counted", "1.05 of least bytes, 16 wide, no spills or conflicts"],
         }
     }
 
     pub(crate) fn needs_card(self) -> bool {
-        self != Self::LeastBytes
+        !matches!(self, Self::LeastBytes | Self::ProductCode)
     }
 
     pub(crate) fn covers(self, size: Size) -> bool {

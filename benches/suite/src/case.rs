@@ -5,10 +5,10 @@ use crate::{
     element::{self, Element, Stored, Values},
     operands::{Buffers, Host},
 };
-use biplane::{Stream, Target};
+use biplane::{Device, Stream, Target};
 use biplane_reference::Tolerance;
 use serde::{Deserialize, Serialize};
-use std::marker::PhantomData;
+use std::{cell::RefCell, marker::PhantomData};
 
 /// What a case is for. A card takes them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -50,7 +50,9 @@ impl<T, const N: usize> Clone for Operand<T, N> {
 impl<T, const N: usize> Copy for Operand<T, N> {}
 
 type Generate = Box<dyn Fn(&mut fastrand::Rng, &[(usize, f64)]) -> Box<dyn Values>>;
-type Call = Box<dyn Fn(&Stream, &Buffers<'_>) -> biplane_ops::Result<()>>;
+/// Queues an operation once.
+pub type Call = Box<dyn FnMut(&Stream, &Buffers<'_>) -> biplane_ops::Result<()>>;
+type Start = Box<dyn Fn(&Device, &Host) -> anyhow::Result<Call>>;
 type Reference = Box<dyn Fn(&Host, usize) -> Vec<f64>>;
 
 pub(crate) struct Declared {
@@ -93,7 +95,8 @@ pub struct Case {
     pub(crate) expected: Vec<Expected>,
     pub(crate) aims: Vec<Aim>,
     pub(crate) flops: u64,
-    pub(crate) call: Call,
+    pub(crate) call: RefCell<Call>,
+    pub(crate) start: Option<Start>,
     pub(crate) runs_on: fn(&Target) -> bool,
     bytes: Option<u64>,
 }
@@ -110,7 +113,8 @@ impl Case {
             expected: Vec::new(),
             aims: Vec::new(),
             flops: 0,
-            call: Box::new(|_, _| Ok(())),
+            call: RefCell::new(Box::new(|_, _| Ok(()))),
+            start: None,
             runs_on: |_| true,
             bytes: None,
         }
@@ -208,7 +212,12 @@ impl Case {
 
     /// Queues the operation once. It is recorded in graphs, so it must not synchronise.
     pub fn call(&mut self, call: impl Fn(&Stream, &Buffers<'_>) -> biplane_ops::Result<()> + 'static) {
-        self.call = Box::new(call);
+        self.call = RefCell::new(Box::new(call));
+    }
+
+    /// As [`call`](Self::call), for one that keeps something which is made from the inputs, such as a model.
+    pub fn call_with_state(&mut self, start: impl Fn(&Device, &Host) -> anyhow::Result<Call> + 'static) {
+        self.start = Some(Box::new(start));
     }
 
     /// What an output, or an input that is changed in place, must hold. The PyTorch form returns these in order.

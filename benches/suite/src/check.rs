@@ -26,6 +26,9 @@ pub(crate) fn run(stream: &Stream, case: &Case) -> Result<Checked> {
     ensure!(!case.expected.is_empty(), "the case expects nothing");
     let host = Host::of(case);
     let mut set = Set::filled(stream, case, &host)?;
+    if let Some(start) = &case.start {
+        case.call.replace(start(&stream.device(), &host)?);
+    }
     set.queue(stream, case)?;
     stream.sync()?;
     let mut results = Vec::new();

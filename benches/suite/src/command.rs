@@ -33,6 +33,8 @@ mod flags {
             optional --budget seconds: u64
             /// Keeps what the last run in the folder finished, and does the rest.
             optional --resume
+            /// Tunes each product and convolution for five seconds first.
+            optional --tune
             /// Leaves the peers out.
             optional --no-peers
             /// Writes the table and the page of a saved run instead.
@@ -110,6 +112,7 @@ fn run(flags: &flags::Operations) -> Result<()> {
         folder,
         budget,
         with_peers: !flags.no_peers,
+        tunes: flags.tune,
         resume: flags.resume,
     };
     let run = session::run(&plan, &cases, wanted)?;

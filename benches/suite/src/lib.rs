@@ -20,7 +20,7 @@ mod verdict;
 mod worker;
 
 pub use aim::Aim;
-pub use case::{Case, Operand, Size};
+pub use case::{Call, Case, Operand, Size};
 pub use command::main;
 pub use element::Element;
 pub use operands::{Buffers, Host};

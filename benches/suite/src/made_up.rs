@@ -9,7 +9,7 @@ use crate::{
 pub fn card_run(records: Vec<Record>) -> Run {
     let ceilings = Answer::Done(Ceilings { copy: 3e12, scalar: 60e12, matrix: Some(600e12) });
     let card = Card { name: "cuda:0".into(), model: "Made-up card".into(), target: "sm_90a".into(), ceilings };
-    Run { card: Some(card), optimized: true, libraries: Default::default(), records }
+    Run { card: Some(card), tuned: false, optimized: true, libraries: Default::default(), records }
 }
 
 /// With our microseconds, and each peer's.

@@ -3,14 +3,21 @@
 use crate::{
     Case, check,
     helper::Answer,
-    operands::Set,
+    operands::{Host, Set},
     python,
     results::{Code, Figures, Kernel, Time, Traffic},
 };
 use anyhow::Result;
 use biplane::{Bench, Device, simulator::SECTOR_BYTES};
 use biplane_inspect::{Kind, Tools};
-use std::{fs, io, path::Path, time::Instant};
+use biplane_ops::tune::Tuner;
+use std::{
+    fs, io,
+    path::Path,
+    time::{Duration, Instant},
+};
+
+const TUNING: Duration = Duration::from_secs(5);
 
 /// Checks the case, times it if the device is a card, and leaves its tensors in a folder for the peers.
 pub(crate) fn time(device: &Device, case: &Case, for_peers: Option<&Path>) -> Result<Figures> {
@@ -26,6 +33,11 @@ pub(crate) fn time(device: &Device, case: &Case, for_peers: Option<&Path>) -> Re
     let [Some(seconds), Some(low), Some(high)] = seconds else { return Ok(Figures::default()) };
     let time = Time { seconds, spread: [low, high], sets: measured.inputs, captured: true };
     Ok(Figures { time: Some(time), ..Figures::default() })
+}
+
+/// Tunes the case's contraction, for the rest of the process.
+pub(crate) fn tune(device: &Device, case: &Case) -> Result<()> {
+    Ok(Set::filled(device, case, &Host::of(case))?.tune(case, &Tuner::new(device).budget(TUNING))?)
 }
 
 /// Checks the case on a simulator that takes profiles, and counts what it moves.

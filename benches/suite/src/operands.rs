@@ -8,6 +8,10 @@ use biplane::{
     Buffer, Result, Stream,
     tensor::{TensorArg, TensorMutArg},
 };
+use biplane_ops::{
+    contraction::{Operands, Operation, Output, SumOf},
+    tune::Tuner,
+};
 use std::{any::Any, cell::Cell, ops::Range};
 
 /// A case's inputs as they were before the call, for its references.
@@ -70,8 +74,17 @@ impl Set {
 
     /// Queues the case's call.
     pub fn queue(&mut self, stream: &Stream, case: &Case) -> biplane_ops::Result<()> {
+        self.call(stream, case, None)
+    }
+
+    /// Tunes the case's contraction, if it has one.
+    pub fn tune(&mut self, case: &Case, tuner: &Tuner<'_>) -> biplane_ops::Result<()> {
+        self.call(tuner.device(), case, Some(tuner))
+    }
+
+    fn call(&mut self, stream: &Stream, case: &Case, tuner: Option<&Tuner<'_>>) -> biplane_ops::Result<()> {
         let loans = self.0.iter_mut().map(|buffer| Cell::new(Loan::Free(&mut **buffer as &mut dyn Any)));
-        (case.call)(stream, &Buffers(loans.collect()))
+        case.call.borrow_mut()(stream, &Buffers { loans: loans.collect(), tuner })
     }
 }
 
@@ -86,23 +99,40 @@ enum Loan<'a> {
 /// A case's tensors on the device, for one call. Each can be read many times, or written once.
 ///
 /// The methods panic if a tensor is asked for in both ways, or twice to write: use `reborrow` and `view` for that.
-pub struct Buffers<'a>(Vec<Cell<Loan<'a>>>);
+pub struct Buffers<'a> {
+    loans: Vec<Cell<Loan<'a>>>,
+    tuner: Option<&'a Tuner<'a>>,
+}
 
 impl<'a> Buffers<'a> {
+    /// Queues a contraction, or tunes it if that is what the suite is doing.
+    pub fn contract<'b, I: Operands<'b>>(
+        &self,
+        stream: &Stream,
+        operation: &Operation,
+        operands: I,
+        result: impl Output<'b, SumOf<'b, I::Left>>,
+    ) -> biplane_ops::Result<()> {
+        match self.tuner {
+            Some(tuner) => operation.tune(tuner, operands, result).map(|tuning| eprintln!("{tuning}")),
+            None => operation.run(stream, operands, result),
+        }
+    }
+
     /// A tensor's elements, to read.
     pub fn buffer<T: Element, const N: usize>(&self, operand: Operand<T, N>) -> &'a Buffer<T> {
-        let buffer: &dyn Any = match self.0[operand.index].take() {
+        let buffer: &dyn Any = match self.loans[operand.index].take() {
             Loan::Free(buffer) => buffer,
             Loan::Shared(buffer) => buffer,
             Loan::Taken => panic!("the call reads a tensor that it has taken to write"),
         };
-        self.0[operand.index].set(Loan::Shared(buffer));
+        self.loans[operand.index].set(Loan::Shared(buffer));
         buffer.downcast_ref::<Buffer<T>>().expect("the tensor is another case's")
     }
 
     /// A tensor's elements, to write.
     pub fn buffer_mut<T: Element, const N: usize>(&self, operand: Operand<T, N>) -> &'a mut Buffer<T> {
-        let Loan::Free(buffer) = self.0[operand.index].take() else {
+        let Loan::Free(buffer) = self.loans[operand.index].take() else {
             panic!("the call writes a tensor that it has already taken")
         };
         buffer.downcast_mut::<Buffer<T>>().expect("the tensor is another case's")

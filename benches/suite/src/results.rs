@@ -9,6 +9,8 @@ use std::{collections::BTreeMap, fs, path::Path};
 pub(crate) struct Run {
     /// `None` if there was no card.
     pub card: Option<Card>,
+    /// Whether contractions were tuned, or left to the cost model.
+    pub tuned: bool,
     /// Whether this program was an optimised build, without which its compile times mean nothing.
     pub optimized: bool,
     /// The version of each of the peers' libraries.

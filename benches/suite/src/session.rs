@@ -22,6 +22,8 @@ use std::{
 
 /// For one side of one case on a card, with its compiling and tuning.
 const CARD_LIMIT: Duration = Duration::from_secs(90);
+/// A whole model takes `torch.compile` minutes.
+const MODEL_LIMIT: Duration = Duration::from_secs(300);
 const HOST_LIMIT: Duration = Duration::from_secs(600);
 
 /// Where the cases go.
@@ -40,6 +42,7 @@ pub(crate) struct Plan {
     pub folder: PathBuf,
     pub budget: Duration,
     pub with_peers: bool,
+    pub tunes: bool,
     /// Whether to keep the cases that the run in the folder has finished.
     pub resume: bool,
 }
@@ -62,7 +65,7 @@ pub(crate) fn run(plan: &Plan, cases: &[Case], wanted: impl Fn(&Case) -> bool) -
     let mut session = Session::start(plan)?;
     let (card, libraries) = session.introduce();
     let asks_peers = libraries.get("PyTorch").is_some_and(|version| version.done().is_some());
-    let mut run = Run { card, optimized: !cfg!(debug_assertions), libraries, records };
+    let mut run = Run { card, tuned: plan.tunes, optimized: !cfg!(debug_assertions), libraries, records };
     let is_finished = |record: &Record| record.figures().is_some() && (record.peers.is_some() || !asks_peers);
     let left: Vec<_> =
         (0..planned.len()).filter(|&at| wanted(planned[at].0) && !is_finished(&run.records[at])).collect();
@@ -100,7 +103,11 @@ impl Stage {
         };
         let sizes = [sizes, more_sizes].concat();
         let pairs = cases.iter().flat_map(|case| targets.iter().map(move |target| (case, target.as_str())));
-        let runs = |(case, target): &(&Case, &str)| biplane::Target::named(target).is_some_and(case.runs_on);
+        let runs = |(case, target): &(&Case, &str)| {
+            // Making a large case's state means running kernels, so it cannot be only compiled.
+            let is_too_large = case.start.is_some() && case.size == Size::Large && self.card().is_none();
+            !is_too_large && biplane::Target::named(target).is_some_and(case.runs_on)
+        };
         let mut planned: Vec<_> = pairs.filter(|pair| sizes.contains(&pair.0.size) && runs(pair)).collect();
         planned.sort_by_key(|(case, _)| (case.aims.is_empty(), sizes.iter().position(|&size| size == case.size)));
         planned
@@ -116,6 +123,7 @@ fn restore(plan: &Plan, records: &mut [Record]) -> Result<()> {
     let last = Run::load(&path)?;
     let [then, now] = [last.card.as_ref(), plan.stage.card()].map(|card| card.map_or("no card", |card| &card.model));
     ensure!(then == now, "cannot resume {}, which was made with {then}, with {now}", path.display());
+    ensure!(last.tuned == plan.tunes, "cannot resume {}: only one of the runs has --tune", path.display());
     for old in last.records {
         if let Some(record) = records.iter_mut().find(|record| record.is_same_case(&old)) {
             (record.ours, record.peers) = (old.ours, old.peers);
@@ -129,7 +137,8 @@ impl<'a> Session<'a> {
         let log = fs::create_dir_all(&plan.folder).and_then(|()| File::create(plan.folder.join("operations.log")));
         let log = log.with_context(|| format!("cannot write in {}", plan.folder.display()))?;
         let mut worker = Command::new(env::current_exe()?);
-        worker.arg("--serve").stderr(log.try_clone()?);
+        // No stored winner may stand in for the cost model.
+        worker.arg("--serve").env("BIPLANE_CACHE", "off").stderr(log.try_clone()?);
         let interpret = [("TRITON_INTERPRET", if matches!(plan.stage, Stage::Rehearsal(_)) { "1" } else { "0" })];
         Ok(Self { plan, start: Instant::now(), worker: Helper::new(worker), python: Python::new(log, &interpret)? })
     }
@@ -174,7 +183,11 @@ impl<'a> Session<'a> {
         let job = match (&self.plan.stage, case.size) {
             (Stage::Simulated(_), Size::Counted | Size::Edge) => Job::Count { case: case.name() },
             (Stage::Simulated(_), _) => Job::Compile { case: case.name() },
-            _ => Job::Time { case: case.name(), for_peers: asks_peers.then(|| self.python.folder().into()) },
+            _ => Job::Time {
+                case: case.name(),
+                tunes: self.plan.tunes,
+                for_peers: asks_peers.then(|| self.python.folder().into()),
+            },
         };
         let place = match (self.card_name(), &job) {
             (Some(name), _) => Place::Card { name: name.into() },
@@ -196,7 +209,8 @@ impl<'a> Session<'a> {
             // Without the list, asking for one peer records the reason.
             for peer in names.required().unwrap_or_else(|_| vec!["eager".into()]) {
                 let request = Request::Time { case: described, peer: &peer, sets, card: self.card_name() };
-                let answer = self.python.ask(&request, self.limit());
+                let limit = if case.start.is_some() { self.left().min(MODEL_LIMIT) } else { self.limit() };
+                let answer = self.python.ask(&request, limit);
                 answers.insert(peer, answer);
             }
         } else if case.size < Size::Counted {

@@ -73,6 +73,7 @@ fn judge(aim: Aim, record: &Record, run: &Run) -> Judgement {
         Aim::Epilogue => against(record, 1.3, |peer| peer == "unfused"),
         Aim::Decode => against(record, 2.0, |peer| peer == "torch.compile"),
         Aim::LeastBytes => least_bytes(record),
+        Aim::ProductCode => UNKNOWN,
     }
 }
 

@@ -37,7 +37,7 @@ pub(crate) enum Place {
 #[derive(Deserialize, Serialize)]
 pub(crate) enum Job {
     Ceilings,
-    Time { case: String, for_peers: Option<PathBuf> },
+    Time { case: String, tunes: bool, for_peers: Option<PathBuf> },
     Count { case: String },
     Compile { case: String },
 }
@@ -56,7 +56,13 @@ pub(crate) fn serve() -> Result<()> {
         };
         Ok(match job {
             Job::Ceilings => json!(ceilings(device)?),
-            Job::Time { case, for_peers } => json!(measure::time(device, named(&case)?, for_peers.as_deref())?),
+            Job::Time { case, tunes, for_peers } => {
+                let case = named(&case)?;
+                if tunes && case.flops > 0 {
+                    measure::tune(device, case)?;
+                }
+                json!(measure::time(device, case, for_peers.as_deref())?)
+            }
             Job::Count { case } => json!(measure::count(device, named(&case)?)?),
             Job::Compile { case } => json!(measure::compile(device, named(&case)?)?),
         })

@@ -43,6 +43,6 @@ def load_and_feed(embeddings, norm, prompt, token, position, frequencies, epsilo
     return {"model": model, "token": on_device(token), "position": on_device(position)}
 
 
-@form(prepare=load_and_feed)
+@form(prepare=load_and_feed, error=0.08)
 def llama_decode(model, token, position, **_):
     return step(*model, token, position)

@@ -54,7 +54,9 @@ fn matmul<T: Tested>(size: Size, [m, n, k]: [usize; 3], transposed_b: bool) -> C
         case.aims(&[Aim::LargeProduct]);
     }
     let order = if transposed_b { [1, 0] } else { [0, 1] };
-    case.call(move |stream, t| biplane_ops::matmul(stream, t.read(a), t.read(b).permute(order)?, t.write(c)));
+    case.call(move |stream, t| {
+        t.contract(stream, &Operation::matmul(), (t.read(a), t.read(b).permute(order)?), t.write(c))
+    });
     expect(&mut case, c, k, product([1, m, n, k], transposed_b, (a, b)));
     case
 }
@@ -66,7 +68,7 @@ fn batched_matmul(size: Size, [batch, m, n, k]: [usize; 4]) -> Case {
     case.note(format!("by {k}x{n}"));
     case.flops(2 * batch * m * n * k);
     case.aims(&[Aim::AnyProduct]);
-    case.call(move |stream, t| Operation::batched_matmul().run(stream, (t.read(a), t.read(b)), t.write(c)));
+    case.call(move |stream, t| t.contract(stream, &Operation::batched_matmul(), (t.read(a), t.read(b)), t.write(c)));
     expect(&mut case, c, k, product([batch, m, n, k], false, (a, b)));
     case
 }
@@ -82,7 +84,7 @@ fn matmul_bias_gelu(size: Size, [m, n, k]: [usize; 3]) -> Case {
         let activate = fuse!([bias: &[bf16] = t.buffer(bias)] |sum: f32, at: At| {
             bf16::from_f32(gelu_tanh(sum + bias[at.column].to_f32()))
         });
-        biplane_ops::matmul(stream, t.read(a), t.read(b), store_with(t.write(c), activate))
+        t.contract(stream, &Operation::matmul(), (t.read(a), t.read(b)), store_with(t.write(c), activate))
     });
     let sum = product([1, m, n, k], false, (a, b));
     expect(&mut case, c, k, move |host, at| {

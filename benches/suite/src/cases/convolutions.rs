@@ -102,7 +102,7 @@ fn conv<T: Tested, const D: usize, const N: usize>(
         if options.groups == 1 { Operation::conv(window) } else { Operation::grouped_conv(options.groups, window) };
     case.call(move |stream, t| {
         let operands = (t.read(x).permute(order)?, t.read(weights).permute(order)?);
-        operation.clone()?.run(stream, operands, t.write(y).permute(order)?)
+        t.contract(stream, &operation.clone()?, operands, t.write(y).permute(order)?)
     });
     expect(&mut case, y, terms, move |host, place| {
         nest.element(options.element(place, shape), |operand, at, _| {

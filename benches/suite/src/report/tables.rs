@@ -2,9 +2,9 @@
 
 use super::table::{Cell, Table, figure};
 use crate::{
-    Size,
+    Aim, Size,
     helper::Answer,
-    results::{Code, Figures, Record, Run},
+    results::{Card, Code, Figures, Record, Run},
     verdict::{self, LEAST_WIDE, MOST_BYTES, Status},
 };
 use std::collections::BTreeMap;
@@ -15,7 +15,10 @@ const USUAL_PEERS: [&str; 3] = ["eager", "torch.compile", "Triton"];
 /// What is said before the tables.
 pub(super) fn preface(run: &Run) -> Vec<String> {
     let mut lines = vec![match &run.card {
-        Some(card) => format!("{} ({}, {}). The aims are set for an H100.", card.model, card.name, card.target),
+        Some(Card { model, name, target, .. }) => {
+            let schedules = if run.tuned { "were tuned" } else { "took the cost model's choice; --tune tunes them" };
+            format!("{model} ({name}, {target}). The aims are set for an H100. Products and convolutions {schedules}.")
+        }
         None => "No card was used. Nothing here is a kernel's time, or says how fast one is.".into(),
     }];
     lines.extend(run.ceilings().map(|ceilings| {
@@ -47,6 +50,7 @@ pub(super) fn aims(run: &Run) -> Table {
             Status::NotMeasured => Cell::text("not measured"),
         };
         let cases = match (verdict.aim.needs_card(), run.card.is_some()) {
+            _ if verdict.aim == Aim::ProductCode => "`cargo xtask verify product` checks it".into(),
             (true, false) => "needs a card".into(),
             (false, true) => "needs a run with --target".into(),
             _ => format!("{} met and {} missed, of {}", verdict.met, verdict.misses.len(), verdict.cases),

@@ -79,6 +79,12 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
+    /// Queues a choice of the token for the next step, and of its position. Whatever came after that is forgotten.
+    pub fn seek(&mut self, stream: &Stream, token: u32, position: u32) -> Result<()> {
+        let call = place(token, position, &mut self.token, &mut self.position, &mut self.length);
+        Ok(stream.launch(Grid::new(1, 1), call)?)
+    }
+
     /// Queues a pass over the token that was picked last, which picks the next. Past the capacity, it faults.
     pub fn step(&mut self, stream: &Stream) -> Result<()> {
         let model = self.model;
@@ -138,6 +144,11 @@ impl<'a> Session<'a> {
     pub fn logits(&self) -> &Buffer<f32> {
         &self.logits
     }
+}
+
+#[kernel]
+fn place(chosen: u32, at: u32, token: &mut [u32], position: &mut [u32], length: &mut [u32]) {
+    (token[0], position[0], length[0]) = (chosen, at, at + 1);
 }
 
 #[kernel]
