@@ -56,10 +56,15 @@ impl Job {
 
     /// The schedule that should be the fastest, without trying any.
     pub(super) fn choose(&self) -> Schedule {
-        let thin = thin::Shape::of(self).ok().filter(thin::Shape::is_worthwhile);
-        let thin = thin.map(|shape| Schedule::Thin(shape.choose(self))).filter(|thin| self.prepare(thin).is_ok());
+        let shape = thin::Shape::of(self).ok().filter(thin::Shape::is_worthwhile);
+        let thin = shape.map(|shape| Schedule::Thin(shape.choose(self))).filter(|thin| self.prepare(thin).is_ok());
         let tiled = || self.task.as_ref().ok().filter(|_| self.has_reuse())?.choose(&self.properties).ok();
-        thin.or_else(|| tiled().map(Schedule::Tiled)).unwrap_or_else(|| Schedule::Direct(Direct::choose(self)))
+        let relief = || {
+            let is_needed = shape?.outruns_threads();
+            is_needed.then(tiled)?.filter(|config| config.instruction != tiled::Instruction::MultiplyAdd)
+        };
+        let chosen = relief().map(Schedule::Tiled).or(thin).or_else(|| tiled().map(Schedule::Tiled));
+        chosen.unwrap_or_else(|| Schedule::Direct(Direct::choose(self)))
     }
 
     /// Valid schedules, from the chosen one to the least promising.

@@ -88,6 +88,8 @@ impl<'a> Tuner<'a> {
         run: impl Fn(&Stream, &C, &mut D) -> Result<()> + Sync,
         is_right: impl Fn(&D) -> Result<bool>,
     ) -> Result<Tuning<C>> {
+        // A fault of the caller's earlier work would otherwise be blamed on a candidate, and lost.
+        Stream::sync(&self.device)?;
         // Faults on a stream of its own are neither mistaken for the caller's nor left for the caller to find.
         let (start, stream, kind) = (Instant::now(), self.device.stream()?, self.device.properties().kind);
         let on_card = |time: Duration| (kind == DeviceKind::Card).then_some(time);

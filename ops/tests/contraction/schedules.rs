@@ -42,18 +42,20 @@ fn each_kind_of_shape_gets_its_schedule_on_a_large_card() -> Result<()> {
         (
             "mk,k->m",
             &[4096, 4096][..],
-            &["Thin", "first operand is read once, along k, in loads of 16 bytes", "not split"][..],
+            &["Thin", "first operand is read once, along k", "16-byte", "split:    none"][..],
         ),
-        ("mk,kn->mn", &[4, 4096, 4096], &["Thin", "second operand is read once, along n, in loads of 16", "split in"]),
-        ("mk,k->m", &[4096, 4095], &["Thin", "loads of 2 bytes"]),
-        ("k,k->", &[100_000_001], &["Thin", "loads of 16 bytes", "split in"]),
+        ("mk,kn->mn", &[4, 4096, 4096], &["Thin", "second operand is read once, along n", "16-byte", "second kernel"]),
+        ("mk,k->m", &[4096, 4095], &["Thin", " 2-byte"]),
+        ("k,k->", &[100_000_001], &["Thin", "16-byte", "second kernel"]),
         ("bhd,bhkd->bhk", &[8, 8, 1000, 128], &["Thin", "batch 64"]),
-        ("mk,kn->mn", &[9, 4096, 4096], &["Tiled"]),
+        ("mk,kn->mn", &[8, 1024, 1024], &["Thin"]),
+        ("mk,kn->mn", &[8, 4096, 4096], &["Tiled"]),
+        ("mk,kn->mn", &[9, 1024, 1024], &["Tiled"]),
         ("bmk,bkn->bmn", &[2, 100, 50, 72], &["Tiled", "batch 2, m 100, n 50 and k 72"]),
         ("bmk,bkn->bmn", &[1 << 20, 3, 3, 3], &["Direct"]),
-        ("ij,ij->ij", &[4096, 4096], &["Direct", "loads of 16 bytes"]),
-        ("ij->j", &[512, 1 << 16], &["Direct", "loads of 16 bytes", "split in"]),
-        ("ij->i", &[1 << 16, 512], &["Direct", "32 share each result", "not split"]),
+        ("ij,ij->ij", &[4096, 4096], &["Direct", "16-byte"]),
+        ("ij->j", &[512, 1 << 16], &["Direct", "16-byte", "second kernel"]),
+        ("ij->i", &[1 << 16, 512], &["Direct", "32 on each result", "split:    none"]),
         ("mk,kn->mn", &[0, 5, 5], &["nothing runs"]),
     ] {
         assert_mentions(&plan(&device, &Case::einsum(text, extents))?.to_string(), parts);
@@ -111,7 +113,7 @@ fn a_depthwise_filter_is_turned_to_suit_channels_last() {
         let wide = Schedule::Direct(Direct { run: 8, unrolled: 9, sharers: 1, split_k: 1 });
         let case = Case::of_maps(operation, &[2, 16, 20, 16, 3, 3], tensors);
         let plan = case.check::<bf16>(device, &mut |plan| plan.with_schedule(wide.clone()))?;
-        assert_mentions(&plan.to_string(), &["loads of 16 bytes", "copies the filter"]);
+        assert_mentions(&plan.to_string(), &["16-byte", "copies it with its channels last"]);
         Ok(())
     });
 }
@@ -134,6 +136,12 @@ fn offsets_pass_2_to_the_32() {
         plan.run(device, (a, &x), store_with(y, with_row))?;
         let found = [0, 1, 2, 3, 4].map(|row| result.slice(row * APART..=row * APART).to_vec().unwrap()[0]);
         assert_eq!(found, [16, 33, 50, 67, 84], "{plan}");
+
+        // Loops that do not merge, so that a thread finds its place by wide divisions.
+        let (a, mut sums) =
+            (TensorArg::with_strides(&matrix, [5, 2, 2, 3], [APART, 8, 4, 1])?, device.alloc::<i32>(10)?);
+        biplane_ops::einsum(device, "ijkl->ji", a, TensorMutArg::new(&mut sums, [2, 5])?)?;
+        assert_eq!(sums.to_vec()?, [6, 12, 18, 24, 30, 6, 12, 18, 24, 30]);
         Ok(())
     });
 }
@@ -146,4 +154,17 @@ fn empty_loops_give_what_no_values_give() {
         case = Case::of_maps(case.operation.with_body(body), &[3, 0], case.tensors);
         case.check::<f32>(device, &mut Ok).map(drop)
     });
+}
+
+/// They are compiled and not run, which the simulator would take too long for.
+#[test]
+fn loops_of_more_than_2_to_the_32_points_fit_the_grid() -> Result<()> {
+    const LEN: usize = (1 << 32) + 1;
+    let device = Device::named("sim:gfx942")?;
+    let (x, mut y) = (device.alloc::<i8>(LEN)?, device.alloc::<i8>(LEN)?);
+    for (text, len) in [("i,i->i", LEN), ("i,i->", 1)] {
+        let graph = device.capture(|stream| biplane_ops::einsum(stream, text, (&x, &x), y.slice_mut(..len)))?;
+        assert!(!graph.compilations().collect::<biplane::Result<Vec<_>>>()?.is_empty());
+    }
+    Ok(())
 }

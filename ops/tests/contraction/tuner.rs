@@ -181,3 +181,24 @@ fn an_operation_is_tuned_on_tensors_of_the_tuner_s_own() {
         Ok(())
     });
 }
+
+#[test]
+fn an_operation_s_candidates_are_held_to_the_direct_schedule_s_result() -> Result<()> {
+    let device = Device::named("sim:gfx1100")?;
+    let (x, mut y) = (device.alloc::<f32>(4)?, device.alloc::<f32>(1)?);
+    // Of the candidates for so short a product, only the direct ones and some thin ones have blocks of 128 threads.
+    let by_block = fuse!(|sum: f32, _: At| sum + block::size() as f32);
+    let tuner = tuner(&device, &Store::default()).budget(Duration::ZERO);
+    let tuning = Operation::dot().tune(&tuner, (&x, &x), store_with(&mut y, by_block))?;
+    assert!(matches!(tuning.trials[0].1, Verdict::Wrong) && tuning.winner != tuning.trials[0].0, "{tuning}");
+    Ok(())
+}
+
+#[test]
+fn an_earlier_fault_of_the_caller_s_is_reported_and_blamed_on_no_candidate() -> Result<()> {
+    let device = Device::named("sim:sm_80")?;
+    double(&device, &Way::PastTheEnd, &mut device.upload(&[1.0, 2.0])?)?;
+    let outcome = tune(&tuner(&device, &Store::default()), &[Way::Idling(1), Way::Idling(3)]);
+    assert!(matches!(outcome, Err(Error::Device(biplane::Error::Fault { .. }))), "{outcome:?}");
+    Ok(())
+}

@@ -41,8 +41,8 @@ impl Finish {
 
     pub fn explain(&self) -> String {
         match self.parts {
-            1 => "The reduction is not split among blocks.".into(),
-            parts => format!("The reduction is split in {parts}, and a second kernel combines the parts in order."),
+            1 => "none".into(),
+            parts => format!("{parts} parts of the reduction, which a second kernel combines in order"),
         }
     }
 }

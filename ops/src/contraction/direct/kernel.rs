@@ -63,13 +63,24 @@ fn neutral<S: Sum>(body: Body) -> S {
 
 #[device]
 #[allow(clippy::eq_op, reason = "only a NaN differs from itself, and integers have no `is_nan`")]
-fn combine<S: Sum>(body: Body, total: S, value: S) -> S {
+fn is_nan<S: Sum>(value: S) -> bool {
+    value != value
+}
+
+/// One instruction, whose greatest and least pass over a NaN.
+#[device]
+fn combine_numbers<S: Sum>(body: Body, total: S, value: S) -> S {
     match body {
-        Body::Max if (value > total) | (value != value) => value,
-        Body::Min if (value < total) | (value != value) => value,
-        Body::Max | Body::Min => total,
+        Body::Max => total.max(value),
+        Body::Min => total.min(value),
         _ => total + value,
     }
+}
+
+#[device]
+fn combine<S: Sum>(body: Body, total: S, value: S) -> S {
+    let passes_over = (body == Body::Max || body == Body::Min) && is_nan(total) | is_nan(value);
+    if passes_over { f64::NAN.cast() } else { combine_numbers(body, total, value) }
 }
 
 /// This thread's run and its place among the sharers; and whether it is past the end, and only repeats the last run.
@@ -181,6 +192,7 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     let walker = Walker { walk: &walk, pattern: &form.pattern };
     let ((origin, sharer, is_spare), part) = (own_run(walker, work, &form), block::index_z());
     let (mut totals, mut counts) = ([neutral::<F::Sum>(form.body); MOST_RUN], [F::Sum::ZERO; MOST_RUN]);
+    let mut has_nan = [false; MOST_RUN];
     let mut step = walker.narrowed(part * work.share.get() + sharer);
     while step < walker.narrowed(work.steps.get().min((part + 1) * work.share.get())) {
         let first = walker.numbered(origin, step, ROLLED + form.parallel, form.reduced);
@@ -195,15 +207,21 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
                 totals[index] = totals[index].plus_product(values[slot], factors[slot]);
             } else {
                 let value = if is_inside { values[slot] * factors[slot] } else { neutral(form.body) };
-                totals[index] = combine(form.body, totals[index], value);
+                totals[index] = combine_numbers(form.body, totals[index], value);
+                has_nan[index] |= is_nan(value);
                 counts[index] += if is_inside { F::Sum::ONE } else { F::Sum::ZERO };
             }
+        }
+        // With no loop left, nothing is hoisted out of it to crowd the registers.
+        if form.reduced == 0 {
+            break;
         }
         step = walker.narrowed(step + form.sharers);
     }
     #[unroll]
     for index in 0..form.run {
-        totals[index] = group_reduce(totals[index], form.sharers, |total, other| combine(form.body, total, other));
+        let own = if has_nan[index] { f64::NAN.cast() } else { totals[index] };
+        totals[index] = group_reduce(own, form.sharers, |total, other| combine(form.body, total, other));
     }
     if is_spare || sharer > 0 {
         return;

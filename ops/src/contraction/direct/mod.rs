@@ -289,13 +289,14 @@ impl Prepared {
     pub fn explain(&self, job: &Job) -> String {
         let (Form { run, window, sharers, pattern, .. }, large) = (self.layout.form, larger_operand(&job.nest));
         format!(
-            "Direct schedule: threads walk the loops, in loads of {} bytes, and leave reuse to the caches.\n\
-             Each thread keeps {run} of the results, and loads {} of the reduced points at a time.\n\
-             There are {} blocks of {THREADS} threads, of which {sharers} share each result.\n{}{}",
+            "Direct schedule: threads walk the loops, and leave reuse to the caches.\n\
+             loads:    {}-byte ones, for {run} of the results and {} of the reduced points at a time\n\
+             blocks:   {} of {THREADS} threads, with {sharers} on each result\n{}\
+             split:    {}",
             (pattern.units[large] * job.facts.element_bytes[large]).min(16),
             window[0] * window[1],
             self.layout.grid.blocks().iter().product::<u64>(),
-            if self.turn.is_some() { "A small kernel first copies the filter with its channels last.\n" } else { "" },
+            if self.turn.is_some() { "filter:   a small kernel first copies it with its channels last\n" } else { "" },
             self.finish.explain(),
         )
     }

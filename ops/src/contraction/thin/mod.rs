@@ -118,6 +118,13 @@ impl Shape {
         batch == 1 || rows * columns >= 1024
     }
 
+    /// Whether it is long work in which threads would issue multiply-adds and conversions more slowly than memory feeds
+    /// them. That starts past two products for each byte, as cards issue about eight instructions in the time of one.
+    pub fn outruns_threads(&self) -> bool {
+        let [batch, rows, columns, vectors] = self.sizes();
+        vectors > 2 * self.element_bytes && batch * rows * columns >= 1 << 22
+    }
+
     fn blocks(&self, config: &Thin) -> usize {
         let [batch, rows, ..] = self.sizes();
         batch * rows.div_ceil(config.threads / config.sharers * config.rows)
@@ -226,9 +233,11 @@ impl Shape {
         let (operand, long) = if self.matrix_is_left { ("first", "m") } else { ("second", "n") };
         let (axis, along) = if self.is_along_k { ("k", depth) } else { (long, rows) };
         format!(
-            "Thin schedule: memory bounds it, so the {operand} operand is read once, along {axis}, in loads of {} bytes.\n\
-             Each thread keeps {rows}×{vectors} sums, and loads {rounds} pieces of {rows}×{depth} at a time.\n\
-             There are {} blocks of {threads} threads, of which {sharers} share each sum.\n{}",
+            "Thin schedule: memory bounds it, so the {operand} operand is read once, along {axis}.\n\
+             config:   {config}\n\
+             loads:    {}-byte ones, for {rounds} of a thread's {rows}×{depth} pieces at a time\n\
+             blocks:   {} of {threads} threads, with {sharers} on each of their {rows}×{vectors} sums\n\
+             split:    {}",
             along.min(self.chunk) * self.element_bytes,
             self.blocks(config) * split_k,
             finish.explain(),
