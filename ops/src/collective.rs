@@ -48,12 +48,6 @@ fn lanes() -> usize {
     }
 }
 
-/// The steps in which doubling distances span a plane.
-#[device]
-fn steps() -> u32 {
-    block::size().min(plane::width()).next_power_of_two().ilog2()
-}
-
 /// The total of each group of `size` neighbouring lanes, in all of them.
 ///
 /// The size is a constant power of two that divides those of the plane and the block.
@@ -86,11 +80,19 @@ pub fn plane_reduce<T: Argument + Copy>(value: T, op: impl Fn(T, T) -> T) -> T {
 
 /// The total of the values of the lanes up to and including this one.
 #[device]
-pub fn plane_inclusive_scan<T: Argument + Copy>(mut value: T, op: impl Fn(T, T) -> T) -> T {
+pub fn plane_inclusive_scan<T: Argument + Copy>(value: T, op: impl Fn(T, T) -> T) -> T {
+    group_inclusive_scan(value, block::size().min(plane::width()).next_power_of_two(), op)
+}
+
+/// The same within each group of `size` neighbouring lanes, which is a constant power of two up to the plane's width.
+#[device]
+#[track_caller]
+pub fn group_inclusive_scan<T: Argument + Copy>(mut value: T, size: usize, op: impl Fn(T, T) -> T) -> T {
+    assert!(plane::width().is_multiple_of(size), "groups of {size} lanes do not fill a plane");
     #[unroll]
-    for step in 0..steps() {
+    for step in 0..size.ilog2() {
         let below = plane::shuffle_up(value, 1 << step);
-        if plane::lane() >= 1 << step {
+        if plane::lane() % size >= 1 << step {
             value = op(below, value);
         }
     }

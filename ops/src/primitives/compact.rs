@@ -84,7 +84,7 @@ fn launch<O: Plain, C: Int, I: Inputs<1>>(
     let sizes = inputs.list().into_iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
     let tiling = Tiling::choose(len, sizes, held_bytes / size_of::<O>());
     let (tiles, staged) =
-        (len.div_ceil(tiling.per_block()), SharedSlice::new(tiling.per_block() + LINE * tiling.columns));
+        (len.div_ceil(tiling.per_tile()), SharedSlice::new(tiling.per_tile() + LINE * tiling.columns));
     let (tree, mut board) = Tree::new::<u64>(stream, 1, tiles)?;
     let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, tiling, tree, f, keep);
     Ok(stream.launch(grid(tiles, THREADS), call)?)
@@ -103,11 +103,11 @@ fn compact_tiles<O: Plain, C: Int, I: Source<1>>(
     f: impl Fn(I::Item, usize) -> Option<O>,
     keep: impl Fn(O) -> bool,
 ) {
-    let (tile, tiles) = (tree.claim(board), len.div_ceil(tiling.per_block()));
+    let (tile, tiles) = (tree.claim(board), len.div_ceil(tiling.per_tile()));
     if tile >= tiles {
         return;
     }
-    let (start, staged) = (tile * tiling.per_block(), &mut staged[..tiling.per_block() + LINE * tiling.columns]);
+    let (start, staged) = (tile * tiling.per_tile(), &mut staged[..tiling.per_tile() + LINE * tiling.columns]);
     let (items, mut values, mut kept) = (tiling.load(&inputs, [0], start, len), [reinterpret::<u8, O>(0); MOST], 0_u32);
     #[unroll]
     for item in 0..tiling.per_thread() {

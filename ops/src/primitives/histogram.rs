@@ -105,7 +105,7 @@ impl Tally<'_> {
         let fit = (device.target().max_shared_bytes as usize / (4 * MOST_COUNTERS)).min(4);
         let wanted = (fit * device.properties().processors as usize).div_ceil(lines);
         // No block may count to 2^32.
-        wanted.min(len.div_ceil((4 * tiling.per_block()).max(16 * bins))).max(len.div_ceil(1 << 31))
+        wanted.min(len.div_ceil((4 * tiling.per_tile()).max(16 * bins))).max(len.div_ceil(1 << 31))
     }
 }
 
@@ -151,14 +151,14 @@ pub(super) fn each_item<S: Source<N>, const N: usize>(
     [first, step]: [usize; 2],
     mut visit: impl FnMut(S::Item, bool),
 ) {
-    let mut start = first * tiling.per_block();
+    let mut start = first * tiling.per_tile();
     while start < len {
         let (items, within) = (tiling.load(source, origin, start, len), tiling.within(start, len));
         #[unroll]
         for item in 0..tiling.per_thread() {
             visit(items[item].unwrap(), within & 1 << item != 0);
         }
-        start += step * tiling.per_block();
+        start += step * tiling.per_tile();
     }
 }
 

@@ -86,7 +86,9 @@ impl Tree {
         }
         let mut prefix = block::shared::<A, 1>();
         if plane::index() == 0 {
-            let found = self.climb(&Line { board, first: 2 * (claimed - tile), tiles }, tile, total, identity, op);
+            let line = Line { board, first: 2 * (claimed - tile), tiles, tile };
+            line.post(total, identity, &op);
+            let found = line.before(0, self.levels, identity, &op);
             if plane::lane() == 0 {
                 prefix[0] = found;
             }
@@ -94,78 +96,96 @@ impl Tree {
         block::sync();
         prefix[0]
     }
-
-    fn climb<A: Plain>(self, line: &Line<'_>, tile: usize, mut own: A, identity: A, op: impl Fn(A, A) -> A) -> A {
-        let node = |level: usize| tile >> (BRANCHES.ilog2() as usize * level);
-        let read = |level: usize| {
-            let sibling = node(level) / BRANCHES * BRANCHES + plane::lane();
-            if sibling < node(level) { line.read::<A>(level, sibling) } else { (identity, true) }
-        };
-        line.post(0, tile, own);
-        // The upper levels were mostly posted long ago, so one trip to memory serves them all.
-        let mut seen = [(identity, true); MOST_LEVELS];
-        #[unroll]
-        for level in 0..self.levels {
-            seen[level] = read(level);
-        }
-        let (mut prefix, mut closes) = (identity, true);
-        #[unroll]
-        for level in 0..self.levels {
-            let (mut sibling, mut is_posted) = seen[level];
-            while !plane::all(is_posted) {
-                (sibling, is_posted) = read(level);
-            }
-            let before = group_reduce(sibling, BRANCHES, &op);
-            (prefix, own) = (op(before, prefix), op(before, own));
-            closes &= node(level) % BRANCHES == BRANCHES - 1;
-            if closes && level + 1 < self.levels {
-                line.post(level + 1, node(level + 1), own);
-            }
-        }
-        prefix
-    }
 }
 
-/// The nodes of one line's tree, level after level.
+/// The nodes of one line's tree. Each level has half the room of the one below, which is more than it needs.
 #[device]
 struct Line<'a> {
     board: &'a [Atomic<u64>],
     first: usize,
     tiles: usize,
+    /// The tile that this block has.
+    tile: usize,
 }
 
 #[device]
 impl Line<'_> {
-    /// The compiler cannot see that each is there, and a check would add a fault's poll to every wait.
-    fn word<A>(&self, level: usize, node: usize, word: usize) -> Option<&Atomic<u64>> {
-        let mut place = self.first + node;
-        #[unroll]
-        for below in 0..level {
-            place += self.tiles >> (BRANCHES.ilog2() as usize * below);
-        }
-        self.board.get(HEAD + place * size_of::<A>().div_ceil(4) + word)
+    /// The tile's node at a level.
+    fn node(&self, level: usize) -> usize {
+        self.tile >> (BRANCHES.ilog2() as usize * level)
     }
 
-    fn post<A: Plain>(&self, level: usize, node: usize, total: A) {
-        let words = reinterpret::<A, [u32; WORDS]>(total);
-        if plane::lane() == 0 {
-            #[unroll]
-            for word in 0..size_of::<A>().div_ceil(4) {
-                if let Some(place) = self.word::<A>(level, node, word) {
-                    place.store(POSTED | u64::from(words[word]), Relaxed);
+    fn words<A>(&self, level: usize, node: usize) -> Option<&[Atomic<u64>]> {
+        let (place, words) =
+            (self.first + 2 * self.tiles - ((2 * self.tiles) >> level) + node, size_of::<A>().div_ceil(4));
+        self.board.get(HEAD + place * words..HEAD + (place + 1) * words)
+    }
+
+    /// Posts the tile's total, and that of each group which it ends. It waits for nothing outside those groups.
+    fn post<A: Plain>(&self, mut total: A, identity: A, op: impl Fn(A, A) -> A) {
+        let mut level = 0;
+        loop {
+            let words = reinterpret::<A, [u32; WORDS]>(total);
+            if plane::lane() == 0
+                && let Some(places) = self.words::<A>(level, self.node(level))
+            {
+                #[unroll]
+                for word in 0..size_of::<A>().div_ceil(4) {
+                    places[word].store(POSTED | u64::from(words[word]), Relaxed);
                 }
             }
+            if self.node(level) % BRANCHES != BRANCHES - 1 {
+                return;
+            }
+            (total, level) = (op(self.before(level, 1, identity, &op), total), level + 1);
         }
     }
 
-    /// A node's total, and whether all of it has been posted.
-    fn read<A: Plain>(&self, level: usize, node: usize) -> (A, bool) {
-        let (mut words, mut flags) = ([0; WORDS], POSTED);
+    /// The total of the earlier nodes in the tile's group, at each of some levels. Each lane waits for one at each.
+    fn before<A: Plain>(&self, lowest: usize, levels: usize, identity: A, op: impl Fn(A, A) -> A) -> A {
+        let (mut seen, words) = ([[0; WORDS]; MOST_LEVELS], size_of::<A>().div_ceil(4));
+        let sibling = |level: usize| {
+            let (own, lane) = (self.node(lowest + level), plane::lane());
+            self.words::<A>(lowest + level, own / BRANCHES * BRANCHES + lane).filter(|_| lane < own % BRANCHES)
+        };
+        // No answer is looked at before the next round, so all the loads, and any poll for faults, share one trip.
+        let ask = |seen: &mut [[u64; WORDS]; MOST_LEVELS]| {
+            #[unroll]
+            for level in 0..levels {
+                #[unroll]
+                for word in 0..words {
+                    if seen[level][word] < POSTED
+                        && let Some(places) = sibling(level)
+                    {
+                        seen[level][word] = places[word].load(Relaxed);
+                    }
+                }
+            }
+        };
+        let nothing = reinterpret::<A, [u32; WORDS]>(identity);
         #[unroll]
-        for word in 0..size_of::<A>().div_ceil(4) {
-            let seen = self.word::<A>(level, node, word).map_or(POSTED, |place| place.load(Relaxed));
-            (words[word], flags) = (seen as u32, flags & seen);
+        for at in 0..levels * words {
+            seen[at / words][at % words] =
+                u64::from(nothing[at % words]) | if sibling(at / words).is_none() { POSTED } else { 0 };
         }
-        (reinterpret::<[u32; WORDS], A>(words), flags != 0)
+        ask(&mut seen);
+        loop {
+            let mut flags = POSTED;
+            #[unroll]
+            for at in 0..levels * words {
+                flags &= seen[at / words][at % words];
+            }
+            if plane::all(flags != 0) {
+                break;
+            }
+            ask(&mut seen);
+        }
+        let mut total = identity;
+        #[unroll]
+        for level in 0..levels {
+            let own = reinterpret::<[u32; WORDS], A>(seen[level].map(|word| word as u32));
+            total = op(group_reduce(own, BRANCHES, &op), total);
+        }
+        total
     }
 }

@@ -3,9 +3,9 @@
 use super::{
     look_back::Tree,
     numbers::{Numeric, Plain, expect_small},
-    walk::{Inputs, MOST, Operands, Size, Source, Space, THREADS, Tiling, Views, elements, grid},
+    walk::{Inputs, LANES, MOST, Operands, Size, Source, Space, THREADS, Tiling, Views, elements, grid},
 };
-use crate::{Result, expect_shape};
+use crate::{Result, chunk, expect_shape};
 use biplane::{
     Atomic, FnArg, Number, Stream,
     bytemuck::Pod,
@@ -15,6 +15,12 @@ use biplane::{
 
 /// The registers that a thread gives to its items, in bytes. A block must hold enough to hide its wait for the others.
 const HELD_BYTES: usize = 128;
+
+/// A line of up to this length is left to a few lanes.
+const SHORT: usize = 512;
+
+/// With this many lines, a thread for each keeps the memory busy.
+const MANY_LINES: usize = 8192;
 
 /// How [`scan`] makes running totals.
 #[derive(Clone, Copy)]
@@ -122,12 +128,20 @@ where
         return Ok(());
     }
     let sizes = inputs.list().into_iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
-    let tiling = Tiling::choose(len, sizes, HELD_BYTES / size_of::<A>());
-    lens[N - 1] = len.div_ceil(tiling.per_block());
-    let (tiles, (tree, mut board)) = (Space::new(lens, [0, N]), Tree::new::<A>(stream, count / len, lens[N - 1])?);
+    let (lines, held) = (count / len, HELD_BYTES / size_of::<A>());
+    let tiling = if out.strides()[N - 1] != 1 && lines >= MANY_LINES {
+        // Neighbouring lines are nearer than a line's own elements, so each thread walks down one.
+        Tiling::for_teams(1, len, [chunk::BYTES], held)
+    } else if len <= SHORT {
+        Tiling::for_teams(LANES, len, sizes, held / 2)
+    } else {
+        Tiling::choose(len, sizes, held)
+    };
+    lens[N - 1] = if tiling.team == THREADS { len.div_ceil(tiling.per_tile()) } else { 1 };
+    let (tiles, (tree, mut board)) = (Space::new(lens, [0, N]), Tree::new::<A>(stream, lines, lens[N - 1])?);
     let per_line = Size::new(lens[N - 1]);
     let call = scan_tiles(out, inputs, &mut board, tiles, per_line, tiling, tree, identity, lift, combine, finish);
-    Ok(stream.launch(grid(tiles.count(), THREADS), call)?)
+    Ok(stream.launch(grid(tiles.count().div_ceil(THREADS / tiling.team), THREADS), call)?)
 }
 
 #[kernel]
@@ -145,27 +159,42 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
     combine: impl Fn(A, A) -> A,
     finish: impl Fn(A, A) -> O,
 ) {
-    let claimed = tree.claim(board);
-    if claimed >= tiles.count() {
+    let len = out.shape()[N - 1];
+    let by_block = tiling.team == THREADS;
+    let claimed = if by_block { tree.claim(board) } else { biplane::grid::thread() / tiling.team };
+    if by_block && claimed >= tiles.count() {
         return;
     }
-    let (origin, len) = (tiles.locate(claimed, [0, N]), out.shape()[N - 1]);
-    let (tile, start) = (origin[N - 1], origin[N - 1] * tiling.per_block());
-    // What is repeated past the line's end comes after all that is written, and so does no harm.
-    let (items, mut lifted) = (tiling.load(&inputs, origin, start, len), [identity; MOST]);
-    #[unroll]
-    for item in 0..tiling.per_thread() {
-        lifted[item] = lift(items[item].unwrap(), (start + tiling.place(item)).min(len - 1));
-    }
-    let (starts, total) = tiling.scan(|item| lifted[item], identity, &combine);
-    let prefix = tree.prefix(board, [claimed, tile, per_line.get()], total, identity, &combine);
+    let origin = tiles.locate(claimed.min(tiles.count() - 1), [0, N]);
+    // A block scans one tile, and learns the rest from the others. A smaller team carries its total along a whole line.
+    let mut scan_tile = |start: usize, carried: A| {
+        // What is repeated past the line's end comes after all that is written, and so does no harm.
+        let (items, mut lifted) = (tiling.load(&inputs, origin, start, len), [identity; MOST]);
+        #[unroll]
+        for item in 0..tiling.per_thread() {
+            lifted[item] = lift(items[item].unwrap(), (start + tiling.place(item)).min(len - 1));
+        }
+        let (starts, total) = tiling.scan(|item| lifted[item], identity, &combine);
+        let place = [claimed, origin[N - 1], per_line.get()];
+        let prefix = if by_block { tree.prefix(board, place, total, identity, &combine) } else { carried };
 
-    let (mut results, mut running) = ([None; MOST], identity);
-    #[unroll]
-    for item in 0..tiling.per_thread() {
-        let without = if item % tiling.columns == 0 { combine(prefix, starts[item / tiling.columns]) } else { running };
-        running = combine(without, lifted[item]);
-        results[item] = Some(finish(without, running));
+        let (mut results, mut running) = ([None; MOST], identity);
+        #[unroll]
+        for item in 0..tiling.per_thread() {
+            let without =
+                if item % tiling.columns == 0 { combine(prefix, starts[item / tiling.columns]) } else { running };
+            running = combine(without, lifted[item]);
+            results[item] = Some(finish(without, running));
+        }
+        if claimed < tiles.count() {
+            tiling.store(&mut out, origin, start, results);
+        }
+        combine(prefix, total)
+    };
+    if by_block {
+        scan_tile(origin[N - 1] * tiling.per_tile(), identity);
+    } else {
+        (0..len.div_ceil(tiling.per_tile()))
+            .fold(identity, |carried, tile| scan_tile(tile * tiling.per_tile(), carried));
     }
-    tiling.store(&mut out, origin, start, results);
 }

@@ -5,7 +5,7 @@
 use super::{
     numbers::{Numeric, Order, expect_room},
     sort::{Spare, sort_lines},
-    walk::{MOST, Size, Space, THREADS, Tiling, elements, grid},
+    walk::{LANES, MOST, Size, Space, THREADS, Tiling, elements, grid},
 };
 use crate::{
     Error, Result,
@@ -19,8 +19,7 @@ use biplane::{
     tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
 };
 
-/// The most lanes that share a short row, and the most elements that each holds.
-const LANES: usize = 32;
+/// The most elements of a short row that a lane holds.
 const HELD: usize = 8;
 
 /// The most candidates that a tile passes on. Rows of up to this length are sorted whole.
@@ -80,7 +79,7 @@ fn narrow_and_sort<K: Numeric, I: Int>(
         return sort_lines(stream, out, keys, positions, order);
     }
     let tiling = Tiling::choose(len, [size_of::<K>()], 4 * MOST / size_of::<K::Bits>());
-    let (tile, nothing) = (tiling.per_block(), stream.alloc(0)?);
+    let (tile, nothing) = (tiling.per_tile(), stream.alloc(0)?);
     let (tiles, left) = (Space::new([rows, len.div_ceil(tile)], [0, 2]), len / tile * k + k.min(len % tile));
     let mut spare = Spare::new(stream, [rows, left], true)?;
     let (mut chosen, mut places) = spare.views()?;
@@ -155,7 +154,7 @@ fn choose_in_tiles<K: Numeric, I: Int>(
     }
     let ([row, tile], len, worst) =
         (tiles.locate(block::index(), [0, 2]), input.0.shape()[1], <K::Bits as Number>::MAX);
-    let start = tile * tiling.per_block();
+    let start = tile * tiling.per_tile();
     let (keys, within, mut codes) =
         (tiling.load(&input.0, [row, 0], start, len), tiling.within(start, len), [worst; MOST]);
     #[unroll]
@@ -165,24 +164,8 @@ fn choose_in_tiles<K: Numeric, I: Int>(
     let count = k.get().min(len - start);
     let border = Border::find(&codes, tiling.per_thread(), lanes, count as u32);
 
-    // The low half counts those before the border, and the high half those on it.
-    const HALF: u32 = 16;
-    let weigh = |item: usize| if codes[item] < border.low { 1 } else { u32::from(codes[item] <= border.high) << HALF };
-    let (starts, _) = tiling.scan(weigh, 0_u32, |a, b| a + b);
-    let (mut list, mut before) = (block::shared::<u16, MOST_CHOSEN>(), 0);
-    #[unroll]
-    for item in 0..tiling.per_thread() {
-        if item % tiling.columns == 0 {
-            before = starts[item / tiling.columns];
-        }
-        if codes[item] <= border.high {
-            if codes[item] < border.low || before >> HALF < border.wanted {
-                let slot = before % (1 << HALF) + border.wanted.min(before >> HALF);
-                list[slot as usize % MOST_CHOSEN] = tiling.place(item) as u16;
-            }
-            before += weigh(item);
-        }
-    }
+    let mut list = block::shared::<u16, MOST_CHOSEN>();
+    border.list(&codes, tiling, &mut list);
     block::sync();
     for slot in (block::thread()..count).step_by(THREADS) {
         let (from, to) = ([row, start + usize::from(list[slot])], [row, tile * k.get() + slot]);
@@ -212,6 +195,35 @@ impl<B: Int> Border<B> {
         let group_best = if lanes == 0 { B::MAX } else { group_reduce(best, lanes, |a, b| a.min(b)) };
         let (low, high) = block_reduce((best, group_best), |a, b| (a.0.min(b.0), a.1.max(b.1)));
         Self { low, high, wanted }.close_in(codes, items)
+    }
+
+    /// Writes the places in the tile of those that are chosen, in order.
+    fn list(self, codes: &[B; MOST], tiling: Tiling, list: &mut [u16; MOST_CHOSEN]) {
+        let (mut sure, mut near) = (0_u32, 0_u32);
+        #[unroll]
+        for item in 0..tiling.per_thread() {
+            sure |= u32::from(codes[item] < self.low) << item;
+            near |= u32::from(codes[item] <= self.high) << item;
+        }
+        // The low half counts those before the border, and the high half those on it.
+        const HALF: u32 = 16;
+        let weigh = |items: u32| (sure & items).count_ones() + ((near & !sure & items).count_ones() << HALF);
+        let round = |first: usize| (u32::MAX >> (32 - tiling.columns)) << first;
+        let (starts, _) =
+            tiling.scan(|item| if item % tiling.columns == 0 { weigh(round(item)) } else { 0 }, 0, |a, b| a + b);
+        #[unroll]
+        for first in (0..tiling.per_thread()).step_by(tiling.columns) {
+            let (mut left, mut before) = (near & round(first), starts[first / tiling.columns]);
+            while left != 0 {
+                let own = left & left.wrapping_neg();
+                if sure & own != 0 || before >> HALF < self.wanted {
+                    let slot = before % (1 << HALF) + self.wanted.min(before >> HALF);
+                    list[slot as usize % MOST_CHOSEN] =
+                        (tiling.place(first) + (own >> first).trailing_zeros() as usize) as u16;
+                }
+                (left, before) = (left ^ own, before + weigh(own));
+            }
+        }
     }
 
     /// Cuts the range into a bin for each thread, and keeps the one where the count runs out. It ends when all that is in

@@ -3,16 +3,15 @@
 use crate::{
     chunk,
     primitives::numbers::MOST_PLAIN_BYTES,
-    primitives::walk::{Form, MOST, Operand, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access},
+    primitives::walk::{
+        Form, LANES, MOST, Operand, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access,
+    },
 };
 use biplane::{Grid, device};
 use std::array;
 
 /// Enough blocks to fill any card about twice.
 const BLOCKS: usize = 2048;
-
-/// Every target's planes have this many lanes.
-const LANES: usize = 32;
 
 /// What a reduction is compiled for.
 #[device]

@@ -4,7 +4,10 @@
 
 use crate::{
     collective::block_exclusive_scan,
-    primitives::numbers::{Numeric, Order, Plain},
+    primitives::{
+        numbers::{Numeric, Order, Plain},
+        walk::LANES,
+    },
 };
 use biplane::{Number, Target, block, device, plane, reinterpret, tensor::Tensor};
 
@@ -134,7 +137,7 @@ impl Scheme {
             let peers = peers(digit as u32);
             slots[item] = counters[own][digit] + (peers & ((1 << lane) - 1)).count_ones();
             plane::sync();
-            if peers >> lane == 1 {
+            if peers & (u64::MAX << 1) << lane == 0 {
                 counters[own][digit] = slots[item] + 1;
             }
             plane::sync();
@@ -167,14 +170,24 @@ impl Scheme {
 }
 
 /// A bit for each lane that has this digit.
+///
+/// The plane votes on each bit. Each lane then works out who has its own number as the digit's low part, and as its
+/// high part, and the lanes look their answers up. That takes half the instructions of each working out its own.
 #[device]
 fn peers(digit: u32) -> u64 {
-    let mut others = 0;
+    const LOW_BITS: u32 = LANES.ilog2();
+    let votes: [u64; DIGIT_BITS as usize] = std::array::from_fn(|bit| plane::ballot(digit & 1 << bit != 0));
+    let mut peers = 0;
     #[unroll]
-    for bit in 0..DIGIT_BITS {
-        let is_set = digit & 1 << bit != 0;
-        let votes = plane::ballot(is_set);
-        others |= if is_set { !votes } else { votes };
+    for first in (0..plane::width()).step_by(32) {
+        let mut tables = [u32::MAX; 2];
+        #[unroll]
+        for bit in 0..DIGIT_BITS {
+            let unless_set = (plane::lane() as u32 >> (bit % LOW_BITS) & 1).wrapping_sub(1);
+            tables[(bit / LOW_BITS) as usize] &= (votes[bit as usize] >> first) as u32 ^ unless_set;
+        }
+        let low = plane::shuffle(tables[0], digit as usize % LANES);
+        peers |= u64::from(low & plane::shuffle(tables[1], digit as usize / LANES)) << first;
     }
-    !others & u64::MAX >> (64 - plane::width())
+    peers
 }

@@ -10,6 +10,6 @@ mod tile;
 pub use batch::{Form, Items, MOST, Origins, Sink, Source, Views, corner};
 pub use operands::{Inputs, Operand, Operands, Outputs, common_shape, line};
 pub use plan::{Plan, by_falling_stride, elements, per_access};
-pub use space::{Size, Space, THREADS, grid};
+pub use space::{LANES, Size, Space, THREADS, grid};
 pub use sweep::{Pattern, Sweep, halves};
 pub use tile::Tiling;

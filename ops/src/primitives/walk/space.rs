@@ -5,6 +5,9 @@ use biplane::{Grid, bytemuck, device};
 /// The threads of a block, in most kernels here.
 pub const THREADS: usize = 256;
 
+/// Every target's planes have this many lanes, at least.
+pub const LANES: usize = 32;
+
 /// At least `blocks` blocks, on as many axes as they need. Those past that number must do nothing.
 pub fn grid(blocks: usize, threads: usize) -> Grid {
     const FLAT: usize = 1 << 21;

@@ -3,8 +3,8 @@
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
 use super::{Form, Items, MOST, Source, THREADS, corner, per_access};
-use crate::collective::{plane_inclusive_scan, scan_planes};
-use biplane::{Argument, device, plane, tensor::TensorMut};
+use crate::collective::{group_inclusive_scan, scan_planes};
+use biplane::{Argument, block, device, plane, tensor::TensorMut};
 
 /// The most rounds in a tile.
 const MOST_ROUNDS: usize = 8;
@@ -17,15 +17,23 @@ pub struct Tiling {
     pub columns: usize,
     /// Whether the line ends within some thread's neighbours.
     ragged: bool,
+    /// The threads that share a tile: a block, or a few lanes where lines are short.
+    pub team: usize,
 }
 
 impl Tiling {
     /// For a line of `len` elements, which are moved in these sizes. A thread has room for `most` of them.
     pub fn choose(len: usize, element_bytes: impl IntoIterator<Item = usize>, most: usize) -> Self {
+        Self::for_teams(THREADS, len, element_bytes, most)
+    }
+
+    /// The same for teams of up to this many threads.
+    pub fn for_teams(team: usize, len: usize, element_bytes: impl IntoIterator<Item = usize>, most: usize) -> Self {
         let most = most.clamp(1, MOST);
         let columns = per_access(element_bytes).min(1 << most.ilog2());
-        let rounds = len.div_ceil(THREADS * columns).next_power_of_two().min(most / columns).min(MOST_ROUNDS);
-        Self { rounds, columns, ragged: !len.is_multiple_of(columns) }
+        let team = if team < THREADS { team.min(len.div_ceil(columns).next_power_of_two()) } else { THREADS };
+        let rounds = len.div_ceil(team * columns).next_power_of_two().min(most / columns).min(MOST_ROUNDS);
+        Self { rounds, columns, ragged: !len.is_multiple_of(columns), team }
     }
 }
 
@@ -35,19 +43,24 @@ impl Tiling {
         self.rounds * self.columns
     }
 
-    pub fn per_block(self) -> usize {
-        THREADS * self.per_thread()
+    pub fn per_tile(self) -> usize {
+        self.team * self.per_thread()
+    }
+
+    fn lanes(self) -> usize {
+        self.team.min(plane::width())
     }
 
     /// Where one of this thread's items lies in the tile.
     pub fn place(self, item: usize) -> usize {
-        let chunk = (plane::index() * self.rounds + item / self.columns) * plane::width() + plane::lane();
+        let (lanes, thread) = (self.lanes(), block::thread() % self.team);
+        let chunk = (thread / lanes * self.rounds + item / self.columns) * lanes + thread % lanes;
         chunk * self.columns + item % self.columns
     }
 
     /// A bit for each of this thread's items of a tile that lies within the line.
     pub fn within(self, start: usize, len: usize) -> u32 {
-        if start + self.per_block() <= len {
+        if start + self.per_tile() <= len {
             return u32::MAX;
         }
         let (left, mut bits) = (len.saturating_sub(start) as u32, 0);
@@ -69,7 +82,7 @@ impl Tiling {
         start: usize,
         len: usize,
     ) -> Items<S::Item> {
-        if self.ragged && start + self.per_block() > len {
+        if self.ragged && start + self.per_tile() > len {
             let (form, place) = (Form::lines(self.per_thread(), 1), |item| (start + self.place(item)).min(len - 1));
             return source.load(form, &form.origins::<N>(|item| along(origin, place(item))), 0);
         }
@@ -115,7 +128,7 @@ impl Tiling {
         identity: A,
         op: impl Fn(A, A) -> A,
     ) -> ([A; MOST_ROUNDS], A) {
-        let (mut starts, mut carried) = ([identity; MOST_ROUNDS], identity);
+        let (mut starts, mut carried, lanes) = ([identity; MOST_ROUNDS], identity, self.lanes());
         #[unroll]
         for round in 0..self.rounds {
             let mut own = item(round * self.columns);
@@ -123,10 +136,13 @@ impl Tiling {
             for column in 1..self.columns {
                 own = op(own, item(round * self.columns + column));
             }
-            let scanned = plane_inclusive_scan(own, &op);
+            let scanned = group_inclusive_scan(own, lanes, &op);
             let below = plane::shuffle_up(scanned, 1);
-            starts[round] = if plane::lane() == 0 { carried } else { op(carried, below) };
-            carried = op(carried, plane::broadcast(scanned, plane::width() - 1));
+            starts[round] = if plane::lane().is_multiple_of(lanes) { carried } else { op(carried, below) };
+            carried = op(carried, plane::shuffle(scanned, plane::lane() | (lanes - 1)));
+        }
+        if self.team < THREADS {
+            return (starts, carried);
         }
         let (planes_below, total) = scan_planes(carried, identity, &op);
         #[unroll]
