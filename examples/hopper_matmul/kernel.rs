@@ -3,6 +3,8 @@
 //! Blocks stay for the whole launch, and take tile after tile. In each, one thread keeps the copy engine busy, and two
 //! warpgroups multiply what it brings. The two blocks of a cluster work on the same columns, so each fetches half of
 //! `b`'s tile for both.
+//!
+//! This shows the instructions at their barest. For any size, layout and type, call `biplane_ops::matmul`.
 
 use biplane::{
     barrier::{self, Ring},

@@ -89,11 +89,11 @@ impl Task {
     fn ranked(&self, card: &Properties, every_instruction: bool) -> Vec<Config> {
         let mut ranked = Vec::new();
         for (config, handicap) in self.shapes(card, every_instruction) {
-            for implicit_gemm in [true, false] {
+            for (implicit_gemm, channels_last) in [(true, false), (false, false), (true, true)] {
                 for split_k in self.splits(card, &config) {
-                    let config = Config { implicit_gemm, split_k, ..config.clone() };
+                    let config = Config { implicit_gemm, channels_last, split_k, ..config.clone() };
                     let Ok(schedule) = Schedule::new(self, card, &config) else { break };
-                    if implicit_gemm || schedule.scratch[..2].contains(&true) {
+                    if implicit_gemm || schedule.sources.iter().any(Option::is_some) {
                         ranked.push((schedule.seconds(self, card) * handicap, config));
                     }
                 }
@@ -162,6 +162,7 @@ fn usual(tile: [usize; 3], planes: [usize; 2], instruction: Instruction) -> Conf
         prefetch: true,
         avoid_bank_conflicts: true,
         implicit_gemm: true,
+        channels_last: false,
         order: Order::Grouped(8),
     }
 }

@@ -27,6 +27,9 @@ pub struct Config {
     /// Whether blocks gather a factor that is no plain, aligned matrix as they load it. Otherwise a first kernel
     /// unfolds it into one, in scratch memory: for a convolution, that is im2col.
     pub implicit_gemm: bool,
+    /// Whether a first kernel transposes an image whose channels lie plane after plane, so that blocks can gather it
+    /// in wide runs. The filters are then unfolded to match.
+    pub channels_last: bool,
     /// The order in which blocks take tiles.
     pub order: Order,
 }
@@ -90,6 +93,7 @@ impl fmt::Display for Config {
             ("no prefetch", self.prefetch),
             ("no swizzle", self.avoid_bank_conflicts),
             ("unfolded", self.implicit_gemm),
+            ("channels moved last", !self.channels_last),
         ];
         options.into_iter().filter(|(_, on)| !on).try_for_each(|(name, _)| write!(f, ", {name}"))
     }

@@ -4,7 +4,7 @@ use super::{
     Config, Task,
     chip::Chip,
     kernel::{Feed, QUAD, Route, Unit},
-    nest::{LEFT, RESULT, RIGHT},
+    nest::{K, LEFT, RESULT, RIGHT},
     schedule::Schedule,
 };
 use crate::Result;
@@ -19,6 +19,10 @@ const BARRIER: f64 = 70.0;
 const SCHEDULERS: f64 = 4.0;
 const ISSUE_RATE: f64 = 96.0;
 
+/// The instructions of a usual closure for a result.
+const CLOSURE: f64 = 12.0;
+/// How many times slower a loop is that spills.
+const SPILLING: f64 = 3.0;
 /// The share of idle processors' time that the others regain, as they get more of the caches and of the power.
 const REGAINED: f64 = 0.4;
 
@@ -52,15 +56,15 @@ impl Schedule {
             }
         });
         let [rows, columns] = [plan.rows / plan.planes_down, plan.columns / plan.planes_across];
-        let factors = match (plan.unit, self.instruction) {
-            (_, Some(row)) => {
+        let factors = match (plan.unit, self.multiplier.instruction) {
+            (_, Some((_, row))) => {
                 let copies = row.layouts[0].slots() as usize * lanes / (row.m * row.k * row.blocks) as usize;
                 (rows + columns) * plan.slice_depth * task.bytes(LEFT) * copies.max(1) / 4 / lanes
             }
             (Unit::Scalars, _) => (rows * 8 / lanes + columns / 8) * QUAD * task.bytes(RESULT) / 8,
             _ => 0,
         };
-        self.sum_registers + loads[0] + loads[1] + factors + 24
+        self.multiplier.sum_registers + loads[0] + loads[1] + factors + 24
     }
 
     /// How many blocks a processor holds.
@@ -79,11 +83,11 @@ impl Schedule {
     /// The cycles of a step's products, and of the whole step, on a processor that has enough else to do.
     fn step(&self, card: &Properties, chip: &Chip) -> [f64; 2] {
         let (plan, task) = (&self.plan, &self.product);
-        let (rate, reads) = match (plan.unit, self.instruction) {
+        let (rate, reads) = match (plan.unit, self.multiplier.instruction) {
             (Unit::Groups, _) => {
                 (chip.group_rate(task.elements[LEFT]), plan.rows + plan.columns * plan.planes_down / 4)
             }
-            (_, Some(row)) => {
+            (_, Some((_, row))) => {
                 (chip.matrix_rate(row.elements[LEFT]), plan.rows * plan.planes_across + plan.columns * plan.planes_down)
             }
             _ => (
@@ -112,58 +116,71 @@ impl Schedule {
         [products, overlapped(&[products, shared, fetched / chip.cache_rate, issued / ISSUE_RATE])]
     }
 
-    pub(super) fn seconds(&self, task: &Task, card: &Properties) -> f64 {
-        let (plan, chip, processors) = (&self.plan, Chip::of(card.target), (card.processors as usize).max(1));
-        let [products, step] = self.step(card, &chip);
-        let has_engine = plan.left.route == Route::Engine;
-
-        // A block that is alone waits for its loads and its barriers, and may leave schedulers without a plane.
-        let planes = (plan.planes_down * plan.planes_across) as f64;
+    /// The cycles of a step in a block that is alone: it waits for its loads and its barriers, and may leave
+    /// schedulers without a plane.
+    fn lone_step(&self, [products, step]: [f64; 2]) -> f64 {
+        let (plan, planes) = (&self.plan, (self.plan.planes_down * self.plan.planes_across) as f64);
         let through_registers = self.feeds().iter().any(|(_, feed)| feed.route == Route::Registers);
-        let ahead = if through_registers { 1.0 } else { plan.ahead() as f64 };
-        let busy = step.max(products * SCHEDULERS / planes);
-        let barriers = if has_engine {
-            0.25
-        } else if plan.stages == 1 {
-            2.0
-        } else {
-            1.0
-        } * if planes > SCHEDULERS { 1.0 } else { 1.5 };
-        let alone =
-            if plan.prefetch { overlapped(&[busy, LATENCY / ahead]) } else { busy + LATENCY } + barriers * BARRIER;
+        let (busy, ahead) =
+            (step.max(products * SCHEDULERS / planes), if through_registers { 1 } else { plan.ahead() });
+        let barriers = match (plan.left.route, plan.stages) {
+            (Route::Engine, _) => 0.25,
+            (_, 1) => 2.0,
+            _ => 1.0,
+        };
+        let waits = barriers * BARRIER * if planes > SCHEDULERS { 1.0 } else { 1.5 };
+        waits + if plan.prefetch { overlapped(&[busy, LATENCY / ahead as f64]) } else { busy + LATENCY }
+    }
 
-        let (elements, result) = ((plan.rows * plan.columns) as f64, self.product.memory[RESULT]);
-        let each = if plan.stored_columns > 0 { 1.0 } else { 2.5 + 12.0 / plan.result.width as f64 };
-        let store = elements * (each + if result.is_plain { 0.0 } else { 8.0 }) / ISSUE_RATE + 2.0 * BARRIER;
-        let rounds_of_stores = plan.columns.checked_div(plan.stored_columns).unwrap_or(1) - 1;
-        let pause = if has_engine { rounds_of_stores as f64 * LATENCY } else { 2.0 * LATENCY };
-
-        // The busiest processor sets the time, so a last, partial wave costs nearly as much as a whole one.
-        let (share, steps) = (self.jobs() as f64 / (processors / plan.cluster).max(1) as f64, self.steps as f64);
+    /// The cycles that a tile's result keeps a processor busy, and those that it leaves a lone block idle.
+    fn ending(&self, products: f64) -> [f64; 2] {
+        let plan = &self.plan;
+        let moves = if plan.stored_columns > 0 { 1.0 } else { 2.5 + 12.0 / plan.result.width as f64 };
+        let busy =
+            (plan.rows * plan.columns) as f64 * (moves + if plan.fuses_result { CLOSURE } else { 0.0 }) / ISSUE_RATE;
         let hidden =
-            if plan.staggers() { (store / 2.0).min(products * self.steps.min(plan.stages) as f64) } else { 0.0 };
-        let (blocks, store) = (share.ceil(), store - hidden);
-        let waves = (blocks / self.resident(card) as f64).ceil();
-        let cycles = (blocks * (steps * step + store)).max(waves * (steps * alone + store + pause));
-        let cycles = cycles * (1.0 - REGAINED * (blocks - share.max(1.0)) / blocks.max(1.0))
-            + if has_engine { LATENCY * (1 + plan.cluster) as f64 } else { 0.0 };
-        let spills = self.registers(card.target.plane_width as usize)
-            > chip.thread_registers.min(chip.registers / self.threads)
-            && !has_engine;
+            if plan.staggers() { (busy / 2.0).min(products * self.steps.min(plan.stages) as f64) } else { 0.0 };
+        let idle = match plan.left.route {
+            Route::Engine => (plan.columns.checked_div(plan.stored_columns).unwrap_or(1) - 1) as f64 * LATENCY / 2.0,
+            _ => 2.0 * LATENCY,
+        };
+        [busy - hidden + 2.0 * BARRIER, idle]
+    }
 
-        let memory_rate = chip.memory_rate * processors as f64;
-        let bytes = |task: &Task, operand: usize| task.memory[operand].bytes as f64 * task.nest.reach[operand] as f64;
-        let in_scratch =
-            |operand: usize| (self.product.memory[operand].bytes * self.product.memory[operand].len) as f64;
-        let (mut moved, mut others) = (0.0, 0.0);
-        for operand in [LEFT, RIGHT, RESULT] {
-            if self.scratch[operand] {
-                moved += in_scratch(operand);
-                others += LAUNCH + 1.3 * (bytes(task, operand) + in_scratch(operand)) / memory_rate / chip.clock;
-            } else {
-                moved += bytes(task, operand);
-            }
+    /// The cycles of the product's own kernel, if memory kept up.
+    fn cycles(&self, card: &Properties, chip: &Chip) -> f64 {
+        let (plan, steps, both @ [products, step]) = (&self.plan, self.steps as f64, self.step(card, chip));
+        let [ending, idle] = self.ending(products);
+        // The busiest processor sets the time, so a last, partial wave costs nearly as much as a whole one.
+        let share = (self.jobs() as f64 / (card.processors as usize / plan.cluster).max(1) as f64).max(1.0);
+        let (blocks, waves) = (share.ceil(), (share / self.resident(card) as f64).ceil());
+        let cycles = (blocks * (steps * step + ending)).max(waves * (steps * self.lone_step(both) + ending + idle));
+        let cycles = cycles * (1.0 - REGAINED * (blocks - share) / blocks);
+        if plan.left.route == Route::Engine {
+            return cycles + LATENCY * (1 + plan.cluster) as f64;
         }
-        LAUNCH + others + overlapped(&[cycles * if spills { 3.0 } else { 1.0 }, moved / memory_rate]) / chip.clock
+        let limit = chip.thread_registers.min(chip.registers / self.threads);
+        cycles * if self.registers(card.target.plane_width as usize) > limit { SPILLING } else { 1.0 }
+    }
+
+    pub(super) fn seconds(&self, task: &Task, card: &Properties) -> f64 {
+        let (chip, processors) = (Chip::of(card.target), f64::from(card.processors.max(1)));
+        let (mut moved, mut seconds) = (0.0, LAUNCH);
+        for operand in [LEFT, RIGHT, RESULT] {
+            let (own, scratch) = (task.memory[operand], self.product.memory[operand]);
+            let (bytes, elements) = (own.bytes as f64 * task.nest.reach[operand] as f64, scratch.len as f64);
+            // The instructions for each element of the kernel that fills, or empties, its scratch memory.
+            let each = match self.sources.get(operand) {
+                Some(Some(Task { nest, .. })) => Some(8 + 7 * nest.groups[K].len() + 4 * nest.windows.len()),
+                Some(None) => None,
+                None => (self.splits > 1).then_some(2),
+            };
+            moved += if each.is_some() { elements * scratch.bytes as f64 } else { bytes };
+            seconds += each.map_or(0.0, |each| {
+                let traffic = (bytes + elements * scratch.bytes as f64) / chip.memory_rate;
+                LAUNCH + overlapped(&[traffic, elements * each as f64 / ISSUE_RATE]) / processors / chip.clock
+            });
+        }
+        seconds + overlapped(&[self.cycles(card, &chip), moved / chip.memory_rate / processors]) / chip.clock
     }
 }

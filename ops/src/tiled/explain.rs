@@ -55,7 +55,7 @@ impl Schedule {
             Route::Registers => format!("loads of {bytes} bytes along {along}"),
         };
         let notes = [
-            (self.scratch[side], ", once a first kernel has unfolded it"),
+            (self.sources[side].is_some(), ", from a first kernel's copy"),
             (self.product.nest.has_windows(side), ", gathered from the padded image"),
             (!memory.is_plain, ", through its closure"),
             (feed.transposes, ", transposed in registers"),

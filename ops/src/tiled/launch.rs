@@ -69,8 +69,8 @@ fn each_launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: El
     let mut queue = Queue { stream, task: &task, schedule: &schedule, take };
     if schedule.jobs() == 0 {
         Ok(())
-    } else if schedule.scratch[LEFT] {
-        let unfolded = queue.unfold(LEFT, left)?;
+    } else if let Some(source) = &schedule.sources[LEFT] {
+        let unfolded = queue.unfold(source, LEFT, left)?;
         queue.with_left(operand(&unfolded), right, output)
     } else {
         queue.with_left(left, right, output)
@@ -95,8 +95,8 @@ impl Queue<'_> {
         right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
     ) -> Result<()> {
-        if self.schedule.scratch[RIGHT] {
-            let unfolded = self.unfold(RIGHT, right)?;
+        if let Some(source) = &self.schedule.sources[RIGHT] {
+            let unfolded = self.unfold(source, RIGHT, right)?;
             self.with_factors(left, operand(&unfolded), output)
         } else {
             self.with_factors(left, right, output)
@@ -109,7 +109,7 @@ impl Queue<'_> {
         right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         result: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
     ) -> Result<()> {
-        if !self.schedule.scratch[RESULT] {
+        if self.schedule.splits == 1 {
             return self.multiply(left, right, result);
         }
         let mut partial = self.stream.alloc::<F::Sum>(self.schedule.product.memory[RESULT].len)?;
@@ -169,10 +169,11 @@ impl Queue<'_> {
 
     fn unfold<S: Element, F: Factor>(
         &mut self,
+        task: &Task,
         side: usize,
         factor: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
     ) -> Result<Buffer<F>> {
-        let (task, len) = (self.task, self.schedule.product.memory[side].len);
+        let len = self.schedule.product.memory[side].len;
         let (mut unfolded, width) = (self.stream.alloc::<F>(len)?, RUN_BYTES / size_of::<F>());
         if len > 0 {
             let (access, forms) = (Access { width: 1, ..task.access(side) }, task.forms());

@@ -26,10 +26,12 @@ mod cost;
 mod explain;
 mod kernel;
 mod launch;
+mod limits;
 mod nest;
 mod operand;
 mod problem;
 mod schedule;
+mod scratch;
 mod task;
 
 pub use config::{Config, Instruction, Order};

@@ -121,6 +121,17 @@ impl Nest {
         Ok(nest)
     }
 
+    /// A stack of matrices as the only operand, from the extents and strides of the batch and of its two groups.
+    pub fn of_matrices(operand: usize, loops: [(usize, usize); 3]) -> Self {
+        let mut nest = Self { groups: Default::default(), windows: Vec::new(), sizes: [1; 4], reach: [0; 3] };
+        for (group, (extent, stride)) in [BATCH, GROUPS_OF[operand][0], GROUPS_OF[operand][1]].into_iter().zip(loops) {
+            let mut axis = Axis { extent, weight: 1, ..Axis::default() };
+            (axis.strides[operand], nest.sizes[group]) = (stride, extent);
+            nest.groups[group].extend((extent > 1).then_some(axis));
+        }
+        nest
+    }
+
     fn arrange(&self, problem: &Problem, group: usize) -> Result<Vec<Axis>> {
         let (mut axes, mut weight) = (Vec::new(), 1);
         for (position, own) in problem.groups()[group].iter().enumerate().rev().filter(|(_, own)| own.extent > 1) {
@@ -196,7 +207,7 @@ impl Nest {
         for (group, mut stride) in [BATCH, outer, inner].into_iter().zip(strides) {
             for axis in &mut self.groups[group] {
                 axis.strides[operand] = stride;
-                stride *= axis.extent;
+                stride = stride.saturating_mul(axis.extent);
             }
         }
         while let Some(position) = self.windows.iter().position(|window| window.operand() == operand) {

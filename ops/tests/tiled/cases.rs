@@ -159,7 +159,15 @@ pub fn small(device: &Device, task: &Task) -> Config {
     let (tile, planes) =
         if chosen.instruction == Instruction::Warpgroup { ([64, 32], [4, 1]) } else { ([64, 32], [2, 1]) };
     let depth = if chosen.instruction == Instruction::MultiplyAdd { chosen.tile[2].min(32) } else { chosen.tile[2] };
-    let options = Config { stages: 2, split_k: 1, cluster: 1, implicit_gemm: true, order: Order::Grouped(2), ..chosen };
+    let options = Config {
+        stages: 2,
+        split_k: 1,
+        cluster: 1,
+        implicit_gemm: true,
+        channels_last: false,
+        order: Order::Grouped(2),
+        ..chosen
+    };
     Config { tile: [tile[0], tile[1], depth], planes, ..options }
 }
 

@@ -49,6 +49,7 @@ fn an_impossible_configuration_is_refused_with_its_limit() {
     assert_mentions(&refusal(|config| config.split_k = 0), &["split_k", "not 0"]);
     assert_mentions(&refusal(|config| config.order = Order::Grouped(0)), &["group", "not 0"]);
     assert_mentions(&refusal(|config| config.prefetch = false), &["without prefetch", "not 3"]);
+    assert_mentions(&refusal(|config| config.channels_last = true), &["channels_last needs"]);
     assert_mentions(&refusal(|config| config.cluster = 2), &["clusters need warpgroups"]);
     assert_mentions(
         &refusal(|config| config.instruction = Instruction::Warpgroup),

@@ -69,3 +69,14 @@ fn padding_stride_and_dilation() {
         Ok::<(), Error>(())
     });
 }
+
+#[test]
+fn planes_of_channels_are_transposed_first() {
+    let cases = [convolution(24, 40, false), swapped(convolution(8, 7, false))];
+    try_each_device(|device| {
+        for (_, case) in cases.iter().enumerate().filter(|(index, _)| takes(device, *index)) {
+            case.check(device, &|task| Config { channels_last: true, ..small(device, task) })?;
+        }
+        Ok::<(), Error>(())
+    });
+}

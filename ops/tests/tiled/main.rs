@@ -5,3 +5,4 @@ mod choices;
 mod code;
 mod convolutions;
 mod products;
+mod random;

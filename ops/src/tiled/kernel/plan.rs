@@ -95,6 +95,8 @@ pub struct Plan {
     pub stages: usize,
     /// How many products of warpgroups may still run when the next step starts.
     pub in_flight: usize,
+    /// Whether warpgroups add up each step's products by themselves first.
+    pub promotes: bool,
     pub prefetch: bool,
     pub swizzles: bool,
     /// Whether to keep the compiler from reordering a step.

@@ -124,12 +124,23 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Fragments<F, G> {
 #[device]
 pub struct Groups<S: Sum> {
     pub sums: Sums<S, PLANE_COLUMNS>,
+    /// One step's, if they are kept apart.
+    latest: Sums<S, PLANE_COLUMNS>,
 }
 
 #[device]
 impl<S: Sum> Groups<S> {
     pub fn new() -> Self {
-        Self { sums: Sums::<S, PLANE_COLUMNS>::fill(S::ZERO) }
+        let zeros = Sums::<S, PLANE_COLUMNS>::fill(S::ZERO);
+        Self { sums: zeros, latest: zeros }
+    }
+
+    fn wait(&mut self, plan: Plan) {
+        match (plan.promotes, plan.in_flight) {
+            (true, _) => self.latest.wait::<0>(),
+            (_, 0) => self.sums.wait::<0>(),
+            _ => self.sums.wait::<1>(),
+        }
     }
 }
 
@@ -137,14 +148,23 @@ impl<S: Sum> Groups<S> {
 impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Groups<F::Sum> {
     fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
         let band = warpgroup::index() % (plan.planes_down / warpgroup::PLANES);
-        self.sums.add_product(left, major(plan.left.lies_across()), band, right, major(!plan.right.lies_across()));
+        let (left_major, right_major) = (major(plan.left.lies_across()), major(!plan.right.lies_across()));
+        if plan.promotes {
+            self.latest = Sums::<F::Sum, PLANE_COLUMNS>::product(left, left_major, band, right, right_major);
+        } else {
+            self.sums.add_product(left, left_major, band, right, right_major);
+        }
         if plan.stages == 1 {
-            self.sums.wait::<0>();
+            self.wait(plan);
         }
     }
 
     fn end(&mut self, plan: Plan, _: usize) {
-        if plan.in_flight == 0 { self.sums.wait::<0>() } else { self.sums.wait::<1>() }
+        self.wait(plan);
+        if plan.promotes {
+            let sums = self.sums.to_fragment().zip_map(self.latest.to_fragment(), |sum, more| sum + more);
+            self.sums = Sums::<F::Sum, PLANE_COLUMNS>::from_fragment(sums);
+        }
     }
 
     fn settle(&mut self) {

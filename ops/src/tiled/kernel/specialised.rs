@@ -138,7 +138,7 @@ fn consume<F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
             write_sums::<F, G, O, Groups<F::Sum>>(&product, result, matrix, plan, job, shared, finish);
         }
     });
-    tma::wait_for_stores::<0>();
+    tma::wait_for_tiles::<0>();
 }
 
 #[device]
@@ -181,7 +181,7 @@ fn own_group(plan: Plan) -> usize {
 /// Waits until this group's last store, which has run beside a whole product, has left shared memory.
 #[device]
 fn await_staging(plan: Plan) {
-    tma::wait_for_stores::<0>();
+    tma::wait_for_tiles::<0>();
     barrier::sync::<GROUP_THREADS>(own_group(plan));
 }
 
