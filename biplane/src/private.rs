@@ -30,6 +30,12 @@ pub mod probing {
     };
 }
 
+/// Traits with the names of the built-in methods, which show whether a call gets as far as those.
+#[allow(missing_docs, clippy::wrong_self_convention)]
+pub mod decoys {
+    biplane_macros::decoys!();
+}
+
 /// The standard derives that kernels use.
 pub mod derives {
     pub use std::prelude::v1::{Clone, Debug, Default, Ord, PartialEq, PartialOrd};

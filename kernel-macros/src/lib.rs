@@ -4,6 +4,7 @@
 mod arguments;
 mod body;
 mod data;
+mod decoy;
 mod impls;
 mod kernel;
 mod limits;
@@ -59,6 +60,13 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 pub fn fuse(input: TokenStream) -> TokenStream {
     let input = Tokens::from(input);
     limits::check(&input).and_then(|()| kernel::fuse(input)).unwrap_or_else(Error::into_compile_error).into()
+}
+
+/// Declares the traits that probes use as decoys. It is no part of the API.
+#[doc(hidden)]
+#[proc_macro]
+pub fn decoys(_: TokenStream) -> TokenStream {
+    decoy::traits().into()
 }
 
 /// Beside an error the item stays, so that its uses give no further ones and editors still understand it.

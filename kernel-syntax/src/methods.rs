@@ -2,6 +2,7 @@
 //! lowering refuses one whose probes it needs and lacks.
 
 use crate::{Receiver, listed};
+use std::{collections::HashMap, sync::LazyLock};
 
 /// Those that every number has without a trait.
 pub const OF_NUMBERS: &str = "to_be_bytes to_le_bytes to_ne_bytes";
@@ -58,16 +59,64 @@ pub fn is_of_a_number(name: &str) -> bool {
         || name.starts_with("fast_")
 }
 
-/// How the method of this name takes its number, array, slice, range, `Option` or `Result`, if one of them has it.
-pub fn receiver_of(name: &str) -> Option<Receiver> {
-    let shared = "len is_empty iter first last get get_unchecked split_at chunks chunks_exact windows contains as_slice \
-                  is_some is_none is_ok is_err as_ref start end total_cmp";
-    let by_value = "unwrap expect unwrap_unchecked unwrap_or unwrap_or_else unwrap_or_default map map_or map_or_else \
-                    is_some_and is_ok_and is_none_or and and_then or or_else ok ok_or copied cloned filter zip";
-    match name.strip_suffix("_mut") {
-        Some(plain) => (listed(shared, plain) || plain == "as").then_some(Receiver::Mutable),
-        None if listed("as_mut_slice swap fill reverse copy_from_slice take replace", name) => Some(Receiver::Mutable),
-        None if listed(shared, name) => Some(Receiver::Shared),
-        None => (listed(by_value, name) || is_of_a_number(name)).then_some(Receiver::Value),
-    }
+/// The methods that kernels have for numbers, arrays, slices, ranges, `Option` and `Result`, by how they take `self`
+/// and by their number of arguments.
+const BUILT_IN: [(Receiver, [&str; 3]); 3] = [
+    (
+        Receiver::Value,
+        [
+            "count_ones count_zeros leading_zeros leading_ones trailing_zeros trailing_ones reverse_bits swap_bytes \
+             to_be to_le abs unsigned_abs cast_unsigned cast_signed is_positive is_negative signum is_power_of_two \
+             next_power_of_two ilog2 to_be_bytes to_le_bytes to_ne_bytes to_bits is_nan is_infinite is_finite is_normal \
+             is_subnormal is_sign_positive is_sign_negative cast to_f32 to_f64 to_f32_const to_f64_const floor ceil \
+             round round_ties_even trunc fract recip sqrt cbrt rsqrt erf exp exp2 exp_m1 ln log2 log10 ln_1p sin cos tan \
+             sin_cos asin acos atan sinh cosh tanh asinh acosh atanh to_degrees to_radians fast_exp fast_exp2 fast_ln \
+             fast_log2 fast_log10 fast_recip fast_rsqrt fast_sin fast_cos fast_tan fast_tanh fast_sin_cos unwrap \
+             unwrap_unchecked unwrap_or_default ok copied cloned",
+            "min max pow rotate_left rotate_right abs_diff div_euclid rem_euclid div_ceil next_multiple_of \
+             is_multiple_of midpoint copysign powi powf log hypot atan2 fast_powf fast_div then then_some expect \
+             unwrap_or unwrap_or_else map is_some_and is_ok_and is_none_or and and_then or or_else ok_or filter zip",
+            "clamp mul_add map_or map_or_else",
+        ],
+    ),
+    (
+        Receiver::Shared,
+        [
+            "len is_empty iter first last as_slice is_some is_none is_ok is_err as_ref start end",
+            "get get_unchecked split_at chunks chunks_exact windows contains",
+            "",
+        ],
+    ),
+    (
+        Receiver::Mutable,
+        [
+            "iter_mut first_mut last_mut as_mut_slice reverse as_mut take",
+            "get_mut get_unchecked_mut split_at_mut chunks_mut chunks_exact_mut fill copy_from_slice replace",
+            "swap",
+        ],
+    ),
+];
+
+/// The operations that integers have in each way of meeting overflow, by their number of arguments.
+const OVERFLOWING: [&str; 2] =
+    ["neg abs", "add sub mul div rem div_euclid rem_euclid pow shl shr add_signed add_unsigned sub_unsigned"];
+
+/// Each built-in method's name, how it takes `self`, and its number of arguments.
+pub fn built_in() -> impl Iterator<Item = (String, Receiver, usize)> {
+    let rows = |prefix: &'static str, takes, lists: &'static [&'static str]| {
+        let row = move |(count, list): (usize, &&'static str)| {
+            list.split_whitespace().map(move |name| (format!("{prefix}{name}"), takes, count))
+        };
+        lists.iter().enumerate().flat_map(row)
+    };
+    let families = ["wrapping_", "overflowing_", "checked_", "saturating_"].into_iter();
+    let plain = BUILT_IN.iter().flat_map(move |(takes, lists)| rows("", *takes, lists));
+    plain.chain(families.flat_map(move |family| rows(family, Receiver::Value, &OVERFLOWING)))
+}
+
+/// How the built-in method with this name and number of arguments takes `self`.
+pub fn receiver_of(name: &str, arguments: usize) -> Option<Receiver> {
+    static BY_NAME: LazyLock<HashMap<String, (Receiver, usize)>> =
+        LazyLock::new(|| built_in().map(|(name, takes, count)| (name, (takes, count))).collect());
+    BY_NAME.get(name).filter(|(_, count)| *count == arguments).map(|(takes, _)| *takes)
 }

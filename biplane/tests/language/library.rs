@@ -156,3 +156,28 @@ fn advised(n: u32) -> [u32; 4] {
 fn what_clippy_advises_can_be_written() {
     agree!(advised, crate::harness::SMALL);
 }
+
+#[device]
+fn through_references(n: u32) -> [u32; 6] {
+    let (mut array, mut option, range) = ([n, 2, 3], Some(n), 1..n);
+    let whole = &mut array;
+    let lengths = whole.as_slice().len() + whole.as_mut_slice().len() + (&&*whole).len();
+    let slice: &mut [u32] = whole;
+    slice.swap(0, 1);
+    let pieces = slice.chunks(2).filter(|piece| piece.len() == 2).count() + slice.len();
+    let held = &mut option;
+    let taken = &(held.is_some() as u32, held.take());
+    [
+        (lengths + pieces + array.as_slice().len()) as u32,
+        array.iter().map(|x| x.pow(2) + x.wrapping_neg() % 7 + x.cast::<u32>()).sum(),
+        [array].iter().map(|row| row.map(|x| x + 1)[1]).sum(),
+        [n as f32].iter().filter(|x| x.abs() > 2.0).count() as u32,
+        taken.0 + (&taken.1).map_or(9, |x| x + 1) + (&&taken.1).is_none() as u32,
+        (&range).contains(&2) as u32 + (&&range).is_empty() as u32,
+    ]
+}
+
+#[test]
+fn built_in_methods_are_found_through_references() {
+    agree!(through_references, SMALL);
+}

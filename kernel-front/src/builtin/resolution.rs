@@ -3,7 +3,7 @@
 use super::MethodCall;
 use crate::{
     description::{Callee, Owner},
-    syntax::methods,
+    syntax::{listed, methods},
     types::Kind,
 };
 
@@ -37,7 +37,7 @@ impl Resolution {
         let immediate = match call.written.ty().pointee() {
             None => true,
             Some(to) if to.pointee().is_some() => false,
-            _ => methods::receiver_of(call.name).is_some_and(|takes| callee.written == Some(takes)),
+            _ => methods::receiver_of(call.name, call.args.len()).is_some_and(|takes| callee.written == Some(takes)),
         };
         let (standard, number_trait) = (callee.standard != Some(false), callee.number_trait);
         Self { owner, standard, number_trait, unrivalled: callee.unrivalled, immediate, through_deref: false }
@@ -49,7 +49,7 @@ impl Resolution {
 
     /// Whether rustc got as far as the methods of the receiver's own type.
     pub fn reaches_own(self, call: &MethodCall) -> bool {
-        let as_slice = matches!(call.place.ty().kind, Kind::Array(..)) && call.name != "map";
+        let as_slice = matches!(call.place.ty().kind, Kind::Array(..)) && !listed(methods::OF_ARRAYS, call.name);
         self.unrivalled || self.immediate && !as_slice
     }
 

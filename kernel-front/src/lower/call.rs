@@ -157,7 +157,15 @@ impl Lowering {
 
         let Some(twin) = callee.twin else {
             let resolution = Resolution::of(&call, &callee, owner);
-            return self.builtin_method(&call, resolution)?.map_or_else(|| self.refuse_method(&call), Ok);
+            return match self.builtin_method(&call, resolution)? {
+                Some(val) => Ok(val),
+                None if self.unary_overload("deref", call.place.ty())?.is_some() => self.refuse(format!(
+                    "kernels cannot call the method `{name}` of `{}`. If it is that type's, mark its `impl` with \
+                     `#[device]`; if it is behind `Deref`, write `(*value).{name}(..)`",
+                    call.place.ty()
+                )),
+                None => self.refuse_method(&call),
+            };
         };
         if owner == Owner::Concrete && builtin::has_inherent(call.place.ty(), name) {
             // The twin is a trait's. A number's own methods take it by value, so one that borrows may still come first.

@@ -44,7 +44,7 @@ fn is_closure(arg: &Expr) -> bool {
 
 impl Translator {
     /// Parameters for a fallback that takes these generic arguments.
-    pub(super) fn fallback_generics(&self, arguments: &[&GenericArgument]) -> TokenStream {
+    fn fallback_generics(&self, arguments: &[&GenericArgument]) -> TokenStream {
         let params = arguments.iter().enumerate().map(|(position, argument)| {
             let name = Ident::new(&format!("G{position}"), Span::call_site());
             let written = quote!(#argument).to_string();

@@ -200,7 +200,7 @@ impl Translator {
         let link = is_opaque(&result_type).then(|| quote!(#private::tie(#result, #captured);));
         let annotation = (!is_opaque(&result_type)).then(|| quote!(-> #result_type));
         let Out { tree, copy, .. } = self.block(block)?;
-        let (unsafety, probes::Finished { before, slots, after }) = (signature.unsafety, self.probes.finish(at));
+        let probes::Finished { before, slots, after } = self.probes.finish(at);
 
         let function = syntax::Function {
             name: text(&signature.ident),
@@ -232,7 +232,8 @@ impl Translator {
                 #private::returns(#result, || #annotation {
                     loop {}
                     #(#bindings)*
-                    #unsafety #copy
+                    // It never runs, and a missing `unsafe` is an error in the original.
+                    unsafe #copy
                 });
             }
             #after

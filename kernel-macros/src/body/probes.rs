@@ -89,8 +89,6 @@ pub struct Probes {
     /// The same for what says how a trait's method takes `self`, and for what finds a twin by a trait's path.
     pub takes: BTreeSet<String>,
     pub finders: BTreeSet<String>,
-    /// The traits that `rival` declares, by what they are for.
-    pub decoys: BTreeMap<String, (Ident, TokenStream)>,
 }
 
 /// The code around the copy.
@@ -237,10 +235,8 @@ impl Probes {
                 impl<T: ?Sized> __Types for T {}
             }
         });
-        let decoys = self.decoys.values().map(|(_, items)| items);
-        let decoys = (!self.decoys.is_empty()).then(|| quote!(mod __decoys { #(#decoys)* }));
         Finished {
-            before: quote!(#fallback #types #decoys #(let #names = #private::slot();)*),
+            before: quote!(#fallback #types #(let #names = #private::slot();)*),
             slots,
             after: quote!(#(#groups)* #(#apart)*),
         }

@@ -2,9 +2,12 @@
 //! their other half.
 
 use super::{Translator, probes::Slot};
-use crate::names::{beside, method_id, private, takes_of, text};
-use biplane_syntax::{Receiver, listed, methods};
-use proc_macro2::{Ident, Span, TokenStream};
+use crate::{
+    decoy,
+    names::{beside, method_id, private, takes_of, text},
+};
+use biplane_syntax::{listed, methods};
+use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::GenericArgument;
 
@@ -27,33 +30,14 @@ impl Translator {
     /// Makes the call again, with a decoy at the last step that rustc tries before the built-in method's.
     pub(super) fn earlier_method(&mut self, call: &Call<'_>) -> Option<TokenStream> {
         let Call { method, generics, own, callee, args, .. } = *call;
-        let (at, takes) = (beside(method.span()), methods::receiver_of(&text(method))?);
-        let (private, decoy) = (private(at), self.decoy(call, takes));
+        let (at, decoy) = (beside(method.span()), decoy::name(&text(method), generics.len(), args.len())?);
+        let private = private(at);
         let (found, probe) = (self.probes.slot(at), callee.probe);
         self.probes.report(quote!(decoy(#probe, #found)));
         Some(quote_spanned! {at=> {
-            use __decoys::#decoy as _;
+            use #private::decoys::#decoy as _;
             #private::hold(#found, (*#private::gate(#callee, #own).receiver()).#method::<#(#generics),*>(#(#args),*));
         }})
-    }
-
-    /// The name of the trait that has the decoy for a call.
-    fn decoy(&mut self, call: &Call<'_>, takes: Receiver) -> Ident {
-        let (generics, count) = (self.fallback_generics(call.generics), self.probes.decoys.len());
-        let (at, key) = (Span::call_site(), format!("{} {generics} {}", call.method, call.args.len()));
-        let declare = || {
-            let (private, name, takes) = (private(at), Ident::new(&format!("Standard{count}"), at), takes as u8);
-            let (method, params) =
-                (Ident::new_raw(&text(call.method), at), call.args.iter().map(|_| quote!(_: impl Sized)));
-            let items = quote! {
-                pub trait #name<const WHY: u8> {
-                    fn #method #generics(&mut self, #(#params),*) -> #private::Unrivalled { loop {} }
-                }
-                impl<T: ?Sized + #private::LastStep<#takes, WHY>, const WHY: u8> #name<WHY> for T {}
-            };
-            (name, items)
-        };
-        self.probes.decoys.entry(key).or_insert_with(declare).0.clone()
     }
 
     /// Reports the receiver, and asks how a `#[device]` trait's method of that name would take it.
