@@ -28,17 +28,20 @@ pub fn run(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
     if let Ok(inspectors) = tools::inspectors(workspace).inspect_err(do_without) {
         command.envs(inspectors.variables());
     }
-    if !has_own_peers() {
-        command.envs(tools::peers(workspace).inspect_err(do_without).into_iter().flatten());
+    // An interpreter that the user chose brings its own peers, and PyTorch for a card brings its own Triton.
+    if env::var_os("BIPLANE_PYTHON").is_none_or(|path| path.is_empty()) {
+        if name == SUITE && !python_has("torch") {
+            command.envs(tools::peers(workspace).inspect_err(do_without).into_iter().flatten());
+        } else if name != SUITE || !python_has("triton") {
+            command.envs(tools::TRITON.install(workspace).inspect_err(do_without).map(|folder| ("PYTHONPATH", folder)));
+        }
     }
     let status = command.args(arguments).status()?;
     ensure!(status.success(), "the benchmark failed ({status})");
     Ok(())
 }
 
-/// Whether the user chose an interpreter, or the usual one has both PyTorch and Triton.
-fn has_own_peers() -> bool {
-    let look = "from importlib.util import find_spec; assert find_spec('torch') and find_spec('triton')";
-    env::var_os("BIPLANE_PYTHON").is_some_and(|path| !path.is_empty())
-        || Command::new("python3").args(["-c", look]).collect().is_ok()
+fn python_has(package: &str) -> bool {
+    let look = format!("import importlib.util; assert importlib.util.find_spec('{package}')");
+    Command::new("python3").args(["-c", &look]).collect().is_ok()
 }

@@ -38,6 +38,9 @@ pub const TRANSFORMERS: Toolset = Toolset {
     source: Source::CondaForge,
     packages: &[TORCH.packages[0], TORCH.packages[1], "transformers=5.17.0"],
 };
+/// For [`TORCH`]'s interpreter, which may not be the system's.
+const TRITON_FOR_TORCH: Toolset =
+    Toolset { name: "torch-triton", source: Source::Pypi, packages: &["--python-version=3.11", TRITON.packages[0]] };
 pub const LLVM: Toolset = Toolset { name: "llvm", source: Source::CondaForge, packages: &["llvm-tools=22.1.2"] };
 pub const XZ: Toolset = Toolset { name: "xz", source: Source::CondaForge, packages: &["xz-tools=5.8.3"] };
 pub const DRIVERS: Toolset = Toolset {
@@ -81,7 +84,7 @@ impl Toolset {
 
 /// The variables that give the benchmarks PyTorch for the CPU, and Triton.
 pub fn peers(workspace: &Workspace) -> Result<[(&'static str, PathBuf); 2]> {
-    let (torch, triton) = rayon::join(|| TORCH.install(workspace), || TRITON.install(workspace));
+    let (torch, triton) = rayon::join(|| TORCH.install(workspace), || TRITON_FOR_TORCH.install(workspace));
     Ok([("BIPLANE_PYTHON", torch?.join("bin/python")), ("PYTHONPATH", triton?)])
 }
 

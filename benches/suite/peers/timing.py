@@ -29,7 +29,7 @@ def copy_of(arguments):
     return {name: value.clone() if isinstance(value, torch.Tensor) else value for name, value in arguments.items()}
 
 
-def check(case, results, ours):
+def check(case, results, ours, has_special_inputs=False):
     """By the norm of the difference, loosely: it must be the same function, and may round more often."""
     is_narrow = any(tensors.TYPES[tensor["element"]].itemsize <= 2 for tensor in case["inputs"] + case["results"])
     form = registry.form_of(case["operation"])
@@ -49,7 +49,8 @@ def check(case, results, ours):
                 raise ValueError(f"its `{tensor['name']}` differs from Biplane's")
             continue
         theirs, right = theirs.float(), right.float()
-        error, size = (float(values.where(right.isfinite(), 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
+        compared = right.isfinite() & (theirs.isfinite() | has_special_inputs)
+        error, size = (float(values.where(compared, 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
         if not error <= (form.error or (3e-2 if is_narrow else 1e-3)) * size + 1e-6:
             raise ValueError(f"its `{tensor['name']}` is {error:.1e} from Biplane's, whose norm is {size:.1e}")
 
@@ -118,7 +119,8 @@ def check_and_time(case, peer, sets):
     inputs, ours = load(case)
     arguments = peer.prepare({**inputs, **case["parameters"]})
     # The first call compiles and tunes.
-    check(case, peer.function(**copy_of(arguments)), ours)
+    is_special = any(values.is_floating_point() and not values.isfinite().all() for values in inputs.values())
+    check(case, peer.function(**copy_of(arguments)), ours, is_special)
     if not machine.on_card():
         return {}
     try:

@@ -147,6 +147,7 @@ fn stage(flags: &flags::Operations) -> Result<Stage> {
 fn conclude(flags: &flags::Operations, run: &Run) -> Result<()> {
     let failed = run.records.iter().filter(|record| record.failure().is_some()).count();
     ensure!(failed == 0, "{failed} cases failed");
+    ensure!(run.records.iter().any(|record| record.ours.is_some()), "the budget ended before the first case did");
     if flags.rehearse {
         let answers: Vec<_> = run.records.iter().flat_map(|record| record.peers()).map(|(_, answer)| answer).collect();
         ensure!(!answers.iter().any(|answer| matches!(answer, Answer::Failed(_))), "a peer failed");

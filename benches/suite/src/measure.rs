@@ -89,6 +89,10 @@ pub(crate) fn read_code(path: &Path) -> Answer<Code> {
             matrix: code.count(Kind::Matrix),
             wide_loads: code.count(Kind::WideLoad),
             wide_stores: code.count(Kind::WideStore),
+            product_loop: code.product_loop().map(|round| {
+                let products = round.iter().filter(|&&at| code.instructions[at].kind == Kind::Matrix).count();
+                [products, round.len() - products]
+            }),
         }),
         Err(error) if error.is::<io::Error>() => Answer::Unavailable(format!("{error:#}")),
         // The first line is the command, which differs for each kernel.

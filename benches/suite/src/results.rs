@@ -107,6 +107,8 @@ pub(crate) struct Code {
     pub matrix: usize,
     pub wide_loads: usize,
     pub wide_stores: usize,
+    /// In the shortest round of a loop that multiplies matrices: the matrix instructions, and the others.
+    pub product_loop: Option<[usize; 2]>,
 }
 
 impl Run {

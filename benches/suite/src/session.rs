@@ -10,6 +10,7 @@ use crate::{
     worker::{self, Job, Place},
 };
 use anyhow::{Context, Result, ensure};
+use biplane_benches::report::median;
 use serde::{Deserialize, de::DeserializeOwned};
 use std::{
     collections::BTreeMap,
@@ -56,7 +57,7 @@ struct Session<'a> {
 
 /// Runs the cases that are `wanted`.
 pub(crate) fn run(plan: &Plan, cases: &[Case], wanted: impl Fn(&Case) -> bool) -> Result<Run> {
-    let planned = plan.stage.order(cases, &plan.more_sizes);
+    let planned = plan.stage.select(cases, &plan.more_sizes);
     ensure!(planned.iter().any(|(case, _)| wanted(case)), "no case is left to run; --list names them");
     let mut records: Vec<_> = planned.iter().map(|(case, target)| Record::planned(case, target)).collect();
     if plan.resume {
@@ -67,15 +68,20 @@ pub(crate) fn run(plan: &Plan, cases: &[Case], wanted: impl Fn(&Case) -> bool) -
     let asks_peers = libraries.get("PyTorch").is_some_and(|version| version.done().is_some());
     let mut run = Run { card, tuned: plan.tunes, optimized: !cfg!(debug_assertions), libraries, records };
     let is_finished = |record: &Record| record.figures().is_some() && (record.peers.is_some() || !asks_peers);
-    let left: Vec<_> =
+    let mut left: Vec<_> =
         (0..planned.len()).filter(|&at| wanted(planned[at].0) && !is_finished(&run.records[at])).collect();
+    prioritise(&mut left, &planned);
 
     let mut our_times = Vec::new();
     for (done, &at) in left.iter().enumerate() {
         let ((case, target), start) = (planned[at], Instant::now());
         // The peers' compilers take most of the time, so they give way to checking and timing the rest of ours.
-        let usual = if done == 0 { 0.0 } else { biplane_benches::report::median(our_times.iter().copied()) };
-        let asks_peers = asks_peers && session.left().as_secs_f64() > usual * (left.len() - done) as f64;
+        let usual = if our_times.is_empty() { 0.0 } else { median(our_times.iter().copied()) };
+        let untaken = left[done..].iter().filter(|&&at| run.records[at].figures().is_none()).count();
+        let asks_peers = asks_peers && session.left().as_secs_f64() > usual * untaken as f64;
+        if !asks_peers && run.records[at].figures().is_some() {
+            continue;
+        }
         let Some(ours) = session.ours(case, target, asks_peers) else { break };
         our_times.push(start.elapsed().as_secs_f64());
         let sets = ours.done().map(|figures| figures.time.map_or(1, |time| time.sets));
@@ -94,8 +100,8 @@ impl Stage {
         if let Self::Card(card) = self { Some(card) } else { None }
     }
 
-    /// Its cases, each with a target. Those with an aim come first, in case the time runs out.
-    fn order<'a>(&'a self, cases: &'a [Case], more_sizes: &[Size]) -> Vec<(&'a Case, &'a str)> {
+    /// Its cases, each with a target.
+    fn select<'a>(&'a self, cases: &'a [Case], more_sizes: &[Size]) -> Vec<(&'a Case, &'a str)> {
         let (targets, sizes): (_, &[_]) = match self {
             Self::Card(card) => (std::slice::from_ref(&card.target), &[Size::Large, Size::Odd, Size::Small]),
             Self::Simulated(targets) => (&targets[..], &[Size::Counted, Size::Large]),
@@ -108,10 +114,18 @@ impl Stage {
             let is_too_large = case.start.is_some() && case.size == Size::Large && self.card().is_none();
             !is_too_large && biplane::Target::named(target).is_some_and(case.runs_on)
         };
-        let mut planned: Vec<_> = pairs.filter(|pair| sizes.contains(&pair.0.size) && runs(pair)).collect();
-        planned.sort_by_key(|(case, _)| (case.aims.is_empty(), sizes.iter().position(|&size| size == case.size)));
-        planned
+        pairs.filter(|pair| sizes.contains(&pair.0.size) && runs(pair)).collect()
     }
+}
+
+/// In case the time runs out, the cases with an aim come first, and the operations take turns.
+fn prioritise(positions: &mut [usize], planned: &[(&Case, &str)]) {
+    positions.sort_by_cached_key(|&at| {
+        let (case, target) = planned[at];
+        let is_alike =
+            |other: &&(&Case, &str)| (other.0.operation, other.0.size, other.1) == (case.operation, case.size, target);
+        (case.aims.is_empty(), case.size != Size::Counted, case.size, planned[..at].iter().filter(is_alike).count())
+    });
 }
 
 /// Takes over what the last run in the folder found, if there is one.

@@ -25,15 +25,21 @@ fn last_line(printed: &str) -> &str {
 }
 
 fn pytorch(context: &Context) -> Result<Outcome> {
-    let (mut command, peers) = (suite(context)?, tools::peers(&context.workspace)?);
-    let mut tests = Command::new(&peers[0].1);
+    let workspace = &context.workspace;
+    let (mut command, python) = (suite(context)?, tools::TORCH.install(workspace)?.join("bin/python"));
+    let mut tests = Command::new(&python);
     tests
         .args(["-B", "-m", "unittest", "--quiet"])
-        .current_dir(context.workspace.root.join("benches/suite/peers"))
+        .current_dir(workspace.root.join("benches/suite/peers"))
         .collect()?;
-    command.envs(peers).arg("--agree").args(context.thorough.then_some("--every"));
+    command.env("BIPLANE_PYTHON", python).arg("--agree").args(context.thorough.then_some("--every"));
     let printed = command.args(TESTED_TARGETS.map(|target| ["--target", target]).as_flattened()).text()?;
-    Ok(Outcome::Passed(last_line(&printed).into()))
+    if !context.thorough {
+        return Ok(Outcome::Passed(last_line(&printed).into()));
+    }
+    let mut rehearsal = suite(context)?;
+    rehearsal.envs(tools::peers(workspace)?).args(["--rehearse", "--out"]).arg(workspace.scratch("pytorch")?);
+    Ok(Outcome::Passed(format!("{}; {}", last_line(&printed), last_line(&rehearsal.text()?))))
 }
 
 fn traffic(context: &Context) -> Result<Outcome> {

@@ -8,14 +8,19 @@ import registry
 from registry import Unavailable, peer
 
 
-def spread_heads(q, k, v, **_):
+def as_for_form(**arguments):
+    return registry.form_of("attention").prepare(arguments)
+
+
+def spread_heads(q, k, v, **rest):
     """For the back end that takes no grouped heads. Its users keep such copies."""
-    return {name: values.repeat_interleave(q.shape[1] // k.shape[1], 1) for name, values in [("k", k), ("v", v)]}
+    spread = {name: values.repeat_interleave(q.shape[1] // k.shape[1], 1) for name, values in [("k", k), ("v", v)]}
+    return as_for_form(q=q, **spread, **rest)
 
 
 for name, backend, prepare, applies in [
-    ("SDPA flash", SDPBackend.FLASH_ATTENTION, None, lambda: True),
-    ("SDPA cuDNN", SDPBackend.CUDNN_ATTENTION, None, lambda: not machine.is_amd),
+    ("SDPA flash", SDPBackend.FLASH_ATTENTION, as_for_form, lambda: True),
+    ("SDPA cuDNN", SDPBackend.CUDNN_ATTENTION, as_for_form, lambda: not machine.is_amd),
     ("SDPA efficient", SDPBackend.EFFICIENT_ATTENTION, spread_heads, lambda: True),
 ]:
 

@@ -160,6 +160,8 @@ fn code(target: &str, records: &[&Record], optimized: bool) -> Table {
             sum(|code| code.matrix),
             sum(|code| code.wide_loads),
             sum(|code| code.wide_stores),
+            pair(&|side| Some(side.code()?.iter().find_map(|code| code.product_loop)?[0])),
+            pair(&|side| Some(side.code()?.iter().find_map(|code| code.product_loop)?[1])),
         ])
     };
     Table {
@@ -167,7 +169,7 @@ fn code(target: &str, records: &[&Record], optimized: bool) -> Table {
             "Code for {target}{}",
             if optimized { "" } else { " (a debug build, whose compile times mean nothing)" }
         ),
-        note: "Biplane's / Triton's, compiled and not run. Counts are of whole kernels, and the two sides' tiles may differ.",
+        note: "Biplane's / Triton's, compiled and not run. Counts are of whole kernels, or of one round of a product's loop. Tiles may differ.",
         columns: vec![
             "Case",
             "Kernels",
@@ -178,6 +180,8 @@ fn code(target: &str, records: &[&Record], optimized: bool) -> Table {
             "Matrix",
             "Wide loads",
             "Wide stores",
+            "Loop: matrix",
+            "Loop: other",
         ],
         rows: records.iter().filter_map(row).collect(),
     }
