@@ -35,7 +35,7 @@ impl<'a> Rope<'a> {
         Self { interleaved: true, ..self }
     }
 
-    /// The grid and the form for so many heads, each as long as those of `x`.
+    /// The grid and the form for so many tokens, each with so many heads of this length.
     fn choose<T>(&self, name: &'static str, stream: &Stream, [tokens, heads, len]: [usize; 3]) -> Result<(Grid, Form)> {
         expect_shape(name, "positions", &[self.positions.len()], &[tokens])?;
         let pairs = self.frequencies.len();
@@ -47,7 +47,7 @@ impl<'a> Rope<'a> {
         let piece = [chunk::BYTES / size_of::<T>(), 4].into_iter().find(divides).unwrap_or(1);
         let lanes = (len / piece / 2).clamp(1, THREADS).next_power_of_two();
         let most = stream.device().target().max_blocks([THREADS as u32, 1, 1])[0] as usize;
-        let blocks = tokens.saturating_mul(heads).div_ceil(THREADS / lanes).min(most);
+        let blocks = if len == 0 { 0 } else { tokens.saturating_mul(heads).div_ceil(THREADS / lanes).min(most) };
         Ok((Grid::new(blocks, THREADS), Form { piece, lanes, interleaved: self.interleaved }))
     }
 }
@@ -98,7 +98,8 @@ pub fn rope_and_cache<'a, T: Float>(
     expect_shape(NAME, "k_cache", &k_cache.shape(), &cache)?;
     expect_shape(NAME, "v_cache", &v_cache.shape(), &cache)?;
     expect_shape(NAME, "slots", &[slots.len()], &[tokens])?;
-    let (grid, form) = rope.choose::<T>(NAME, stream, [tokens, q_heads + 2 * heads, len])?;
+    let (grid, form) =
+        rope.choose::<T>(NAME, stream, [tokens, q_heads.saturating_add(heads.saturating_mul(2)), len])?;
     let Rope { frequencies, positions, .. } = rope;
     Ok(stream
         .launch(grid, rope_layer::<T>(q, k, v, q_out, k_cache, v_cache, &slots, &frequencies, &positions, form))?)
@@ -247,7 +248,7 @@ fn store<T: Float>(to: &mut TensorMut<'_, T, 1>, start: usize, piece: usize, val
 }
 
 /// Takes whole turns from an angle at twice the precision, and leaves the rest to the card's instructions. Each result
-/// is within 10⁻⁶ for angles up to 2²², at a quarter of the cost of [`f32::sin_cos`].
+/// is within 10⁻⁶ for angles up to 2²².
 #[device]
 fn sin_cos(angle: f32) -> (f32, f32) {
     const PER_RADIAN: f64 = 1.0 / std::f64::consts::TAU;

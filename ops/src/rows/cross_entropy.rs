@@ -117,6 +117,8 @@ fn launch<T: Float, I: Int>(
         }
         Logits::Replaced(x) => (Work::of(&x.view()), TensorArg::new(&unread, [0, 0])?, x),
     };
+    // Rows of no columns have no gradient, but still have losses.
+    let work = Work { revisits: work.revisits && work.shape[1] > 0, ..work };
     let (Targets { classes, ignored, .. }, rows) = (targets, work.shape[0]);
     expect_shape(name, "targets", &[classes.len()], &[rows])?;
     loss.as_ref().map_or(Ok(()), |loss| expect_shape(name, "loss", &[loss.len()], &[targets.losses()]))?;
@@ -167,6 +169,14 @@ fn cross_entropy_rows<T: Float, I: Int>(
     share: &[f32],
     #[comptime] in_place: bool,
 ) {
+    // A row's class, and what its gradient is multiplied by.
+    let label = |row: usize| {
+        let class = classes.get(row).map_or(ignored, |class| class.cast::<i64>());
+        let upstream = upstream.get(if upstream.len() == 1 { 0 } else { row }).copied().unwrap_or(1.0);
+        (class, if class == ignored { 0.0 } else { upstream * share.first().copied().unwrap_or(1.0) })
+    };
+    // Read now, this arrives with the logits.
+    let first_label = label(rows.first_part(schedule).row());
     rows.run(
         schedule,
         &mut (gradient, losses),
@@ -175,15 +185,13 @@ fn cross_entropy_rows<T: Float, I: Int>(
         merge_exponentials,
         |part, (gradient, losses), [x], [top, sum], own| {
             let (row, columns) = (part.row(), part.columns());
-            let Some(class) = classes.get(row).map(|class| class.cast::<i64>()) else { return };
+            let (class, scale) = if schedule.repeats { label(row) } else { first_label };
             let (counts, target) = (class != ignored, class as usize);
             // The thread that will overwrite the target's logit is the one that can read it.
             let owns = if schedule.revisits && counts && target < columns { part.holds(target) } else { part.leads() };
             let source = if in_place { gradient.view() } else { logits };
             let below = if owns { source.get([row, target]).map_or(0.0, |x| x.to_f32()) - top } else { 0.0 };
             if schedule.revisits {
-                let upstream = upstream.get(if upstream.len() == 1 { 0 } else { row }).copied().unwrap_or(1.0);
-                let scale = if counts { upstream * share.first().copied().unwrap_or(1.0) } else { 0.0 };
                 let factor = scale * softmax_factor([top, sum], own);
                 part.store(gradient, |at| math::fast_exp(x.get(at) - own[0]) * factor);
                 if owns

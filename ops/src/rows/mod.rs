@@ -37,6 +37,7 @@ mod plan;
 mod run;
 pub(crate) mod softmax;
 mod summaries;
+mod waiting;
 
 pub use part::{ByColumn, Part, Values};
 pub use plan::{MAX_SLOTS, MAX_SUMMARY, Plan, Schedule, Stage, Work};

@@ -1,6 +1,6 @@
 //! RMSNorm and LayerNorm.
 
-use super::{ByColumn, MAX_SLOTS, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments};
+use super::{ByColumn, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments};
 use crate::{Result, expect_shape};
 use biplane::{
     Slice, SliceArg, Stream,
@@ -103,7 +103,7 @@ fn normalise<T: Float>(
     let (mut unwritten, unread) = (stream.alloc::<T>(0)?, x.into_data().slice(..0));
     let mut sum = sum.map_or_else(|| TensorMutArg::new(&mut unwritten, [0, 0]), Ok)?;
     let (residual, weight, bias) = (residual.unwrap_or(x), weight.unwrap_or(unread), bias.unwrap_or(unread));
-    let work = Work { slots: if form.sum { MAX_SLOTS / 2 } else { MAX_SLOTS }, ..Work::of(&x) };
+    let work = Work { crowded: form.sum, ..Work::of(&x) };
     Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
         let (y, sum) = (y.reborrow(), sum.reborrow());
         stream.launch(grid, norm_rows::<T>(rows, schedule, x, residual, y, sum, &weight, &bias, epsilon, form))
@@ -145,13 +145,13 @@ fn norm_rows<T: Float>(
     };
     let write = |part: Part, (y, sum): &mut Written<'_, T>, x: &Values<T>, mean: f32, squares: f32| {
         let (weight, bias, scale) = (weight.of(part), bias.of(part), inverse_deviation(part, squares, epsilon));
-        if form.sum {
-            part.store(sum, |at| x.element(at));
-        }
         part.store(y, |at| {
             let (normal, weight) = ((x.get(at) - mean) * scale, if form.weight { weight.get(at) } else { 1.0 });
             if form.bias { normal.mul_add(weight, bias.get(at)) } else { normal * weight }
         });
+        if form.sum {
+            part.store(sum, |at| x.element(at));
+        }
     };
     if form.centres {
         rows.run(

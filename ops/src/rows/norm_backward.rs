@@ -11,7 +11,7 @@ use biplane::{
     tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
 };
 
-/// Two tensors are held, and there are two sums for each column.
+/// The work is [crowded](Work::crowded): two tensors are held, and there are two sums for each column.
 const SLOTS: usize = MAX_SLOTS / 2;
 
 /// The options of [`rms_norm_backward`] and [`layer_norm_backward`].
@@ -105,7 +105,7 @@ fn backward<T: Float>(
 
     let gradients = results.each_ref().map(Option::is_some);
     let form = Form { centres, weight: weight.is_some(), sum_gradient: sum_gradient.is_some(), gradients };
-    let work = Work { held: 2, slots: SLOTS, accumulates: gradients.contains(&true), ..Work::of(&x) };
+    let work = Work { held: 2, crowded: true, accumulates: gradients.contains(&true), ..Work::of(&x) };
     let plan = Plan::choose(stream.device().properties(), work);
     // Each team of threads leaves the sums of its rows, which are then added in a fixed order.
     let shapes = gradients.map(|wanted| [if wanted { plan.teams() } else { 0 }, columns]);

@@ -9,8 +9,9 @@ use biplane::{
 };
 use std::marker::PhantomData;
 
-/// Some columns of one row, numbered by *slot*. Slots may lie past the row's end, and the row past the last: they are
-/// read as zeros, left out of folds, and not written.
+/// Some columns of one row, numbered by *slot*.
+///
+/// Slots past the row's end hold any number, and are left out of folds and not written. A row past the last is zeros.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Part {
@@ -94,6 +95,17 @@ impl Part {
         pieces % self.team() == self.member && pieces / self.team() / rounds == self.batch as usize
     }
 
+    /// How far a round's piece is from the first.
+    fn offset(self, round: usize) -> usize {
+        round * self.team() * self.schedule.piece
+    }
+
+    /// The origin and the shape of what a row of this length has from the first slot on. Within that, each round's
+    /// test and address take only a constant.
+    fn rest(self, columns: usize) -> ([usize; 2], [usize; 2]) {
+        ([self.row, self.column(0)], [1, columns.saturating_sub(self.column(0))])
+    }
+
     fn team(self) -> usize {
         self.schedule.threads * self.schedule.blocks
     }
@@ -106,12 +118,16 @@ impl Part {
     /// Reads this part of a tensor.
     pub fn load<T: Float>(self, from: Tensor<'_, T, 2>) -> Values<T> {
         let (mut values, piece) = (Values::<T>::zeros(), self.schedule.piece);
-        let in_word = piece.min(4 / size_of::<T>());
+        let (in_word, (origin, shape)) = (piece.min(4 / size_of::<T>()), self.rest(from.shape()[1]));
+        let Some(rest) = from.get_tile(origin, shape) else { return values };
+        // With a constant on the other side of the branch, LLVM would widen a lone half inside it.
+        let filler = if in_word * size_of::<T>() < 4 { u32::from(self.member as u16) } else { 0 };
         #[unroll]
         for round in 0..self.schedule.rounds {
             // Whole words leave the branch, so nothing in it waits for the load.
-            let mut words = [0_u32; 8];
-            if let Some(tile) = from.get_tile([self.row, self.column(round * piece)], [1, piece]) {
+            let mut words = [filler; 8];
+            if let Some(tile) = rest.get_tile([0, self.offset(round)], [1, piece]) {
+                words = [0; 8];
                 #[unroll]
                 for at in 0..piece {
                     words[at / in_word] |= reinterpret::<T, u32>(tile[[0, at]]) << (at % in_word * 16);
@@ -137,21 +153,22 @@ impl Part {
 
     /// Writes this part of a tensor.
     pub fn store<T: Float, V: Float>(self, to: &mut TensorMut<'_, T, 2>, value: impl Fn(usize) -> V) {
-        let piece = self.schedule.piece;
+        let (piece, (origin, shape)) = (self.schedule.piece, self.rest(to.shape()[1]));
+        let Some(mut rest) = to.get_tile_mut(origin, shape) else { return };
         #[unroll]
         for round in 0..self.schedule.rounds {
-            if let Some(mut tile) = to.get_tile_mut([self.row, self.column(round * piece)], [1, piece]) {
-                #[unroll]
-                for at in 0..piece {
-                    tile[[0, at]] = value(round * piece + at).cast::<T>();
-                }
+            // Were later rounds not known to follow this one, each would wait on AMD's cards for the store before it.
+            let Some(mut tile) = rest.get_tile_mut([0, self.offset(round)], [1, piece]) else { return };
+            #[unroll]
+            for at in 0..piece {
+                tile[[0, at]] = value(round * piece + at).cast::<T>();
             }
         }
     }
 
     /// Folds this thread's slots, in order.
     pub fn fold(self, start: f32, step: impl Fn(f32, usize) -> f32) -> f32 {
-        let (mut total, piece) = (start, self.schedule.piece);
+        let (mut total, piece, (_, [_, rest])) = (start, self.schedule.piece, self.rest(self.columns()));
         #[unroll]
         for round in 0..self.schedule.rounds {
             let mut next = total;
@@ -159,7 +176,7 @@ impl Part {
             for at in 0..piece {
                 next = step(next, round * piece + at);
             }
-            total = if self.column(round * piece) < self.columns() { next } else { total };
+            total = if self.offset(round) < rest { next } else { total };
         }
         total
     }
@@ -184,9 +201,10 @@ impl Part {
     pub fn count(self) -> f32 {
         let (piece, mut count) = (self.schedule.piece, 0_u32);
         let first_lane = Self { member: self.member / self.lanes() * self.lanes(), ..self };
+        let rest = self.columns().saturating_sub(first_lane.column(0));
         #[unroll]
         for round in 0..self.schedule.rounds {
-            count += self.columns().saturating_sub(first_lane.column(round * piece)).min(self.lanes() * piece) as u32;
+            count += rest.saturating_sub(self.offset(round)).min(self.lanes() * piece) as u32;
         }
         count as f32
     }

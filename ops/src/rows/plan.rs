@@ -15,6 +15,8 @@ const MAX_PLANES: usize = 16;
 const REGISTERS: usize = 128;
 /// The planes of a block that takes several rows.
 const PLANES_OF_SHORT_ROWS: usize = 4;
+/// The runs of [`WIDE`] bytes that such a thread can spare for batches that wait.
+pub(super) const SPARE_RUNS: usize = 9;
 const MAX_CLUSTER: usize = 8;
 /// Shared memory that is left to the exchange of summaries, and to the driver.
 const RESERVED_SHARED: usize = 2048;
@@ -32,8 +34,8 @@ pub struct Work {
     pub element_bytes: usize,
     /// How many tensors are held.
     pub held: usize,
-    /// The most elements of each that a thread has in registers: [`MAX_SLOTS`], or half of that if it needs room.
-    pub slots: usize,
+    /// Whether it needs many registers for each element. A thread then has half of [`MAX_SLOTS`] at most.
+    pub crowded: bool,
     /// Whether the last step uses every element again. If not, it only gets the summary, and nothing is held.
     pub revisits: bool,
     /// Whether threads keep sums over rows. Each then takes the same columns of many rows.
@@ -49,7 +51,7 @@ impl Work {
             strides,
             element_bytes: size_of::<T>(),
             held: 1,
-            slots: MAX_SLOTS,
+            crowded: false,
             revisits: true,
             accumulates: false,
         }
@@ -92,6 +94,8 @@ pub struct Schedule {
     pub stage: Stage,
     /// Whether a thread has several batches. It keeps the last in registers, and others in shared memory if they fit.
     pub batched: bool,
+    /// How many times 16 bytes of the others it keeps in registers too, where shared memory is too small.
+    pub kept: usize,
     /// Whether a thread takes several rows in turn.
     pub repeats: bool,
     /// [`Work::revisits`].
@@ -116,9 +120,10 @@ pub struct Plan {
 impl Plan {
     /// Chooses for a card.
     pub fn choose(card: &Properties, work: Work) -> Self {
+        let work = Work { element_bytes: work.element_bytes.clamp(2, 4), held: work.held.clamp(1, MAX_SLOTS), ..work };
         let ([rows, columns], piece, processors) = (work.shape, work.piece(), card.processors.max(1) as usize);
         let (width, pieces) = (card.target.plane_width as usize, columns.div_ceil(piece).max(1));
-        let slots = if work.slots < MAX_SLOTS || piece == 1 { MAX_SLOTS / 2 } else { MAX_SLOTS };
+        let slots = if !work.crowded && piece > 1 && work.element_bytes == 2 { MAX_SLOTS } else { MAX_SLOTS / 2 };
         let most_rounds = slots / piece;
 
         // Neighbouring lanes fill a line of the cache, and few rows are spread over more threads.
@@ -127,14 +132,15 @@ impl Plan {
         let threads = pieces.div_ceil(most_rounds).max(busy).min(MAX_PLANES * width).next_power_of_two();
         let block = if threads > width { threads } else { PLANES_OF_SHORT_ROWS * width };
 
-        let batch_bytes = threads * slots * work.element_bytes * work.held.max(1);
-        let (blocks, stage, room) = spread(card, work, pieces.div_ceil(threads * most_rounds), batch_bytes);
+        let runs = slots * work.element_bytes * work.held / WIDE;
+        let Spread { blocks, stage, shared, spare } =
+            spread(card, work, pieces.div_ceil(threads * most_rounds), runs, threads);
         let rounds = pieces.div_ceil(threads * blocks);
         let batches = rounds.div_ceil(most_rounds);
         // Coarse steps keep the kernels few.
         let rounds = rounds.next_multiple_of(rounds.next_power_of_two().div_ceil(4)).min(most_rounds);
 
-        let needed = rows.div_ceil(block / threads);
+        let needed = if columns == 0 && work.revisits { 0 } else { rows.div_ceil(block / threads) };
         let most_groups = if work.accumulates {
             processors * MAX_PLANES * width / block
         } else {
@@ -142,10 +148,11 @@ impl Plan {
         };
         let groups = needed.min((most_groups / blocks).max(1));
         let (batched, repeats, revisits) = (batches > 1, work.accumulates || groups < needed, work.revisits);
-        let stash = (batches - 1).min(room) * batch_bytes / WIDE;
-        let pairs_up = batched && stash * WIDE < card.target.max_shared_bytes as usize / 2;
+        let waiting = (batches - 1).min((shared + spare) / runs) * runs;
+        let (kept, stash) = (waiting.saturating_sub(shared), waiting.min(shared) * threads);
+        let pairs_up = batched && kept == 0 && stash * WIDE < card.target.max_shared_bytes as usize / 2;
         let registers = if work.accumulates { Some(REGISTERS) } else { pairs_up.then_some(REGISTERS / 2) };
-        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, repeats, revisits, registers };
+        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, kept, repeats, revisits, registers };
         Self { shape: work.shape, schedule, block, groups, batches, stash }
     }
 
@@ -184,27 +191,42 @@ impl Plan {
     }
 }
 
-/// For rows of so many batches: the blocks that share one, how they meet, and the batches that each may keep in
-/// shared memory.
-fn spread(card: &Properties, work: Work, batches: usize, batch_bytes: usize) -> (usize, Stage, usize) {
+/// How a row's batches are spread over blocks.
+struct Spread {
+    blocks: usize,
+    stage: Stage,
+    /// The runs that each thread may keep in shared memory.
+    shared: usize,
+    /// Those that it may keep in registers.
+    spare: usize,
+}
+
+/// A block of `threads` would take a row in so many batches, each of so many runs.
+fn spread(card: &Properties, work: Work, batches: usize, runs: usize, threads: usize) -> Spread {
     let (rows, processors) = (work.shape[0].max(1), card.processors as usize);
-    let shared = card.target.max_shared_bytes as usize;
-    // Two blocks on a processor overlap one's arithmetic with the other's accesses.
-    let rooms = [shared / 2, shared].map(|bytes| (bytes - RESERVED_SHARED) / batch_bytes);
-    let rooms = if work.accumulates || !work.revisits { [0, 0] } else { rooms };
+    let (bytes, holds) = (card.target.max_shared_bytes as usize, usize::from(work.revisits && !work.accumulates));
+    // Two blocks on a processor overlap one's arithmetic with the other's accesses, so half of it is tried first.
+    let rooms = [bytes / 2, bytes].map(|bytes| holds * (bytes - RESERVED_SHARED) / (threads * WIDE));
     let most_blocks = if card.target.has(Feature::Clusters) && work.revisits { MAX_CLUSTER } else { 1 };
     let to_fill_card = (processors / rows).clamp(1, most_blocks).min(batches);
-    for room in rooms {
-        let blocks = batches.div_ceil(room + 1).max(to_fill_card).next_power_of_two();
+    for shared in rooms {
+        let blocks = batches.div_ceil(shared / runs + 1).max(to_fill_card).next_power_of_two();
         if blocks <= most_blocks {
-            return (blocks, Stage::Whole, room);
+            return Spread { blocks, stage: Stage::Whole, shared, spare: 0 };
         }
     }
-    if work.accumulates {
-        (batches.next_power_of_two(), Stage::Summarise, 0)
-    } else if rows <= processors {
-        ((4 * processors / rows).min(batches).next_power_of_two(), Stage::Summarise, 0)
-    } else {
-        (most_blocks, Stage::Whole, rooms[1])
-    }
+    let blocks = match rows <= processors {
+        _ if work.accumulates => batches,
+        true => batches.min(4 * processors / rows),
+        // Each batch in registers also costs copies, so small ones do not take them all.
+        false => {
+            return Spread {
+                blocks: most_blocks,
+                stage: Stage::Whole,
+                shared: rooms[1],
+                spare: holds * SPARE_RUNS.min(2 * runs + 1),
+            };
+        }
+    };
+    Spread { blocks: blocks.next_power_of_two(), stage: Stage::Summarise, shared: 0, spare: 0 }
 }

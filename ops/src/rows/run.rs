@@ -2,11 +2,15 @@
 
 use super::{
     part::{Part, Values},
-    plan::{MAX_SUMMARY, Schedule, Stage, WIDE},
+    plan::{MAX_SUMMARY, Schedule, Stage},
+    waiting::Waiting,
 };
 use crate::collective::group_reduce;
 use biplane::{block::SharedSlice, cluster::Cluster, prelude::*};
 use std::array;
+
+/// A plane that takes several rows reads the next while it works on one, unless it reads more than this at once.
+const FEW_BYTES: usize = 2048;
 
 /// A row kernel's first parameter. [`Plan::launch`](super::Plan::launch) makes its argument.
 #[device(host = RowsArg)]
@@ -17,7 +21,7 @@ pub struct Rows<'a> {
     pub(super) batches: u32,
     /// What [`Stage::Summarise`] leaves, by row and block.
     pub(super) summaries: &'a mut [f32],
-    /// The batches that wait for the summary, with neighbouring threads' words side by side.
+    /// For the batches that wait for the summary.
     pub(super) stash: SharedSlice<[u32; 4]>,
 }
 
@@ -60,15 +64,17 @@ impl Rows<'_> {
         let start = if schedule.stage == Stage::Finish { last } else { 0 };
         let rows_in_block = block::size() / schedule.threads;
         let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
+        let reads_ahead = schedule.repeats && K * first.slots() * size_of::<T>() * plane::width() <= FEW_BYTES;
 
         let (mut ahead, mut done) = (read(Part { batch: start, ..first }, written), 0);
         loop {
-            let (row, mut held) = (first.row + done, ahead);
-            if schedule.repeats {
-                ahead = read(Part { row: row + rows_in_grid, batch: start, ..first }, written);
+            let (row, mut held, mut waiting) = (first.row + done, ahead, Waiting::new(&mut self.stash));
+            let next = Part { row: row + rows_in_grid, batch: start, ..first };
+            if reads_ahead {
+                ahead = read(next, written);
             }
             let (total, own) = if schedule.stage == Stage::Finish {
-                let total = self.collect(schedule, row, &merge);
+                let total = collect(self.summaries, schedule, row, &merge);
                 (total, total)
             } else {
                 let (mut own, mut batch) = ([0.0; N], 0);
@@ -80,7 +86,7 @@ impl Rows<'_> {
                         break;
                     }
                     if schedule.revisits && schedule.stage == Stage::Whole {
-                        self.put_aside(part, &held);
+                        waiting.put(part, &held);
                     }
                     batch += 1;
                     held = read(Part { batch, ..part }, written);
@@ -88,7 +94,7 @@ impl Rows<'_> {
                 (among_threads(schedule, own, &merge), own)
             };
             if schedule.stage == Stage::Summarise {
-                self.leave(schedule, row, total);
+                leave(self.summaries, schedule, row, total);
             } else {
                 // Backwards: the last batch is in registers, and those before it are the likeliest to be in a cache.
                 let mut batch = last;
@@ -100,7 +106,7 @@ impl Rows<'_> {
                         break;
                     }
                     batch -= 1;
-                    if !self.take_back(Part { batch, ..part }, &mut held) {
+                    if !waiting.take(Part { batch, ..part }, &mut held) {
                         held = read(Part { batch, ..part }, written);
                     }
                 }
@@ -109,62 +115,36 @@ impl Rows<'_> {
             if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= self.rows {
                 break;
             }
-        }
-    }
-
-    /// Keeps a batch in shared memory, if it has a place there.
-    fn put_aside<T: Float, const K: usize>(&mut self, part: Part, held: &[Values<T>; K]) {
-        let each = part.slots() * size_of::<T>() / WIDE;
-        let first = part.batch as usize * K * each * block::size();
-        if first + K * each * block::size() <= self.stash.len() {
-            #[unroll]
-            for at in 0..K * each {
-                let words = array::from_fn(|word| held[at / each].words[at % each * 4 + word]);
-                self.stash[first + at * block::size() + block::thread()] = words;
+            if !reads_ahead {
+                ahead = read(next, written);
             }
         }
     }
+}
 
-    /// Gives whether the batch was kept. Each thread reads only what it wrote, so there is no barrier.
-    fn take_back<T: Float, const K: usize>(&self, part: Part, held: &mut [Values<T>; K]) -> bool {
-        let each = part.slots() * size_of::<T>() / WIDE;
-        let first = part.batch as usize * K * each * block::size();
-        let kept = first + K * each * block::size() <= self.stash.len();
-        if kept {
-            #[unroll]
-            for at in 0..K * each {
-                let words = self.stash[first + at * block::size() + block::thread()];
-                for word in 0..4 {
-                    held[at / each].words[at % each * 4 + word] = words[word];
-                }
-            }
-        }
-        kept
+#[device]
+fn leave<const N: usize>(summaries: &mut [f32], schedule: Schedule, row: usize, summary: [f32; N]) {
+    if block::thread() == 0 {
+        Vector::<f32, N>(summary).store(summaries, (row * schedule.blocks + block::index() % schedule.blocks) * N);
     }
+}
 
-    fn leave<const N: usize>(&mut self, schedule: Schedule, row: usize, summary: [f32; N]) {
-        if block::thread() == 0 {
-            let at = row * schedule.blocks + block::index() % schedule.blocks;
-            Vector::<f32, N>(summary).store(self.summaries, at * N);
-        }
+/// Merges what the row's blocks have left. Every plane does so for itself.
+#[device]
+fn collect<const N: usize>(
+    summaries: &[f32],
+    schedule: Schedule,
+    row: usize,
+    merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
+) -> [f32; N] {
+    let lanes = schedule.blocks.min(plane::width());
+    let first = row * schedule.blocks + plane::lane() % lanes;
+    let left = |turn: usize| Vector::<f32, N>::load(summaries, (first + turn * lanes) * N).0;
+    let mut total = left(0);
+    for turn in 1..schedule.blocks / lanes {
+        total = merge(total, left(turn));
     }
-
-    /// Merges what the row's blocks have left. Every plane does so for itself.
-    fn collect<const N: usize>(
-        &self,
-        schedule: Schedule,
-        row: usize,
-        merge: impl Fn([f32; N], [f32; N]) -> [f32; N],
-    ) -> [f32; N] {
-        let lanes = schedule.blocks.min(plane::width());
-        let first = row * schedule.blocks + plane::lane() % lanes;
-        let left = |turn: usize| Vector::<f32, N>::load(self.summaries, (first + turn * lanes) * N).0;
-        let mut total = left(0);
-        for turn in 1..schedule.blocks / lanes {
-            total = merge(total, left(turn));
-        }
-        group_reduce(total, lanes, merge)
-    }
+    group_reduce(total, lanes, merge)
 }
 
 /// Merges the planes' summaries, for every thread of the block, or of the cluster.

@@ -1,6 +1,6 @@
 //! Softmax and log-softmax, and their gradients.
 
-use super::{MAX_SLOTS, Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
+use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
 use crate::{Result, expect_shape};
 use biplane::{
     Stream,
@@ -87,7 +87,7 @@ fn backward<T: Float>(
 ) -> Result<()> {
     expect_shape(name, "dy", &dy.shape(), &y.shape())?;
     expect_shape(name, "dx", &dx.shape(), &y.shape())?;
-    Plan::choose(stream.device().properties(), Work { held: 2, slots: MAX_SLOTS / 2, ..Work::of(&y) }).launch(
+    Plan::choose(stream.device().properties(), Work { held: 2, crowded: true, ..Work::of(&y) }).launch(
         stream,
         |grid, rows, schedule| {
             stream.launch(grid, softmax_backward_rows::<T>(rows, schedule, y, dy, dx.reborrow(), logarithm))

@@ -53,7 +53,8 @@ fn check<T: Float>(device: &Device, (shape, form, kind): ([usize; 2], Form, Loss
 
 #[test]
 fn losses_are_given_by_row_summed_or_averaged() {
-    let cases = [([9, 10], Loss::EachRow), ([3, 40_000], Loss::Sum), ([0, 10], Loss::Mean)];
+    let cases =
+        [([9, 10], Loss::EachRow), ([3, 40_000], Loss::Sum), ([0, 10], Loss::Mean), ([1, 40_000], Loss::EachRow)];
     rotate(2, &cases.map(|(shape, kind)| (shape, Form::Forward, kind)), check::<f32>);
 }
 

@@ -33,7 +33,7 @@ fn a_plane_or_a_block_holds_a_row_in_registers() {
 
 #[test]
 fn long_rows_go_in_batches() {
-    rotate(2, &[[2, 50_257], [8, 40_000]], check::<bf16>);
+    rotate(2, &[[8, 40_000], [2, 50_257]], check::<bf16>);
     rotate(4, &[[2, 100_000], [1, 100_000]], check::<f32>);
 }
 
@@ -100,4 +100,14 @@ fn a_result_of_another_shape_is_refused() -> Result<()> {
     let error = softmax(&device, TensorArg::new(&x, [2, 3])?, TensorMutArg::new(&mut y, [3, 2])?).unwrap_err();
     assert_mentions(&error.to_string(), &["softmax", "`y`", "[3, 2]", "[2, 3]"]);
     Ok(())
+}
+
+#[test]
+fn any_number_of_empty_rows_takes_no_time() {
+    rotate(0, &[[usize::MAX / 2, 0]], |device, shape| {
+        let (x, mut y) = (device.alloc::<f32>(0)?, device.alloc(0)?);
+        softmax(device, TensorArg::new(&x, shape)?, TensorMutArg::new(&mut y, shape)?)?;
+        assert_eq!(y.to_vec()?, []);
+        Ok(())
+    });
 }
