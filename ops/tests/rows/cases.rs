@@ -10,12 +10,13 @@ use biplane_reference::{Tolerance, assert_close, random, widen};
 use std::env;
 
 /// Runs a test for each case on one of the targets, which `BIPLANE_SIM_SEED` moves on. A device that `BIPLANE_DEVICE`
-/// names gets every case.
+/// names gets every case, and with `BIPLANE_EVERY_CASE` so does each target.
 pub fn rotate<C: Copy + std::fmt::Debug>(first: usize, cases: &[C], test: impl Fn(&Device, C) -> Result<()>) {
     let seed: usize = env::var("BIPLANE_SIM_SEED").map_or(0, |seed| seed.parse::<u64>().unwrap_or(0) as usize % 6);
-    let is_named = env::var("BIPLANE_DEVICE").is_ok_and(|name| !name.is_empty());
+    let takes_all =
+        ["BIPLANE_DEVICE", "BIPLANE_EVERY_CASE"].iter().any(|name| env::var(name).is_ok_and(|value| !value.is_empty()));
     try_each_device(|device| {
-        let is_due = |at: usize| is_named || TESTED_TARGETS[(first + seed + at) % 6] == device.target().name;
+        let is_due = |at: usize| takes_all || TESTED_TARGETS[(first + seed + at) % 6] == device.target().name;
         cases.iter().enumerate().filter(|&(at, _)| is_due(at)).try_for_each(|(_, &case)| {
             println!("  {case:?}");
             test(device, case)

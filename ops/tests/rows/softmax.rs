@@ -107,7 +107,7 @@ fn any_number_of_empty_rows_takes_no_time() {
     rotate(0, &[[usize::MAX / 2, 0]], |device, shape| {
         let (x, mut y) = (device.alloc::<f32>(0)?, device.alloc(0)?);
         softmax(device, TensorArg::new(&x, shape)?, TensorMutArg::new(&mut y, shape)?)?;
-        assert_eq!(y.to_vec()?, []);
+        assert!(y.to_vec()?.is_empty());
         Ok(())
     });
 }
