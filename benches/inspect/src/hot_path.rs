@@ -1,6 +1,6 @@
 //! The instructions that a thread runs when nothing faults.
 
-use crate::{Kind, MachineCode};
+use crate::{Instruction, Kind, MachineCode};
 use std::collections::{BTreeSet, VecDeque};
 
 /// Where control goes from one instruction, and what the instruction is for.
@@ -41,6 +41,17 @@ impl MachineCode {
     /// Whether it has code that reports a fault, or a compare-and-swap of its own.
     pub fn can_fault(&self) -> bool {
         self.steps.iter().any(|step| step.reports)
+    }
+
+    /// The shortest round of a loop that has a matrix instruction, and an instruction that passes the test.
+    pub fn shortest_round(&self, via: impl Fn(&Instruction) -> bool) -> Option<Vec<&Instruction>> {
+        let round = |start: usize| {
+            let out = way(&self.steps, start, |at| self.instructions.get(at).is_some_and(&via))?;
+            let back = way(&self.steps, out[0], |at| at == start)?;
+            Some(out.iter().rev().chain(back.iter().rev()).map(|&at| &self.instructions[at]).collect::<Vec<_>>())
+        };
+        let products = (0..self.instructions.len()).filter(|&at| self.instructions[at].kind == Kind::Matrix);
+        products.filter_map(round).min_by_key(Vec::len)
     }
 }
 
@@ -96,5 +107,23 @@ mod tests {
         let (end, report) = (Step { ends: true, ..Step::default() }, Step { reports: true, ..plain });
         let steps = [branch(3), plain, branch(9), plain, work, plain, work, branch(3), end, report, work, end];
         assert_eq!(hot_path(&steps), Some(HotPath { loops: vec![vec![3, 4, 5, 6, 7]], outside: vec![0, 8] }));
+    }
+
+    #[test]
+    fn a_round_skips_what_it_can_but_for_what_is_asked() {
+        let plain = Step { falls_through: true, ..Step::default() };
+        let branch = |to| Step { jump: Some(to), ..plain };
+        let line = |text: &str| Instruction {
+            text: text.into(),
+            kind: if text == "mma" { Kind::Matrix } else { Kind::Other },
+        };
+        let code = MachineCode {
+            instructions: ["mma", "skip", "load", "mma", "skip", "mask", "again", "end"].map(line).into(),
+            steps: vec![plain, branch(3), plain, plain, branch(6), plain, branch(1), Step::default()],
+            ..MachineCode::default()
+        };
+        let round = code.shortest_round(|line| line.text == "load").unwrap();
+        assert_eq!(round.iter().map(|line| &*line.text).collect::<Vec<_>>(), ["skip", "again", "skip", "load", "mma"]);
+        assert!(code.shortest_round(|line| line.text == "end").is_none());
     }
 }

@@ -76,7 +76,8 @@ pub fn attention_flash<T: Float>(
     let weaves = lacks.transposing_loads;
     let band = |index: usize| Band { work, first: (plane::index() * count + index) * BAND, scoring };
     // Before the keys come, and after, each plane has some rows of their tiles to itself.
-    let (own_tile, top) = (key_tiles.at(plane::index() * BAND / tiling.step), plane::index() * BAND % tiling.step);
+    let (own, top) = (plane::index() * BAND / tiling.step, plane::index() * BAND % tiling.step);
+    let own_tile = if own < STAGES { key_tiles.at(own) } else { value_tiles.at(own % STAGES) };
 
     let mut held = [Fragment::<A, T, BAND, HEAD>::fill(T::ZERO); MAX_BANDS];
     tiling.columns.expect(queries);

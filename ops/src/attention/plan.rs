@@ -60,6 +60,9 @@ const SHORT_KEYS: usize = 2048;
 /// From so many keys for each processor, a launch's time is that of reading them.
 const LONG_KEYS: usize = 2048;
 
+/// From so many rows, the largest tiles waste little on the diagonal.
+const MANY_ROWS: usize = 4096;
+
 /// `mappable` says whether a copy engine can read the inputs.
 pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Plan {
     let multiplies = shape.element_bytes == 2 && mma::best_instruction::<T, T, f32, Best>(card.target).is_some();
@@ -146,10 +149,12 @@ fn flash<T: Float>(shape: &Shape, card: &Properties) -> Plan {
     let keys = if head <= 128 && bytes(64) < target.max_shared_bytes { 64 } else { 32 };
     // A second band halves the reads of shared memory, if a lane has the registers for it.
     let has_registers = head <= 2 * width && (width == 64 || target.loads_matrices);
-    let (planes, bands) = match shape.rows() {
-        ..=64 => (4, 1),
-        _ if has_registers => (4, MAX_BANDS),
-        _ => (STAGES * keys / BAND, 1),
+    let bands = if has_registers && shape.rows() > 4 * BAND { MAX_BANDS } else { 1 };
+    // More planes share the copies' cost, which is high where they pass through registers or are narrow.
+    let planes = match shape.rows() {
+        _ if target.copy_sizes().is_empty() => 8,
+        rows if rows > 4 * BAND * bands && bands == 1 || rows >= MANY_ROWS && width == 64 => 8,
+        _ => 4,
     };
     // The cards that cannot transpose are also those from before an instruction for `bf16`.
     let lacks = Lacks { transposing_loads: !transposes, rounding: !transposes && T::kind() == bf16::kind() };

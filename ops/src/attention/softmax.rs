@@ -21,6 +21,8 @@ pub const KEYS: usize = comptime::placeholder(0);
 pub const HEAD: usize = comptime::placeholder(1);
 /// A peak stays until a weight would pass 2 to this power, so that the sums seldom need scaling. `f16` has the room.
 const SLACK: f32 = 8.0;
+/// Beyond this, rounding changes a number by more than a half.
+const HUGE: f32 = (1 << 24) as f32;
 
 pub type Scores = Fragment<Accumulator, f32, BAND, KEYS>;
 /// Of weighted values.
@@ -98,6 +100,13 @@ pub fn each_share(mut visit: impl FnMut(usize, usize)) {
     }
 }
 
+#[device]
+fn any_row(numbers: PerRow<f32, BAND>, test: impl Fn(f32) -> bool) -> bool {
+    let mut found = false;
+    numbers.for_each(|_, number| found |= test(number));
+    plane::any(found)
+}
+
 /// What each row remembers of the keys so far.
 #[device]
 #[derive(Clone, Copy)]
@@ -129,6 +138,12 @@ impl Softmax {
         let (factor, unit) = if plain { (scale * LOG2_E, 1.0) } else { (1.0, LOG2_E) };
         let highest = scores.reduce_rows(|a, b| a.max(b)).map(|highest| highest * factor);
         let peak = self.peak.zip_map(highest, |old, new| if (new - old) * unit > SLACK { new } else { old });
+        // A multiply-add sees how the peak was rounded. Where that could overflow a weight, scores are rounded as it was.
+        let (scores, factor) = if plain && any_row(peak, |peak| peak.abs() > HUGE) {
+            (scores.map(|score| score * factor), 1.0)
+        } else {
+            (scores, factor)
+        };
         let weights = scores.zip_rows(peak, |score, peak| (score.mul_add(factor, -peak) * unit).fast_exp2());
         self.decay = self.peak.zip_map(peak, |old, new| ((old - new) * unit).fast_exp2());
         let kept = self.total.zip_map(self.decay, |total, decay| total * decay);
@@ -143,9 +158,7 @@ impl Softmax {
 
     /// Whether any row's peak rose in the last step.
     pub fn has_risen(self) -> bool {
-        let mut risen = false;
-        self.decay.for_each(|_, decay| risen |= decay != 1.0);
-        plane::any(risen)
+        any_row(self.decay, |decay| decay != 1.0)
     }
 
     pub fn decayed(self, sums: Means<f32>) -> Means<f32> {

@@ -37,6 +37,7 @@ fn odd_heads_and_several_tokens() {
 }
 
 #[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
 fn the_narrowest_and_the_widest_head() {
     on_some_devices(2, false, |device| {
         let keys = || Tokens::Full { batch: 1, len: 21 };

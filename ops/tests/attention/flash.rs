@@ -45,16 +45,24 @@ fn a_block_takes_long_and_short_tiles() {
 }
 
 #[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
 fn heads_of_other_sizes() {
     on_some_devices(4, true, |device| Case::<bf16>::new([1, 1], [96, 40], full(67), full(35)).check(device));
     on_some_devices(3, false, |device| Case::<bf16>::new([1, 1], [256; 2], full(17), full(35)).check(device));
 }
 
 #[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
 fn unaligned_tensors_and_a_negative_scale() {
     on_some_devices(1, false, |device| {
         Case { offset: 1, scale: Some(-0.5), ..Case::<bf16>::new([1, 1], [61; 2], full(67), full(70)) }.check(device)
     });
+}
+
+#[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
+fn the_largest_tiles() {
+    on_some_devices(2, false, |device| Case::<f16>::new([8, 1], [64; 2], full(515), full(70)).causal().check(device));
 }
 
 /// A table that has only the positions within the lengths, and that depends on each index; and a sliding window.

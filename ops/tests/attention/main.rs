@@ -4,6 +4,7 @@ mod arguments;
 mod case;
 mod decode;
 mod flash;
+mod large;
 mod special;
 mod traffic;
 

@@ -36,10 +36,11 @@ fn nan_and_infinities_go_where_they_must() {
 }
 
 #[test]
-fn scores_that_keep_rising_do_not_overflow() {
+fn scores_that_rise_fall_or_are_huge_do_not_overflow() {
     on_some_devices(4, true, |device| {
         for mut case in cases() {
             (0..140).for_each(|key| case.keys.at(0, 0, key)[0] = bf16::from_f32(2.0 * key as f32));
+            (0..140).for_each(|key| case.keys.at(1, 0, key)[0] = bf16::from_f32(1e12 * 1.02_f32.powi(key as i32)));
             case.check(device)?;
         }
         Ok(())
@@ -47,6 +48,7 @@ fn scores_that_keep_rising_do_not_overflow() {
 }
 
 #[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
 fn masks_of_the_least_number_and_of_infinity_differ() {
     on_some_devices(0, false, |device| {
         for case in cases() {
@@ -60,7 +62,7 @@ fn masks_of_the_least_number_and_of_infinity_differ() {
 
 #[test]
 fn empty_tensors() {
-    on_some_devices(5, true, |device| {
+    on_some_devices(1, true, |device| {
         let full = |batch: usize, len: usize| Tokens::Full { batch, len };
         for (batch, queries, keys) in [(0, 3, 3), (1, 0, 3), (1, 1, 0), (1, 65, 0)] {
             Case::<bf16>::new([1, 1], [64; 2], full(batch, queries), full(batch, keys)).check(device)?;

@@ -54,7 +54,7 @@ fn run(context: &Context) -> Result<Outcome> {
 }
 
 /// The assembler tells of a serialised wgmma and an ignored `setmaxnreg` as information, which no option makes an error.
-fn assemble_without_loss(tools: &Tools, object: &Path, folder: &Path) -> Result<()> {
+pub(super) fn assemble_without_loss(tools: &Tools, object: &Path, folder: &Path) -> Result<()> {
     let mut ptxas = Command::new(&tools.ptxas);
     ptxas.args(["--verbose", "--gpu-name=sm_90a", "--output-file"]).arg(folder.join("cubin")).arg(object);
     let said = String::from_utf8_lossy(&ptxas.collect()?.stderr).into_owned();

@@ -4,6 +4,7 @@
 
 mod acceptance;
 mod archive;
+mod attention;
 mod dims;
 mod drivers;
 mod dump;
@@ -35,6 +36,7 @@ const STEPS: &[Step] = &[
     hopper::STEP,
     triton::STEP,
     product::STEP,
+    attention::STEP,
     proofs::STEP,
     fuzz::STEP,
     acceptance::STEP,
