@@ -13,7 +13,7 @@ use biplane::{
     mma::{A, B, Chained, Fragment, Major},
     pipeline::Pipeline,
     prelude::*,
-    reinterpret,
+    reinterpret, schedule,
     tensor::Tensor,
     tile::{Tile, Tiles},
 };
@@ -44,14 +44,12 @@ fn woven(column: usize) -> usize {
     column / (BAND * WOVEN) * (BAND * WOVEN) + column % BAND * WOVEN + column / BAND % WOVEN
 }
 
+/// Sixteen of a tile's values, with their columns [`woven`].
 #[device]
-fn load_values<T: Float>(tile: Tile<T, KEYS, HEAD>, weaves: bool) -> Fragment<B, T, KEYS, HEAD, Chained> {
-    if !weaves {
-        return Fragment::<B, T, KEYS, HEAD, Chained>::load_tile(tile, 0, 0, Major::Row);
-    }
-    Fragment::<B, T, KEYS, HEAD, Chained>::from_fn(|key, column| {
+fn load_woven<T: Float>(tile: Tile<T, KEYS, HEAD>, first_key: usize) -> Fragment<B, T, BAND, HEAD, Chained> {
+    Fragment::<B, T, BAND, HEAD, Chained>::from_fn(|key, column| {
         let first = column / (BAND * WOVEN) * (BAND * WOVEN) + column % BAND * WOVEN;
-        tile.read::<WOVEN>(key, first)[column / BAND % WOVEN]
+        tile.read::<WOVEN>(first_key + key, first)[column / BAND % WOVEN]
     })
 }
 
@@ -124,13 +122,27 @@ pub fn attention_flash<T: Float>(
                     sums[index] = softmax[index].decayed(sums[index]);
                 }
             }
-            let values = load_values(value_tiles.at(stage), weaves);
-            #[unroll]
-            for index in 0..count {
-                sums[index].accumulate(
-                    scores[index].map(|weight| rounded::<T>(weight, lacks)).into_role::<A, Chained>(),
-                    values,
-                );
+            let weights = |index: usize| scores[index].map(|weight| rounded::<T>(weight, lacks));
+            if weaves {
+                #[unroll]
+                for part in 0..tiling.step / BAND {
+                    let values = load_woven(value_tiles.at(stage), part * BAND);
+                    #[unroll]
+                    for index in 0..count {
+                        sums[index]
+                            .accumulate(weights(index).part::<BAND, BAND>(part).into_role::<A, Chained>(), values);
+                    }
+                    // Otherwise all the parts are read first, which RDNA has no registers for.
+                    if plane::width() < 64 {
+                        schedule::barrier();
+                    }
+                }
+            } else {
+                let values = Fragment::<B, T, KEYS, HEAD, Chained>::load_tile(value_tiles.at(stage), 0, 0, Major::Row);
+                #[unroll]
+                for index in 0..count {
+                    sums[index].accumulate(weights(index).into_role::<A, Chained>(), values);
+                }
             }
         },
     );

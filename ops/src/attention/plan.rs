@@ -149,13 +149,10 @@ fn flash<T: Float>(shape: &Shape, card: &Properties) -> Plan {
     let keys = if head <= 128 && bytes(64) < target.max_shared_bytes { 64 } else { 32 };
     // A second band halves the reads of shared memory, if a lane has the registers for it.
     let has_registers = head <= 2 * width && (width == 64 || target.loads_matrices);
-    let bands = if has_registers && shape.rows() > 4 * BAND { MAX_BANDS } else { 1 };
     // More planes share the copies' cost, which is high where they pass through registers or are narrow.
-    let planes = match shape.rows() {
-        _ if target.copy_sizes().is_empty() => 8,
-        rows if rows > 4 * BAND * bands && bands == 1 || rows >= MANY_ROWS && width == 64 => 8,
-        _ => 4,
-    };
+    let is_tall = if has_registers { width == 64 && shape.rows() >= MANY_ROWS } else { shape.rows() > 4 * BAND };
+    let planes = if is_tall || !target.copy_sizes().contains(&16) { 8 } else { 4 };
+    let bands = if has_registers && shape.rows() > planes * BAND { MAX_BANDS } else { 1 };
     // The cards that cannot transpose are also those from before an instruction for `bf16`.
     let lacks = Lacks { transposing_loads: !transposes, rounding: !transposes && T::kind() == bf16::kind() };
     let (tiling, threads) = (shape.tiling(planes * bands * BAND, keys, head / HELD), planes * width);

@@ -19,8 +19,16 @@ pub(super) const STEP: Step = Step {
 const SCORES: usize = 64;
 /// Triton's loop on sm_90a has 518.
 const MOST_INSTRUCTIONS: usize = 8 * SCORES;
-/// In the portable loop, for each matrix instruction.
-const MOST_BESIDE_A_PRODUCT: usize = 8;
+
+/// The most instructions in the portable loop for each matrix instruction. RDNA's are the longest.
+fn most_beside_a_product(target: &str) -> usize {
+    match target {
+        "gfx1100" => 26,
+        "gfx1201" => 16,
+        "gfx942" | "gfx950" => 10,
+        _ => 5,
+    }
+}
 
 fn run(context: &Context) -> Result<Outcome> {
     let (tools, folder) = (tools::inspectors(&context.workspace)?, context.workspace.scratch("attention")?);
@@ -40,7 +48,7 @@ fn run(context: &Context) -> Result<Outcome> {
                 check_overlapped(&round).context(name)?;
                 rounds.push(round.len());
             } else if name.contains("attention_flash.") {
-                rounds.push(portable_round(&code).context(name)?);
+                rounds.push(portable_round(&code, most_beside_a_product(target)).context(name)?);
             } else {
                 ensure!(code.count(Kind::WideLoad) > 0, "{name} has no 128-bit load");
             }
@@ -54,12 +62,12 @@ fn run(context: &Context) -> Result<Outcome> {
     Ok(Outcome::Passed(format!("instructions in a round: {}", gather(checked.collect())?.join(", "))))
 }
 
-fn portable_round(code: &MachineCode) -> Result<usize> {
+fn portable_round(code: &MachineCode, most: usize) -> Result<usize> {
     let copies = |line: &Instruction| ["LDGSTS", "global_load"].iter().any(|name| line.text.contains(name));
     let round = code.shortest_round(copies).context("it has no loop")?;
     let products = round.iter().filter(|line| line.kind == Kind::Matrix).count();
     let others = round.len() - products;
-    ensure!(others <= MOST_BESIDE_A_PRODUCT * products, "a round has {others} instructions beside {products} products");
+    ensure!(others <= most * products, "a round has {others} instructions beside {products} products");
     Ok(round.len())
 }
 
