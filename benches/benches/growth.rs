@@ -26,7 +26,7 @@ fn scale(value: f32, by: f32) -> f32 { value * by }
 
 #[kernel]
 fn grown(x: &[f32], out: &mut [f32], n: usize, _scratch: SharedSlice<u8>) {
-    let (i, mut sum) = (grid::thread(), 0.0_f32);
+    let (i, mut sum) = (grid::thread(), x[0]);
     STATEMENTS
     out[i] = sum;
 }
