@@ -34,7 +34,7 @@ impl Task {
             format!(
                 "blocks:   {} threads and {} bytes of shared memory, {} on a processor{roles}",
                 schedule.threads,
-                plan.shared_bytes,
+                plan.shared_bytes + plan.outlet_bytes,
                 schedule.resident(card)
             ),
             format!("left:     {}", schedule.route(LEFT, plan.left)),

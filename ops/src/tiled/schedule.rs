@@ -79,8 +79,8 @@ impl Schedule {
             part_columns: grain[1],
             stored_columns: 0,
             right_start: 0,
-            result_start: 0,
             shared_bytes: 0,
+            outlet_bytes: 0,
         };
         let maps_splits = splits == 1 || product.memory[RESULT].len / splits <= MAX_MAPPED;
         let is_mapped = has_engine && maps_splits && product.mapped(RESULT).is_some_and(|(_, runs_down)| !runs_down);
@@ -157,9 +157,10 @@ impl Task {
         plan.right_start = stages(LEFT, plan.rows);
         let factors = plan.right_start + stages(RIGHT, plan.columns);
         // Copy engines fill the next tile's stages while this one's result leaves.
-        plan.result_start = if plan.left.route == Route::Engine { factors } else { 0 };
+        let has_engine = plan.left.route == Route::Engine;
 
-        let (room, columns) = (limit.saturating_sub(plan.result_start), plan.columns / plan.planes_across);
+        let (room, columns) =
+            (limit.saturating_sub(if has_engine { factors } else { 0 }), plan.columns / plan.planes_across);
         let column_bytes = plan.planes_down * plan.planes_across * plan.part_rows * self.bytes(RESULT);
         let (least, bytes) = (plan.part_columns, self.memory[RESULT].bytes);
         let parts = |most: usize| (least..=most).rev().filter(move |part| columns.is_multiple_of(*part));
@@ -173,9 +174,9 @@ impl Task {
             plan.part_columns =
                 parts(64).find(|part| part.is_multiple_of(least) && part * column_bytes <= room).unwrap_or(least);
         }
-        plan.shared_bytes = factors.max(plan.result_start + plan.part_columns * column_bytes);
-        require(plan.shared_bytes <= limit, || {
-            format!("a block needs {} bytes of shared memory, but the limit is {limit}", plan.shared_bytes)
-        })
+        let sums = plan.part_columns * column_bytes;
+        (plan.shared_bytes, plan.outlet_bytes) = if has_engine { (factors, sums) } else { (factors.max(sums), 0) };
+        let bytes = plan.shared_bytes + plan.outlet_bytes;
+        require(bytes <= limit, || format!("a block needs {bytes} bytes of shared memory, but the limit is {limit}"))
     }
 }

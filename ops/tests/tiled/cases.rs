@@ -14,6 +14,8 @@ const UNTOUCHED: f64 = -77.0;
 pub struct Case {
     pub problem: Problem,
     pub starts: [usize; 3],
+    /// Unused elements after the left factor, in its slice.
+    pub spare: usize,
 }
 
 /// Which configuration to run.
@@ -33,7 +35,11 @@ pub fn matmul([m, n, k]: [usize; 3], majors: &str, gap: usize) -> Case {
         b'T' => [1, rows + gap],
         _ => [columns + gap, 1],
     };
-    Case { problem: Problem::matmul([m, n, k], strides(0, m, k), strides(1, k, n), strides(2, m, n)), starts: [0; 3] }
+    Case {
+        problem: Problem::matmul([m, n, k], strides(0, m, k), strides(1, k, n), strides(2, m, n)),
+        starts: [0; 3],
+        spare: 0,
+    }
 }
 
 /// Each round of a group's loops, as its indices and its offsets in the three operands.
@@ -104,7 +110,11 @@ impl Case {
     ) -> Result<()> {
         let [a, b, c] = self.starts;
         let shifted = |start: usize, values: Vec<f64>| std::iter::repeat_n(UNTOUCHED, start).chain(values);
-        let left = device.upload(&shifted(a, self.values(0)).map(stored.0).collect::<Vec<_>>())?;
+        let mut left = device.alloc(a + self.len(0) + self.spare)?;
+        device.write(
+            &mut left.slice_mut(..a + self.len(0)),
+            &shifted(a, self.values(0)).map(stored.0).collect::<Vec<_>>(),
+        )?;
         let right = device.upload(&shifted(b, self.values(1)).map(stored.1).collect::<Vec<_>>())?;
         let mut result = device.upload(&vec![UNTOUCHED.cast::<O>(); c + self.len(2)])?;
         let config = run(left.slice(a..), right.slice(b..), result.slice_mut(c..))?;

@@ -1,4 +1,4 @@
-//! The code that configurations compile to. These tests are of simulated targets, whatever device is named.
+//! The code that configurations compile to. These tests are of simulated targets of their own.
 
 use crate::{
     cases::{Case, matmul, small},
@@ -11,6 +11,15 @@ use biplane_ops::{
     tiled::{self, At, Config, Instruction, Order, Output, Task},
 };
 use std::collections::HashSet;
+
+/// Says so, if another device is named: a run on each device then compiles these kernels only once.
+fn skips(target: &str) -> bool {
+    let skips = std::env::var("BIPLANE_DEVICE").is_ok_and(|name| !name.is_empty() && name != format!("sim:{target}"));
+    if skips {
+        println!("skipped: this needs sim:{target}");
+    }
+    skips
+}
 
 fn simulated(target: &str, profile: bool) -> Result<Device> {
     let mut simulation = Simulation::default();
@@ -34,6 +43,9 @@ fn compile(device: &Device, case: &Case, fused: bool, pick: &dyn Fn(&Task) -> Co
 
 #[test]
 fn each_option_changes_the_code() -> Result<()> {
+    if skips("sm_80") {
+        return Ok(());
+    }
     let (device, case) = (simulated("sm_80", false)?, convolution(24, 40, true));
     let changes: [fn(&mut Config); 11] = [
         |_| {},
@@ -69,6 +81,9 @@ fn large(target: &str, majors: &str) -> Result<Vec<Compilation>> {
 }
 
 fn has_no_checks(target: &str, majors: &str) -> Result<()> {
+    if skips(target) {
+        return Ok(());
+    }
     let kernels = large(target, majors)?;
     assert!(kernels.len() == 1 && kernels[0].ir.checks().is_empty(), "{:?}", kernels[0].ir.checks());
     Ok(())
@@ -77,6 +92,9 @@ fn has_no_checks(target: &str, majors: &str) -> Result<()> {
 /// A further step, on one tile, adds requests to shared memory but no conflicts. Warpgroups and copy engines make no
 /// requests: their tiles have the widest swizzle.
 fn has_no_conflicts(target: &str, majors: &str) -> Result<()> {
+    if skips(target) {
+        return Ok(());
+    }
     let (device, config) = (simulated(target, true)?, task([8192; 3], majors).choose(&card(target))?);
     let counts = |steps: usize| {
         matmul([16, 16, steps * config.tile[2]], majors, 0).check(&device, &|_| config.clone())?;
@@ -88,6 +106,7 @@ fn has_no_conflicts(target: &str, majors: &str) -> Result<()> {
         assert!(large(target, majors)?[0].ir.tensor_maps.iter().all(|map| map.to_string().ends_with("swizzle 128")));
     } else {
         assert!(long.shared_requests > short.shared_requests);
+        assert_eq!(long.wide_bytes, long.bytes_used, "some loads or stores are narrow");
     }
     Ok(())
 }
@@ -121,7 +140,7 @@ fn large_products_have_no_conflicts() -> Result<()> {
 
 #[test]
 fn a_fused_bias_leaves_no_check() -> Result<()> {
-    for target in ["sm_90a", "gfx942"] {
+    for target in ["sm_90a", "gfx942"].into_iter().filter(|target| !skips(target)) {
         let device = simulated(target, false)?;
         for kernel in compile(&device, &matmul([1000, 1000, 256], "NTN", 0), true, &|task| small(&device, task))? {
             assert!(kernel.ir.checks().is_empty(), "{target}: {:?}", kernel.ir.checks());

@@ -46,11 +46,12 @@ pub fn convolution(channels: usize, filters: usize, channels_last: bool) -> Case
 }
 
 /// The same result, with the image as the right factor.
-fn swapped(Case { mut problem, starts }: Case) -> Case {
+fn swapped(mut case: Case) -> Case {
+    let problem = &mut case.problem;
     std::mem::swap(&mut problem.m, &mut problem.n);
     [&mut problem.m, &mut problem.n, &mut problem.k].into_iter().flatten().for_each(|own| own.strides.swap(0, 1));
     problem.windows.iter_mut().for_each(|window| window.side = Side::Right);
-    Case { problem, starts }
+    case
 }
 
 #[test]
@@ -61,6 +62,8 @@ fn padding_stride_and_dilation() {
         (swapped(convolution(13, 24, false)), false),
         (convolution(3, 16, true), false),
         (swapped(convolution(24, 40, true)), true),
+        // So long a slice takes the kernel with 64-bit indices.
+        (Case { spare: 1 << 30, ..convolution(24, 40, true) }, true),
     ];
     try_each_device(|device| {
         for (_, (case, implicit_gemm)) in cases.iter().enumerate().filter(|(index, _)| takes(device, *index)) {

@@ -221,8 +221,11 @@ fn offsets_past_32_bits() {
             device.write(&mut left.slice_mut(row * STRIDE..row * STRIDE + k), &vec![row.cast(); k])
         })?;
         let right = device.upload(&(0..n * k).map(|at| usize::from(at % k < at / k).cast()).collect::<Vec<bf16>>())?;
-        let case =
-            Case { problem: tiled::Problem::matmul([m, n, k], [STRIDE, 1], [1, k], [STRIDE, 1]), starts: [0; 3] };
+        let case = Case {
+            problem: tiled::Problem::matmul([m, n, k], [STRIDE, 1], [1, k], [STRIDE, 1]),
+            starts: [0; 3],
+            spare: 0,
+        };
         case.run(
             device,
             tiled::operand(&left),

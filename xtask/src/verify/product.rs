@@ -32,15 +32,24 @@ fn run(context: &Context) -> Result<Outcome> {
 
     let suite = programs::Programs::with(&context.workspace, &["--test=tiled"])?;
     let (suite, mut notes) = (suite.named(programs::Kind::Test, "tiled")?, Vec::new());
-    let said = suite.command().arg("large_products_have_no_conflicts").text()?;
+    let test = || {
+        let mut command = suite.command();
+        command.env_remove("BIPLANE_DEVICE");
+        command
+    };
+    let said = test().arg("large_products_have_no_conflicts").text()?;
     ensure!(said.contains(" 1 passed"), "no test counted the bank conflicts");
     for form in FORMS {
-        suite.command().env("BIPLANE_DUMP", folder.join(form)).arg(format!("large_{form}_has_no_checks")).collect()?;
+        test().env("BIPLANE_DUMP", folder.join(form)).arg(format!("large_{form}_has_no_checks")).collect()?;
         let (mut ours, mut theirs) = (0.0_f64, f64::INFINITY);
         for object in dump::objects(&folder.join(form))? {
             let code = inspectors.machine_code(&object)?;
             ensure!(code.spilled_bytes == 0, "{} spills {} bytes", object.display(), code.spilled_bytes);
             ensure!(!code.can_fault(), "{} has a check", object.display());
+            // A fence is one instruction, but it stalls for as long as many.
+            let fences =
+                code.product_loop().into_iter().flatten().any(|at| code.instructions[at].text.contains("MEMBAR"));
+            ensure!(!fences, "{} has a fence in its main loop", object.display());
             ours = ours.max(overhead(&code).with_context(|| object.display().to_string())?);
         }
         for object in dump::objects(&folder.join("triton").join(form))? {

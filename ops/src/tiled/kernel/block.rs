@@ -49,17 +49,17 @@ pub fn run_tile<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: E
         Unit::Scalars => {
             let mut sums = Scalars::<F::Sum>::new();
             add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
-            write_sums::<F, G, O, Scalars<F::Sum>>(&sums, result, matrix, plan, job, shared, finish);
+            write_sums::<F, G, O, Scalars<F::Sum>>(&sums, result, matrix, plan, job, shared.tiles(0), finish);
         }
         Unit::Fragments => {
             let mut sums = Fragments::<F, G>::new();
             add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
-            write_sums::<F, G, O, Fragments<F, G>>(&sums, result, matrix, plan, job, shared, finish);
+            write_sums::<F, G, O, Fragments<F, G>>(&sums, result, matrix, plan, job, shared.tiles(0), finish);
         }
         Unit::Groups => {
             let mut sums = Groups::<F::Sum>::new();
             add_up(&mut sums, left, right, stages, plan, job, make_left, make_right);
-            write_sums::<F, G, O, Groups<F::Sum>>(&sums, result, matrix, plan, job, shared, finish);
+            write_sums::<F, G, O, Groups<F::Sum>>(&sums, result, matrix, plan, job, shared.tiles(0), finish);
         }
     }
 }

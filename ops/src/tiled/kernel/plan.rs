@@ -110,10 +110,10 @@ pub struct Plan {
     pub part_columns: usize,
     /// The columns of the result that a tensor copy stores at a time, or 0.
     pub stored_columns: usize,
-    /// Bytes into shared memory.
+    /// The bytes of the left factor's stages, of [`Shared`], and of the [`Outlet`].
     pub right_start: usize,
-    pub result_start: usize,
     pub shared_bytes: usize,
+    pub outlet_bytes: usize,
 }
 
 pub const LEFT_ROWS: usize = placeholder(0);
@@ -137,7 +137,8 @@ pub const PLANES: usize = placeholder(17);
 pub const GROUPS: usize = placeholder(18);
 pub const CLUSTER: usize = placeholder(19);
 pub const SHARED_BYTES: usize = placeholder(20);
-pub const SWIZZLES: usize = placeholder(21);
+pub const OUTLET_BYTES: usize = placeholder(21);
+pub const SWIZZLES: usize = placeholder(22);
 
 /// Warpgroups read only swizzled tiles, so for them the narrowest swizzle stands for none.
 pub type Arranged = Either<SWIZZLES, Best, Either<GROUPS, Swizzled<32>, Plain>>;
@@ -145,7 +146,11 @@ pub type LeftTile<F> = Tile<F, LEFT_ROWS, LEFT_COLUMNS, Arranged>;
 pub type RightTile<G> = Tile<G, RIGHT_ROWS, RIGHT_COLUMNS, Arranged>;
 /// A plane's part on its way out, with rows that run as the result's memory does.
 pub type Staging<S> = Tile<S, STAGING_ROWS, STAGING_COLUMNS>;
+pub type Stagings<S> = Tiles<S, STAGING_ROWS, STAGING_COLUMNS, PLANES>;
+/// The stages' memory, which the sums then pass through, unless a copy engine goes on filling it.
 pub type Shared = Space<SHARED_BYTES>;
+/// What they pass through otherwise.
+pub type Outlet = Space<OUTLET_BYTES>;
 
 /// Every stage's tiles.
 #[device]
@@ -175,7 +180,9 @@ impl Plan {
 
     /// Whether two warpgroups take turns to multiply and to finish their sums.
     pub fn staggers(self) -> bool {
-        self.left.route == Route::Engine && self.fuses_result && self.planes_down == 2 * warpgroup::PLANES
+        self.left.route == Route::Engine
+            && (self.fuses_result || self.stored_columns == 0)
+            && self.planes_down == 2 * warpgroup::PLANES
     }
 
     pub fn define_sizes(self) {
@@ -203,6 +210,7 @@ impl Plan {
         define::<GROUPS>(if self.unit == Unit::Groups { self.planes_down / warpgroup::PLANES } else { 0 });
         define::<CLUSTER>(self.cluster);
         define::<SHARED_BYTES>(self.shared_bytes);
+        define::<OUTLET_BYTES>(self.outlet_bytes);
         define::<SWIZZLES>(self.swizzles as usize);
     }
 

@@ -3,7 +3,7 @@
 use super::{
     Feed, Loops, Plan, Tiling,
     index::Matrix,
-    plan::{CLUSTER, GROUPS, STAGES, STORED_COLUMNS, Shared, Stages, swapped},
+    plan::{CLUSTER, GROUPS, Outlet, STAGES, STORED_COLUMNS, Shared, Stages, swapped},
     products::{Groups, Product},
     store::{destination, write_sums},
     tiling::Job,
@@ -114,8 +114,8 @@ fn consume<F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     plan: Plan,
     finish: &impl Fn(F::Sum, At) -> O,
 ) {
-    let stages = plan.tiles::<F, G>(shared);
-    // One group starts after the other, and keeps that distance. So each runs the result's closure while the other
+    let (stages, outlet) = (plan.tiles::<F, G>(shared), Outlet::shared());
+    // One group starts after the other, and keeps that distance. So each finishes its sums while the other
     // multiplies, for as many steps as the stages hold.
     let mut leads = plan.staggers() && own_group(plan) == 0;
     if plan.staggers() && !leads {
@@ -130,12 +130,12 @@ fn consume<F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
         let is_whole = (top + GROUP_ROWS <= matrix.outer.len()) & (job.column + plan.columns <= matrix.inner.len());
         if plan.stored_columns > 0 && (!plan.fuses_result || is_whole) {
             let view = tiling.result.layer(job.split * loops.batch.len.get() + job.batch);
-            store_by_engine(product, result, view, matrix, [top, job.column], shared, plan, finish);
+            store_by_engine(product, result, view, matrix, [top, job.column], outlet, plan, finish);
         } else {
             if plan.stored_columns > 0 {
                 await_staging(plan);
             }
-            write_sums::<F, G, O, Groups<F::Sum>>(&product, result, matrix, plan, job, shared, finish);
+            write_sums::<F, G, O, Groups<F::Sum>>(&product, result, matrix, plan, job, outlet.tiles(0), finish);
         }
     });
     tma::wait_for_tiles::<0>();
@@ -193,11 +193,11 @@ fn store_by_engine<S: Sum, O: Element>(
     view: tma::View,
     matrix: Matrix,
     [top, left]: [usize; 2],
-    shared: Shared,
+    outlet: Outlet,
     plan: Plan,
     finish: &impl Fn(S, At) -> O,
 ) {
-    let tile = shared.tiles::<O, GROUP_ROWS, STORED_COLUMNS, GROUPS, Best>(plan.result_start).at(own_group(plan));
+    let tile = outlet.tiles::<O, GROUP_ROWS, STORED_COLUMNS, GROUPS, Best>(0).at(own_group(plan));
     let (width, last_row) = (plan.result.width, result.len().saturating_sub(matrix.inner.len()));
     #[unroll]
     for part in 0..plan.columns / plan.stored_columns {

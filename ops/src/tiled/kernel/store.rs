@@ -2,19 +2,16 @@
 
 use super::{
     Loops, Plan, Tiling,
-    index::Matrix,
-    plan::{PLANES, RESULT_WIDTH, STAGING_COLUMNS, STAGING_ROWS, Shared, swapped},
+    index::{Matrix, fit},
+    plan::{PLANES, RESULT_WIDTH, STAGING_COLUMNS, STAGING_ROWS, Stagings, swapped},
     products::{Product, plane_corner},
     tiling::Job,
 };
 use crate::tiled::{At, Factor, nest::RESULT};
-use biplane::{
-    comptime::value,
-    device,
-    mma::Element,
-    plane,
-    tile::{Best, Run},
-};
+use biplane::{comptime::value, device, mma::Element, plane, tile::Run};
+
+/// The most rounds of stores for a part that are worth unrolling.
+const UNROLLED: usize = 4;
 
 /// The element whose bits are all zero.
 #[device]
@@ -36,10 +33,9 @@ pub fn write_sums<F: Factor, G: Factor<Sum = F::Sum>, O: Element, P: Product<F, 
     matrix: Matrix,
     plan: Plan,
     job: Job,
-    shared: Shared,
+    tiles: Stagings<F::Sum>,
     finish: &impl Fn(F::Sum, At) -> O,
 ) {
-    let tiles = shared.tiles::<F::Sum, STAGING_ROWS, STAGING_COLUMNS, PLANES, Best>(plan.result_start);
     let (tile, (first_row, first_column)) = (tiles.at(plane::index() % value::<PLANES>()), plane_corner(plan));
     let across = plan.columns / plan.planes_across / plan.part_columns;
     let parts = plan.rows / plan.planes_down / plan.part_rows * across;
@@ -55,12 +51,21 @@ pub fn write_sums<F: Factor, G: Factor<Sum = F::Sum>, O: Element, P: Product<F, 
             }
         }
         plane::sync();
-        for round in 0..runs.div_ceil(plane::width()) {
+        let row = fit(job.row + first_row + part / across * plan.part_rows, matrix.is_wide);
+        let column = fit(job.column + first_column + part % across * plan.part_columns, matrix.is_wide);
+        // Lines past the edge are skipped. That also keeps many rounds of narrow runs rolled up, and their addresses
+        // out of registers.
+        let (first, len) = if plan.result.runs_down { (column, matrix.inner.len()) } else { (row, matrix.outer.len()) };
+        let lines = if runs > UNROLLED * plane::width() {
+            (len - first.min(len)).min(value::<STAGING_ROWS>())
+        } else {
+            value::<STAGING_ROWS>()
+        };
+        for round in 0..(lines * runs_in_row).div_ceil(plane::width()) {
             let own = round * plane::width() + plane::lane();
             let (line, place) = (own.min(runs - 1) / runs_in_row, own % runs_in_row * width);
             let (down, along) = swapped(plan.result.runs_down, line, place);
-            let row = job.row + first_row + part / across * plan.part_rows + down;
-            let column = job.column + first_column + part % across * plan.part_columns + along;
+            let (row, column) = (fit(row + down, matrix.is_wide), fit(column + along, matrix.is_wide));
             let (sums, run) = (tile.read_run::<RESULT_WIDTH>(line, place), matrix.run(row, column));
             if (own < runs) & matrix.contains(row, column) & (run < count) {
                 sums.map_indexed(|i, sum| finish(sum, matrix.at(row, column, run, i))).store(result, run);
