@@ -46,15 +46,20 @@ const GROUP_TILES: [[usize; 2]; 12] = [
 /// The most choices that a thread remembers.
 const REMEMBERED: usize = 1024;
 
+/// The properties that a choice depends on.
+type Card = (&'static str, u32, u32, u64);
+
 thread_local! {
-    static CHOICES: RefCell<HashMap<(&'static str, u32, u64), HashMap<Task, Config>>> = RefCell::default();
+    static CHOICES: RefCell<HashMap<Card, HashMap<Task, Config>>> = RefCell::default();
 }
 
 impl Task {
     /// The configuration that the cost model expects to be the fastest. It compiles and runs nothing.
     pub fn choose(&self, card: &Properties) -> Result<Config> {
         CHOICES.with_borrow_mut(|choices| {
-            let choices = choices.entry((card.target.name, card.processors, card.memory_bytes)).or_default();
+            let choices = choices
+                .entry((card.target.name, card.processors, card.threads_per_processor, card.memory_bytes))
+                .or_default();
             if let Some(config) = choices.get(self) {
                 return Ok(config.clone());
             }

@@ -21,6 +21,9 @@ pub struct Case {
 /// Which configuration to run.
 pub type Pick<'a> = &'a dyn Fn(&Task) -> Config;
 
+/// How each factor's numbers are stored.
+pub type Stored<S, T> = (fn(f64) -> S, fn(f64) -> T);
+
 /// What a test's closures do, on the host.
 pub struct Functions {
     pub factors: [fn(f64, At) -> f64; 2],
@@ -104,7 +107,7 @@ impl Case {
     pub fn check_with<S: Element, T: Element, O: Number>(
         &self,
         device: &Device,
-        stored: (fn(f64) -> S, fn(f64) -> T),
+        stored: Stored<S, T>,
         functions: &Functions,
         run: impl FnOnce(Slice<'_, S>, Slice<'_, T>, SliceMut<'_, O>) -> Result<Config>,
     ) -> Result<()> {
@@ -129,7 +132,7 @@ impl Case {
     pub fn check_plain<F: tiled::Factor, G: tiled::Factor<Sum = F::Sum>, O: Number>(
         &self,
         device: &Device,
-        stored: (fn(f64) -> F, fn(f64) -> G),
+        stored: Stored<F, G>,
         pick: Pick<'_>,
     ) -> Result<()> {
         self.check_with::<F, G, O>(device, stored, &UNCHANGED, |left, right, mut result| {

@@ -237,9 +237,9 @@ impl Lines {
             };
             let run = tile.read::<QUAD>(row, column);
             #[unroll]
-            for i in 0..QUAD {
+            for (i, factor) in run.into_iter().enumerate() {
                 let (line, k) = if self.feed.lies_across() { (quad + i, own) } else { (line, i) };
-                factors[line][k] = run[i].widen();
+                factors[line][k] = factor.widen();
             }
         }
         factors
