@@ -9,7 +9,7 @@ use super::{
     schedule::Schedule,
 };
 use crate::Result;
-use biplane::{Buffer, Call, FnArg, Grid, Stream, mma::Element};
+use biplane::{Buffer, FnArg, Grid, Stream, mma::Element};
 
 /// Of the kernels that unfold factors and add partial sums.
 const THREADS: usize = 256;
@@ -37,36 +37,9 @@ pub fn launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Ele
     right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
     output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
 ) -> Result<()> {
-    each_launch(stream, task, config, left, right, output, &mut |grid, call| stream.launch(grid, call))
-}
-
-/// Compiles what [`launch`] would run, and runs nothing.
-pub fn compile<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
-    stream: &Stream,
-    task: &Task,
-    config: &Config,
-    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
-    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
-    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
-) -> Result<()> {
-    each_launch(stream, task, config, left, right, output, &mut |grid, call| {
-        stream.device().resources(grid, call).map(drop)
-    })
-}
-
-/// Hands `take` each launch that [`launch`] would make, in order.
-fn each_launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
-    stream: &Stream,
-    task: &Task,
-    config: &Config,
-    left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
-    right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
-    output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
-    take: &mut dyn FnMut(Grid, Call<'_>) -> biplane::Result<()>,
-) -> Result<()> {
     let task = Task::of(task.nest.clone(), task.tf32, &left, &right, &output)?;
     let schedule = Schedule::new(&task, stream.device().properties(), config)?;
-    let mut queue = Queue { stream, task: &task, schedule: &schedule, take };
+    let queue = Queue { stream, task: &task, schedule: &schedule };
     if schedule.jobs() == 0 {
         Ok(())
     } else if let Some(source) = &schedule.sources[LEFT] {
@@ -77,11 +50,11 @@ fn each_launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: El
     }
 }
 
+/// Each operand in scratch memory changes the types of the product's kernel, so each is a step of its own.
 struct Queue<'a> {
     stream: &'a Stream,
     task: &'a Task,
     schedule: &'a Schedule,
-    take: &'a mut dyn FnMut(Grid, Call<'_>) -> biplane::Result<()>,
 }
 
 fn grid(blocks: usize, threads: usize) -> Grid {
@@ -90,7 +63,7 @@ fn grid(blocks: usize, threads: usize) -> Grid {
 
 impl Queue<'_> {
     fn with_left<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
-        &mut self,
+        &self,
         left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
         right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
@@ -104,7 +77,7 @@ impl Queue<'_> {
     }
 
     fn with_factors<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
-        &mut self,
+        &self,
         left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
         right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         result: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
@@ -118,7 +91,7 @@ impl Queue<'_> {
     }
 
     fn multiply<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
-        &mut self,
+        &self,
         left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
         right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         mut result: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
@@ -135,7 +108,7 @@ impl Queue<'_> {
             right.function,
             result.function,
         );
-        Ok((self.take)(grid, call)?)
+        Ok(self.stream.launch(grid, call)?)
     }
 
     fn tiling(&self) -> (Grid, Tiling) {
@@ -168,7 +141,7 @@ impl Queue<'_> {
     }
 
     fn unfold<S: Element, F: Factor>(
-        &mut self,
+        &self,
         task: &Task,
         side: usize,
         factor: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
@@ -188,13 +161,13 @@ impl Queue<'_> {
                 width,
                 factor.function,
             );
-            (self.take)(grid((len / width).div_ceil(THREADS), THREADS), call)?;
+            self.stream.launch(grid((len / width).div_ceil(THREADS), THREADS), call)?;
         }
         Ok(unfolded)
     }
 
     fn combine<S: Sum, O: Element>(
-        &mut self,
+        &self,
         partial: &Buffer<S>,
         mut result: Output<'_, O, impl FnArg<fn(S, At) -> O>>,
     ) -> Result<()> {
@@ -211,6 +184,6 @@ impl Queue<'_> {
             access,
             result.function,
         );
-        Ok((self.take)(grid(runs.div_ceil(THREADS), THREADS), call)?)
+        Ok(self.stream.launch(grid(runs.div_ceil(THREADS), THREADS), call)?)
     }
 }

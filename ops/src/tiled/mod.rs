@@ -35,7 +35,7 @@ mod scratch;
 mod task;
 
 pub use config::{Config, Instruction, Order};
-pub use launch::{compile, contract, launch};
+pub use launch::{contract, launch};
 pub use operand::{At, Factor, Operand, Output, Plain, Sum, operand, output};
 pub use problem::{Loop, Problem, Side, Window};
 pub use task::Task;
