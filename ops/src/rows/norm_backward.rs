@@ -1,7 +1,7 @@
 //! The gradients of RMSNorm and LayerNorm.
 
 use super::{
-    ByColumn, MAX_SLOTS, Part, Plan, Rows, Schedule, Stage, Values, Work, merge_moments, merge_sums, moments,
+    ByColumn, MAX_SLOTS, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments,
     norm::inverse_deviation,
 };
 use crate::{Result, expect_shape, sum};
@@ -107,8 +107,8 @@ fn backward<T: Float>(
     let form = Form { centres, weight: weight.is_some(), sum_gradient: sum_gradient.is_some(), gradients };
     let work = Work { held: 2, crowded: true, accumulates: gradients.contains(&true), ..Work::of(&x) };
     let plan = Plan::choose(stream.device().properties(), work);
-    // Each team of threads leaves the sums of its rows, which are then added in a fixed order.
-    let shapes = gradients.map(|wanted| [if wanted { plan.teams() } else { 0 }, columns]);
+    // Each block leaves the sums of its rows, which are then added in a fixed order.
+    let shapes = gradients.map(|wanted| [if wanted { plan.rows_of_sums() } else { 0 }, columns]);
     let mut sums = [stream.alloc::<f32>(shapes[0][0] * columns)?, stream.alloc(shapes[1][0] * columns)?];
     let (weight, added) = (weight.unwrap_or(x.into_data().slice(..0)), sum_gradient.unwrap_or(x));
     plan.launch(stream, |grid, rows, schedule| {
@@ -184,11 +184,11 @@ fn norm_backward_rows<T: Float>(
             write(part, written, held, [0.0, squares, 0.0, slope]);
         });
     }
-    if form.gradients[0] && schedule.stage != Stage::Summarise {
-        first.store(&mut weight_sums, |at| written.1[at][0]);
+    if form.gradients[0] {
+        rows.store_sums(schedule, &mut weight_sums, |at| written.1[at][0]);
     }
-    if form.gradients[1] && schedule.stage != Stage::Summarise {
-        first.store(&mut bias_sums, |at| written.1[at][1]);
+    if form.gradients[1] {
+        rows.store_sums(schedule, &mut bias_sums, |at| written.1[at][1]);
     }
 }
 

@@ -238,10 +238,10 @@ impl<'a, T: Float> ByColumn<'a, T> {
     }
 }
 
-/// It is worth registers where the values serve many rows, or where so little is read that latency counts.
+/// This hides a load's latency, and serves all of a thread's rows, where there are registers to spare.
 #[device]
 fn reads_early(schedule: Schedule) -> bool {
-    !schedule.batched && (schedule.repeats || schedule.rounds * schedule.piece <= MAX_SLOTS / 2)
+    !schedule.batched && schedule.rounds * schedule.piece <= MAX_SLOTS / if schedule.reads_ahead { 4 } else { 2 }
 }
 
 #[device]

@@ -11,7 +11,7 @@ pub const MAX_SUMMARY: usize = 8;
 /// The bytes of the widest access.
 pub(super) const WIDE: usize = 16;
 /// Every card's processor holds this many planes of threads with [`REGISTERS`] each.
-const MAX_PLANES: usize = 16;
+pub(super) const MAX_PLANES: usize = 16;
 const REGISTERS: usize = 128;
 /// The planes of a block that takes several rows.
 const PLANES_OF_SHORT_ROWS: usize = 4;
@@ -22,6 +22,8 @@ const MAX_CLUSTER: usize = 8;
 const RESERVED_SHARED: usize = 2048;
 /// With fewer threads than this for each processor, a launch waits on latency, not on bandwidth.
 const BUSY_THREADS: usize = 512;
+/// A plane that reads no more than this at once leaves the memory idle unless it reads ahead.
+const FEW_BYTES: usize = 2048;
 
 /// What a row operation is to do.
 #[derive(Clone, Copy, Debug)]
@@ -38,7 +40,8 @@ pub struct Work {
     pub crowded: bool,
     /// Whether the last step uses every element again. If not, it only gets the summary, and nothing is held.
     pub revisits: bool,
-    /// Whether threads keep sums over rows. Each then takes the same columns of many rows.
+    /// Whether threads keep sums over rows. Each then takes the same columns of many rows, and ends with
+    /// [`Rows::store_sums`](super::Rows::store_sums).
     pub accumulates: bool,
 }
 
@@ -86,7 +89,7 @@ pub struct Schedule {
     pub piece: usize,
     /// The pieces in a thread's batch, which it has in registers.
     pub rounds: usize,
-    /// The threads of a block that share a row: a power of two, and the whole block if more than a plane.
+    /// The threads of a block that share a row: a power of two.
     pub threads: usize,
     /// The blocks that share a row: a power of two.
     pub blocks: usize,
@@ -98,6 +101,8 @@ pub struct Schedule {
     pub kept: usize,
     /// Whether a thread takes several rows in turn.
     pub repeats: bool,
+    /// Whether it then reads the next while it works on one.
+    pub reads_ahead: bool,
     /// [`Work::revisits`].
     pub revisits: bool,
     /// The most registers for a thread, where the plan counts on blocks sharing a processor.
@@ -130,7 +135,12 @@ impl Plan {
         let line = 128 / (piece * work.element_bytes);
         let busy = (processors * BUSY_THREADS / rows.max(1)).max(line.min(width)).min(pieces);
         let threads = pieces.div_ceil(most_rounds).max(busy).min(MAX_PLANES * width).next_power_of_two();
-        let block = if threads > width { threads } else { PLANES_OF_SHORT_ROWS * width };
+        let block = match threads > width {
+            // A block leaves one row of sums, so they are few; but two share a processor.
+            _ if work.accumulates => threads.max(MAX_PLANES * width / 2),
+            true => threads,
+            false => PLANES_OF_SHORT_ROWS * width,
+        };
 
         let runs = slots * work.element_bytes * work.held / WIDE;
         let Spread { blocks, stage, shared, spare } =
@@ -152,7 +162,20 @@ impl Plan {
         let (kept, stash) = (waiting.saturating_sub(shared), waiting.min(shared) * threads);
         let pairs_up = batched && kept == 0 && stash * WIDE < card.target.max_shared_bytes as usize / 2;
         let registers = if work.accumulates { Some(REGISTERS) } else { pairs_up.then_some(REGISTERS / 2) };
-        let schedule = Schedule { piece, rounds, threads, blocks, stage, batched, kept, repeats, revisits, registers };
+        let reads_ahead = repeats && width * rounds * piece * work.element_bytes * work.held <= FEW_BYTES;
+        let schedule = Schedule {
+            piece,
+            rounds,
+            threads,
+            blocks,
+            stage,
+            batched,
+            kept,
+            repeats,
+            reads_ahead,
+            revisits,
+            registers,
+        };
         Self { shape: work.shape, schedule, block, groups, batches, stash }
     }
 
@@ -161,9 +184,9 @@ impl Plan {
         self.schedule
     }
 
-    /// How many rows are in work at a time: each [first part](super::Rows::first_part) that exists is of one of them.
-    pub fn teams(&self) -> usize {
-        self.shape[0].min(self.groups * (self.block / self.schedule.threads))
+    /// How many rows [`Rows::store_sums`](super::Rows::store_sums) writes.
+    pub fn rows_of_sums(&self) -> usize {
+        self.groups
     }
 
     /// Has `launch` queue the kernel: once, or twice if the rows are split over blocks that are no cluster.

@@ -2,15 +2,15 @@
 
 use super::{
     part::{Part, Values},
-    plan::{MAX_SUMMARY, Schedule, Stage},
+    plan::{MAX_PLANES, MAX_SLOTS, MAX_SUMMARY, Schedule, Stage},
     waiting::Waiting,
 };
 use crate::collective::group_reduce;
-use biplane::{block::SharedSlice, cluster::Cluster, prelude::*};
+use biplane::{block::SharedSlice, cluster::Cluster, prelude::*, tensor::TensorMut};
 use std::array;
 
-/// A plane that takes several rows reads the next while it works on one, unless it reads more than this at once.
-const FEW_BYTES: usize = 2048;
+/// In a block that takes several rows at once, with the widest planes.
+const MOST_THREADS_OF_SEVERAL_ROWS: usize = MAX_PLANES * 64 / 2;
 
 /// A row kernel's first parameter. [`Plan::launch`](super::Plan::launch) makes its argument.
 #[device(host = RowsArg)]
@@ -64,13 +64,12 @@ impl Rows<'_> {
         let start = if schedule.stage == Stage::Finish { last } else { 0 };
         let rows_in_block = block::size() / schedule.threads;
         let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
-        let reads_ahead = schedule.repeats && K * first.slots() * size_of::<T>() * plane::width() <= FEW_BYTES;
 
         let (mut ahead, mut done) = (read(Part { batch: start, ..first }, written), 0);
         loop {
             let (row, mut held, mut waiting) = (first.row + done, ahead, Waiting::new(&mut self.stash));
             let next = Part { row: row + rows_in_grid, batch: start, ..first };
-            if reads_ahead {
+            if schedule.reads_ahead {
                 ahead = read(next, written);
             }
             let (total, own) = if schedule.stage == Stage::Finish {
@@ -115,9 +114,39 @@ impl Rows<'_> {
             if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= self.rows {
                 break;
             }
-            if !reads_ahead {
+            if !schedule.reads_ahead {
                 ahead = read(next, written);
             }
+        }
+    }
+
+    /// After [`run`](Self::run), takes what each thread has summed over its rows for each slot, and writes the block's
+    /// totals to one of [so many](super::Plan::rows_of_sums) rows. All threads must call it.
+    pub fn store_sums(&self, schedule: Schedule, to: &mut TensorMut<'_, f32, 2>, sum: impl Fn(usize) -> f32) {
+        if schedule.stage == Stage::Summarise {
+            return;
+        }
+        let (first, threads) = (self.first_part(schedule), schedule.threads);
+        let own = |run: usize| {
+            Vector::<f32, 4>::from_fn(|at| if 4 * run + at < first.slots() { sum(4 * run + at) } else { 0.0 })
+        };
+        let mut totals: [_; MAX_SLOTS / 4] = array::from_fn(own);
+        if block::size() > threads {
+            let mut posted = block::shared::<Vector<f32, 4>, MOST_THREADS_OF_SEVERAL_ROWS>();
+            #[unroll]
+            for total in &mut totals[..first.slots().div_ceil(4)] {
+                posted[block::thread()] = *total;
+                block::sync();
+                if block::thread() < threads {
+                    for other in 1..block::size() / threads {
+                        *total += posted[other * threads + block::thread()];
+                    }
+                }
+                block::sync();
+            }
+        }
+        if block::thread() < threads {
+            Part { row: block::index() / schedule.blocks, ..first }.store(to, |at| totals[at / 4][at % 4]);
         }
     }
 }
@@ -147,7 +176,7 @@ fn collect<const N: usize>(
     group_reduce(total, lanes, merge)
 }
 
-/// Merges the planes' summaries, for every thread of the block, or of the cluster.
+/// Merges the planes' summaries, for every thread of the block, or of the cluster, that shares the row.
 #[device]
 fn among_threads<const N: usize>(
     schedule: Schedule,
@@ -157,8 +186,9 @@ fn among_threads<const N: usize>(
     if schedule.threads <= plane::width() {
         return own;
     }
-    let theirs = block::exchange(own, |planes| planes.get(plane::lane() % plane::count()));
-    let total = group_reduce(theirs, plane::count(), &merge);
+    let planes = schedule.threads / plane::width();
+    let theirs = block::exchange(own, |all| all.get(plane::index() / planes * planes + plane::lane() % planes));
+    let total = group_reduce(theirs, planes, &merge);
     if schedule.stage != Stage::Whole || schedule.blocks == 1 {
         return total;
     }

@@ -51,7 +51,12 @@ fn the_input_alone_may_have_a_gradient() {
 #[test]
 fn threads_sum_the_parameters_gradients_over_their_rows() {
     rotate(2, &[([301, 40], &[Mean, Weight, Parameters] as &[With]), ([0, 40], &[Parameters])], check::<f32>);
-    rotate(4, &[([11, 4096], &[Weight, SumGradient, Parameters] as &[With])], check::<bf16>);
+    let cases: [(_, &[With]); 3] = [
+        ([11, 4096], &[Weight, SumGradient, Parameters]),
+        ([21, 1500], &[Mean, Weight, Parameters]),
+        ([999, 3], &[Weight, Parameters]),
+    ];
+    rotate(4, &cases, check::<bf16>);
 }
 
 #[test]
