@@ -85,7 +85,7 @@ fn launch<O: Plain, C: Int, I: Inputs<1>>(
     let tiling = Tiling::choose(len, sizes, held_bytes / size_of::<O>());
     let (tiles, staged) =
         (len.div_ceil(tiling.per_tile()), SharedSlice::new(tiling.per_tile() + LINE * tiling.columns));
-    let (tree, mut board) = Tree::new::<u64>(stream, 1, tiles)?;
+    let (tree, mut board) = Tree::new::<u64>(operation, stream, 1, tiles)?;
     let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, tiling, tree, f, keep);
     Ok(stream.launch(grid(tiles, THREADS), call)?)
 }
@@ -117,7 +117,11 @@ fn compact_tiles<O: Plain, C: Int, I: Source<1>>(
     }
     kept &= tiling.within(start, len);
 
-    stripe(&mut values, staged, tiling);
+    // They wait in shared memory, which leaves registers for more blocks.
+    #[unroll]
+    for item in 0..tiling.per_thread() {
+        staged[tiling.place(item)] = values[item];
+    }
     let (planes_below, total) = scan_planes(plane::sum(kept.count_ones()), 0, |a, b| a + b);
     let prefix = tree.prefix(board, [tile, tile, tiles], u64::from(total), 0, |a, b| a + b) as usize;
     let end = prefix + total as usize;
@@ -128,29 +132,23 @@ fn compact_tiles<O: Plain, C: Int, I: Source<1>>(
 
     // The kept elements close up in shared memory, where they are aligned as they will be in `out`.
     let base = prefix / (LINE * tiling.columns) * (LINE * tiling.columns);
-    close_up(&values, kept, (prefix - base) as u32 + planes_below, staged, tiling);
+    close_up(kept, (prefix - base) as u32 + planes_below, staged, tiling);
     block::sync();
     copy_out(&mut out[base..], staged, prefix - base, end - base, tiling.columns);
 }
 
-/// Deals a plane's values out one to a lane, so that those kept in a round go to neighbouring banks.
+/// Moves the plane's values that are kept to `slot` and on. `kept` has a bit for each item that this thread loaded.
+///
+/// The values are dealt out one to a lane, so that those kept in a round go to neighbouring banks.
 #[device]
-fn stripe<O: Copy>(values: &mut [O; MOST], staged: &mut [O], tiling: Tiling) {
-    #[unroll]
-    for item in 0..tiling.per_thread() {
-        staged[tiling.place(item)] = values[item];
-    }
-    plane::sync();
-    #[unroll]
-    for item in 0..tiling.per_thread() {
-        values[item] = staged[(plane::index() * tiling.per_thread() + item) * plane::width() + plane::lane()];
-    }
-}
-
-/// Writes the striped values that are kept, from `slot` on. `kept` has a bit for each item that this thread loaded.
-#[device]
-fn close_up<O: Copy>(values: &[O; MOST], kept: u32, mut slot: u32, staged: &mut [O], tiling: Tiling) {
+fn close_up<O: Plain>(kept: u32, mut slot: u32, staged: &mut [O], tiling: Tiling) {
     let (columns, lane, mut flags) = (tiling.columns, plane::lane(), [0; MOST]);
+    let mut values = [reinterpret::<u8, O>(0); MOST];
+    #[unroll]
+    for item in 0..tiling.per_thread() {
+        values[item] = staged[(plane::index() * tiling.per_thread() + item) * plane::width() + lane];
+    }
+    block::sync();
     #[unroll]
     for column in 0..columns {
         flags[column] = plane::shuffle(kept, (column * plane::width() + lane) / columns) >> (lane % columns);

@@ -62,7 +62,7 @@ pub fn bincount<'a, 'b, C: AtomicNumber + Int, T: Int + Numeric>(
 /// Counts into bins of equal width from `least` to `greatest`, both included, as `torch.histc` does.
 ///
 /// NaN and the elements outside that range are left out.
-pub fn histogram_even<'a, 'b, C: AtomicNumber + Int, T: Float + Numeric>(
+pub fn histogram_even<'a, 'b, C: AtomicNumber + Int, T: Float + Numeric<Total: Float>>(
     stream: &Stream,
     counts: impl SliceMutArg<'a, C>,
     input: impl SliceArg<'b, T>,
@@ -72,14 +72,18 @@ pub fn histogram_even<'a, 'b, C: AtomicNumber + Int, T: Float + Numeric>(
     let mut counts = counts.into_slice_mut();
     let (bins, low, high) = (counts.len(), least.cast::<T::Total>(), greatest.cast::<T::Total>());
     let (scale, width) = (bins.cast::<T::Total>(), high - low);
-    if !((1..=u32::MAX as usize).contains(&bins) && low < high && (scale * width).cast::<f64>().is_finite()) {
+    let inverse = T::Total::ONE / width;
+    if !((1..=u32::MAX as usize).contains(&bins) && low < high && (scale * width + inverse).cast::<f64>().is_finite()) {
         let problem = format!("the range from {least} to {greatest} cannot be cut into {bins} bins");
         return Err(Error::Argument { operation: "histogram_even", problem });
     }
     let last = (bins - 1) as u32;
-    let bin = fuse!([low: T::Total, high: T::Total, scale: T::Total, width: T::Total, last: u32] |element: T| {
+    let bin = fuse!([low: T::Total, high: T::Total, scale: T::Total, width: T::Total, inverse: T::Total, last: u32] |element: T| {
         let element = element.cast::<T::Total>();
-        let bin = ((element - low) * scale / width).cast::<u32>().min(last);
+        // A product and one correction round as the quotient would, with no branch.
+        let scaled = (element - low) * scale;
+        let near = scaled * inverse;
+        let bin = (-near).mul_add(width, scaled).mul_add(inverse, near).cast::<u32>().min(last);
         (element >= low && element <= high).then_some(bin as usize)
     });
     histogram(stream, &mut counts, &input.into_slice(), bin)
@@ -120,7 +124,7 @@ impl<'a> Tally<'a> {
     }
 
     pub fn add(&self, bin: usize) {
-        if let Some(counter) = self.counters.get(bin * self.copies + plane::lane() % self.copies) {
+        if let Some(counter) = self.counters.get((bin * self.copies + plane::lane() % self.copies) as u32 as usize) {
             counter.scoped(Scope::Block).fetch_add(1, Relaxed);
         }
     }

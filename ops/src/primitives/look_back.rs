@@ -12,7 +12,7 @@ use super::{
     elementwise::elementwise,
     numbers::{MOST_PLAIN_BYTES, Plain},
 };
-use crate::{Result, collective::group_reduce};
+use crate::{Error, Result, collective::group_reduce};
 use biplane::{
     Atomic, Buffer, Int, Stream,
     atomic::{AtomicNumber, Ordering::Relaxed},
@@ -20,7 +20,7 @@ use biplane::{
 };
 
 const BRANCHES: usize = 32;
-const MOST_LEVELS: usize = 9;
+const MOST_LEVELS: usize = 7;
 const WORDS: usize = MOST_PLAIN_BYTES / 4;
 const POSTED: u64 = 1 << 32;
 /// The counter of tickets has a line of the cache to itself.
@@ -56,12 +56,16 @@ pub struct Tree {
 
 impl Tree {
     /// For lines of `tiles` tiles each, whose totals are `A`s; with the memory that they are posted in.
-    pub fn new<A>(stream: &Stream, lines: usize, tiles: usize) -> Result<(Self, Buffer<u64>)> {
+    pub fn new<A>(operation: &'static str, stream: &Stream, lines: usize, tiles: usize) -> Result<(Self, Buffer<u64>)> {
         if tiles == 1 {
             return Ok((Self { levels: 0 }, stream.alloc(0)?));
         }
         let levels = (3..MOST_LEVELS).find(|&levels| tiles <= BRANCHES.pow(levels as u32)).unwrap_or(MOST_LEVELS);
-        Ok((Self { levels }, cleared(stream, HEAD + 2 * lines * tiles * size_of::<A>().div_ceil(4))?))
+        let words = HEAD + 2 * lines * tiles * size_of::<A>().div_ceil(4);
+        if words > u32::MAX as usize {
+            return Err(Error::Argument { operation, problem: format!("{} tiles are too many", lines * tiles) });
+        }
+        Ok((Self { levels }, cleared(stream, words)?))
     }
 }
 
@@ -69,7 +73,7 @@ impl Tree {
 impl Tree {
     /// The number of the block's tile, among those of all the lines.
     pub fn claim(self, board: &[Atomic<u64>]) -> usize {
-        if self.levels == 0 { block::index() } else { take_ticket(&board[0]) }
+        if self.levels == 0 { block::index() } else { take_ticket(&board[0]) as u32 as usize }
     }
 
     /// Posts the total of the claimed tile, which is number `tile` of `tiles` in its line. Gives that of those before it.
@@ -86,7 +90,7 @@ impl Tree {
         }
         let mut prefix = block::shared::<A, 1>();
         if plane::index() == 0 {
-            let line = Line { board, first: 2 * (claimed - tile), tiles, tile };
+            let line = Line { board, first: 2 * (claimed - tile) as u32, tiles: tiles as u32, tile: tile as u32 };
             line.post(total, identity, &op);
             let found = line.before(0, self.levels, identity, &op);
             if plane::lane() == 0 {
@@ -102,23 +106,28 @@ impl Tree {
 #[device]
 struct Line<'a> {
     board: &'a [Atomic<u64>],
-    first: usize,
-    tiles: usize,
+    first: u32,
+    tiles: u32,
     /// The tile that this block has.
-    tile: usize,
+    tile: u32,
 }
 
 #[device]
 impl Line<'_> {
     /// The tile's node at a level.
-    fn node(&self, level: usize) -> usize {
-        self.tile >> (BRANCHES.ilog2() as usize * level)
+    fn node(&self, level: usize) -> u32 {
+        self.tile >> (BRANCHES.ilog2() * level as u32)
     }
 
-    fn words<A>(&self, level: usize, node: usize) -> Option<&[Atomic<u64>]> {
-        let (place, words) =
-            (self.first + 2 * self.tiles - ((2 * self.tiles) >> level) + node, size_of::<A>().div_ceil(4));
-        self.board.get(HEAD + place * words..HEAD + (place + 1) * words)
+    /// Whether the tile is the last in that node's group.
+    fn ends_group(&self, level: usize) -> bool {
+        self.node(level) as usize % BRANCHES == BRANCHES - 1
+    }
+
+    /// It is always there. A check in its place would add a poll for faults to every wait.
+    fn word<A>(&self, level: usize, node: u32, word: usize) -> Option<&Atomic<u64>> {
+        let place = self.first + 2 * self.tiles - ((2 * self.tiles) >> level) + node;
+        self.board.get((place * size_of::<A>().div_ceil(4) as u32 + (HEAD + word) as u32) as usize)
     }
 
     /// Posts the tile's total, and that of each group which it ends. It waits for nothing outside those groups.
@@ -126,15 +135,15 @@ impl Line<'_> {
         let mut level = 0;
         loop {
             let words = reinterpret::<A, [u32; WORDS]>(total);
-            if plane::lane() == 0
-                && let Some(places) = self.words::<A>(level, self.node(level))
-            {
-                #[unroll]
-                for word in 0..size_of::<A>().div_ceil(4) {
-                    places[word].store(POSTED | u64::from(words[word]), Relaxed);
+            #[unroll]
+            for word in 0..size_of::<A>().div_ceil(4) {
+                if plane::lane() == 0
+                    && let Some(place) = self.word::<A>(level, self.node(level), word)
+                {
+                    place.store(POSTED | u64::from(words[word]), Relaxed);
                 }
             }
-            if self.node(level) % BRANCHES != BRANCHES - 1 {
+            if !self.ends_group(level) {
                 return;
             }
             (total, level) = (op(self.before(level, 1, identity, &op), total), level + 1);
@@ -144,29 +153,26 @@ impl Line<'_> {
     /// The total of the earlier nodes in the tile's group, at each of some levels. Each lane waits for one at each.
     fn before<A: Plain>(&self, lowest: usize, levels: usize, identity: A, op: impl Fn(A, A) -> A) -> A {
         let (mut seen, words) = ([[0; WORDS]; MOST_LEVELS], size_of::<A>().div_ceil(4));
-        let sibling = |level: usize| {
-            let (own, lane) = (self.node(lowest + level), plane::lane());
-            self.words::<A>(lowest + level, own / BRANCHES * BRANCHES + lane).filter(|_| lane < own % BRANCHES)
-        };
+        let (lane, branches) = (plane::lane() as u32, BRANCHES as u32);
         // No answer is looked at before the next round, so all the loads, and any poll for faults, share one trip.
         let ask = |seen: &mut [[u64; WORDS]; MOST_LEVELS]| {
             #[unroll]
-            for level in 0..levels {
-                #[unroll]
-                for word in 0..words {
-                    if seen[level][word] < POSTED
-                        && let Some(places) = sibling(level)
-                    {
-                        seen[level][word] = places[word].load(Relaxed);
-                    }
+            for at in 0..levels * words {
+                let (level, own) = (lowest + at / words, &mut seen[at / words][at % words]);
+                if *own < POSTED
+                    && let Some(place) =
+                        self.word::<A>(level, self.node(level) / branches * branches + lane, at % words)
+                {
+                    *own = place.load(Relaxed);
                 }
             }
         };
         let nothing = reinterpret::<A, [u32; WORDS]>(identity);
         #[unroll]
         for at in 0..levels * words {
-            seen[at / words][at % words] =
-                u64::from(nothing[at % words]) | if sibling(at / words).is_none() { POSTED } else { 0 };
+            if lane >= self.node(lowest + at / words) % branches {
+                seen[at / words][at % words] = POSTED | u64::from(nothing[at % words]);
+            }
         }
         ask(&mut seen);
         loop {

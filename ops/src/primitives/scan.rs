@@ -138,7 +138,7 @@ where
         Tiling::choose(len, sizes, held)
     };
     lens[N - 1] = if tiling.team == THREADS { len.div_ceil(tiling.per_tile()) } else { 1 };
-    let (tiles, (tree, mut board)) = (Space::new(lens, [0, N]), Tree::new::<A>(stream, lines, lens[N - 1])?);
+    let (tiles, (tree, mut board)) = (Space::new(lens, [0, N]), Tree::new::<A>("scan", stream, lines, lens[N - 1])?);
     let per_line = Size::new(lens[N - 1]);
     let call = scan_tiles(out, inputs, &mut board, tiles, per_line, tiling, tree, identity, lift, combine, finish);
     Ok(stream.launch(grid(tiles.count().div_ceil(THREADS / tiling.team), THREADS), call)?)
@@ -165,7 +165,7 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
     if by_block && claimed >= tiles.count() {
         return;
     }
-    let origin = tiles.locate(claimed.min(tiles.count() - 1), [0, N]);
+    let origin = tiles.locate(if claimed < tiles.count() { claimed } else { 0 }, [0, N]);
     // A block scans one tile, and learns the rest from the others. A smaller team carries its total along a whole line.
     let mut scan_tile = |start: usize, carried: A| {
         // What is repeated past the line's end comes after all that is written, and so does no harm.
@@ -175,16 +175,20 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
             lifted[item] = lift(items[item].unwrap(), (start + tiling.place(item)).min(len - 1));
         }
         let (starts, total) = tiling.scan(|item| lifted[item], identity, &combine);
-        let place = [claimed, origin[N - 1], per_line.get()];
-        let prefix = if by_block { tree.prefix(board, place, total, identity, &combine) } else { carried };
-
-        let (mut results, mut running) = ([None; MOST], identity);
+        // Totals within the tile take the items' registers, and keep their accuracy beside a large prefix.
+        let (mut within, mut running) = ([(identity, identity); MOST], identity);
         #[unroll]
         for item in 0..tiling.per_thread() {
-            let without =
-                if item % tiling.columns == 0 { combine(prefix, starts[item / tiling.columns]) } else { running };
+            let without = if item % tiling.columns == 0 { starts[item / tiling.columns] } else { running };
             running = combine(without, lifted[item]);
-            results[item] = Some(finish(without, running));
+            within[item] = (without, running);
+        }
+        let place = [claimed, origin[N - 1], per_line.get()];
+        let prefix = if by_block { tree.prefix(board, place, total, identity, &combine) } else { carried };
+        let mut results = [None; MOST];
+        #[unroll]
+        for item in 0..tiling.per_thread() {
+            results[item] = Some(finish(combine(prefix, within[item].0), combine(prefix, within[item].1)));
         }
         if claimed < tiles.count() {
             tiling.store(&mut out, origin, start, results);

@@ -1,7 +1,12 @@
 //! The building blocks that kernels call.
 
-use biplane::prelude::*;
+use crate::support::{Layout, Sample, assert_frugal, assert_same, share_out, written};
+use biplane::{
+    prelude::*,
+    tensor::{Tensor, TensorMut},
+};
 use biplane_conformance::{on_each_device, planes};
+use biplane_ops::chunk;
 use biplane_ops::collective::{
     block_exclusive_scan, block_inclusive_scan, block_reduce, plane_exclusive_scan, plane_inclusive_scan, plane_reduce,
 };
@@ -96,4 +101,28 @@ fn reinterpreting_cuts_and_pads_as_on_the_host() {
         assert_eq!(halves.to_vec()?[0].map(bf16::to_bits), biplane::reinterpret::<_, [u16; 5]>(value));
         Ok(())
     });
+}
+
+/// Each element gets the sum of its chunk, in which those past the end count 100.
+#[kernel]
+fn sum_chunks(from: Tensor<'_, f32, 1>, mut to: TensorMut<'_, f32, 1>) {
+    let start = 4 * grid::thread();
+    chunk::store(&mut to, start, [chunk::load::<f32, 4>(from, start, 100.0).iter().sum(); 4]);
+}
+
+fn sums_chunks(device: &Device, layout: Layout<1>) -> biplane_ops::Result<()> {
+    let from = Sample::<f32, 1>::new(device, layout, 1)?;
+    let found = written(device, layout, |to| Ok(device.launch(Grid::new(1, 256), sum_chunks(from.arg(), to))?))?;
+    let sums = |chunk: &[f32]| vec![chunk.iter().sum::<f32>() + 100.0 * (4 - chunk.len()) as f32; chunk.len()];
+    assert_same(&found, &from.values.chunks(4).flat_map(sums).collect::<Vec<_>>());
+    Ok(())
+}
+
+#[test]
+fn chunks_are_wide_where_they_can_be_and_stop_at_the_end() {
+    share_out(
+        &[Layout::dense([0]), Layout::dense([7]), Layout::dense([9]).from(1), Layout::strided([6], [3])],
+        sums_chunks,
+    );
+    assert_frugal(2 * 4 * 1023, |device| sums_chunks(device, Layout::dense([1023])));
 }

@@ -7,6 +7,7 @@ mod gather;
 mod histogram;
 mod reduce;
 mod scan;
+mod sizes;
 mod sort;
 mod support;
 mod top_k;

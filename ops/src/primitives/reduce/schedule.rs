@@ -100,10 +100,12 @@ impl<const N: usize> Schedule<N> {
         };
         let patches = power_below(in_flight.min(length / sharers));
         let (groups, round) = (count.div_ceil(THREADS / sharers), sharers * patches);
-        // A part must be worth the second launch, and the bytes of its partial results.
-        let least = if along { 2 * round } else { 256_usize.next_multiple_of(round) };
-        let most_parts = if may_split && length >= 2 * least { BLOCKS / groups.max(1) } else { 1 };
-        let span = length.div_ceil(most_parts.max(1)).max(least).next_multiple_of(round);
+        // A part must be worth the second launch, and the bytes of its partial results. If the groups alone can keep
+        // the memory busy, parts only shorten the time in which the last blocks run alone.
+        let least = if groups >= BLOCKS / 8 { 16 * round } else { 2 * round };
+        let least = if along { least } else { least.max(256).next_multiple_of(round) };
+        let most_parts = if may_split && length >= 2 * least { BLOCKS.div_ceil(groups.max(1)) } else { 1 };
+        let span = length.div_ceil(most_parts).max(least).next_multiple_of(round);
         let (parts, tail) = (length.div_ceil(span).max(1), len % columns);
 
         let form = Form { repeated: plan.repeated(inputs), ..Form::lines(patches, columns) };

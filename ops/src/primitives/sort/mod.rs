@@ -8,6 +8,7 @@ use super::{
     histogram::Tally,
     look_back::cleared,
     numbers::{Numeric, Order, Plain, expect_room, expect_small},
+    top_k::top_k,
     walk::{MOST, Size, Space, THREADS, Tiling, elements, grid},
 };
 use crate::{Result, expect_shape};
@@ -74,7 +75,7 @@ pub fn sort_with_indices<K: Numeric, I: Int>(
     expect_shape("sort_with_indices", "out", &out.shape(), &keys.shape())?;
     expect_shape("sort_with_indices", "indices", &indices.shape(), &keys.shape())?;
     expect_room::<I>("sort_with_indices", keys.shape()[1].saturating_sub(1))?;
-    sort_lines(stream, (out, indices), keys, None, order)
+    top_k(stream, out, indices, keys, order)
 }
 
 fn read_line<'a, T: Plain>(slice: &'a Slice<'_, T>) -> Result<TensorArg<'a, T, 2>> {
@@ -186,4 +187,25 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
         sweep(pass + 1, &mut odd, (even.0.view(), even.1.view()))?;
     }
     Ok(sweep(passes - 1, &mut out, (odd.0.view(), odd.1.view()))?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_counters_for_over_a_billion_keys_sort_too() {
+        biplane_conformance::try_each_device(|device| -> Result<()> {
+            let mut values: Vec<_> = (0..1500_u16).map(|at| at.wrapping_mul(40_503)).collect();
+            let (keys, mut sorted) = (device.upload(&values)?, device.alloc(values.len())?);
+            let (none, mut nowhere) = (device.alloc::<u32>(0)?, device.alloc::<u32>(0)?);
+            let out = (TensorMutArg::new(&mut sorted, [1, 1500])?, TensorMutArg::new(&mut nowhere, [0, 0])?);
+            let input = (TensorArg::new(&keys, [1, 1500])?, TensorArg::new(&none, [0, 0])?);
+            let scheme = Scheme { order: Order::Ascending, items: 1, paired: false };
+            sort_long_lines::<u16, u32, u64>(device, out, input, scheme, rank::threads(device.target()))?;
+            values.sort_unstable();
+            assert_eq!(sorted.to_vec()?, values);
+            Ok(())
+        });
+    }
 }

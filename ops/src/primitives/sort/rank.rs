@@ -70,8 +70,15 @@ impl Scheme {
         (plane::index() * self.items + item) * plane::width() + plane::lane()
     }
 
+    /// The 32 bits of a key's code that hold a pass's digit, and where it is in them.
+    fn word<K: Numeric>(self, key: K, pass: u32) -> (u32, u32) {
+        let shift = pass * DIGIT_BITS;
+        ((self.order.code(key) >> (shift / 32 * 32)).cast::<u32>(), shift % 32)
+    }
+
     pub fn digit<K: Numeric>(self, key: K, pass: u32) -> usize {
-        (self.order.code(key) >> (pass * DIGIT_BITS)).cast::<u32>() as usize % DIGITS
+        let (word, shift) = self.word(key, pass);
+        (word >> shift) as usize % DIGITS
     }
 
     /// This thread's elements of the tile at `start`, with `filler` past the line's end.
@@ -133,8 +140,8 @@ impl Scheme {
         let mut slots = [0; ITEMS];
         #[unroll]
         for item in 0..self.items {
-            let digit = self.digit(keys[item], pass);
-            let peers = peers(digit as u32);
+            let (word, shift) = self.word(keys[item], pass);
+            let (digit, peers) = (self.digit(keys[item], pass), peers(word, shift));
             slots[item] = counters[own][digit] + (peers & ((1 << lane) - 1)).count_ones();
             plane::sync();
             if peers & (u64::MAX << 1) << lane == 0 {
@@ -169,15 +176,15 @@ impl Scheme {
     }
 }
 
-/// A bit for each lane that has this digit.
+/// A bit for each lane that has the same digit at `shift` in its word.
 ///
 /// The plane votes on each bit. Each lane then works out who has its own number as the digit's low part, and as its
 /// high part, and the lanes look their answers up. That takes half the instructions of each working out its own.
 #[device]
-fn peers(digit: u32) -> u64 {
+fn peers(word: u32, shift: u32) -> u64 {
     const LOW_BITS: u32 = LANES.ilog2();
-    let votes: [u64; DIGIT_BITS as usize] = std::array::from_fn(|bit| plane::ballot(digit & 1 << bit != 0));
-    let mut peers = 0;
+    let votes: [u64; DIGIT_BITS as usize] = std::array::from_fn(|bit| plane::ballot(word & 1 << bit << shift != 0));
+    let (digit, mut peers) = ((word >> shift) % DIGITS as u32, 0);
     #[unroll]
     for first in (0..plane::width()).step_by(32) {
         let mut tables = [u32::MAX; 2];

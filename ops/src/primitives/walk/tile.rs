@@ -2,7 +2,7 @@
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
-use super::{Form, Items, MOST, Source, THREADS, corner, per_access};
+use super::{Form, Items, MOST, Sink, Source, THREADS, corner, per_access};
 use crate::collective::{group_inclusive_scan, scan_planes};
 use biplane::{Argument, block, device, plane, tensor::TensorMut};
 
@@ -102,6 +102,11 @@ impl Tiling {
         start: usize,
         items: Items<T>,
     ) {
+        if start + self.per_tile() <= out.shape()[N - 1] {
+            let form = Form::lines(self.rounds, self.columns);
+            let origins = form.origins::<N>(|round| along(origin, start + self.place(round * self.columns)));
+            return out.store(form, &origins, items);
+        }
         #[unroll]
         for round in 0..self.rounds {
             let (first, place) = (round * self.columns, start + self.place(round * self.columns));
