@@ -86,11 +86,13 @@ fn has_no_checks(target: &str, majors: &str) -> Result<()> {
     }
     let kernels = large(target, majors)?;
     assert!(kernels.len() == 1 && kernels[0].ir.checks().is_empty(), "{:?}", kernels[0].ir.checks());
+    // Warpgroups and copy engines meet no bank twice in tiles with the widest swizzle.
+    assert!(kernels[0].ir.tensor_maps.iter().all(|map| map.to_string().ends_with("swizzle 128")));
     Ok(())
 }
 
-/// A further step, on one tile, adds requests to shared memory but no conflicts. Warpgroups and copy engines make no
-/// requests: their tiles have the widest swizzle.
+/// A further step, on one tile, adds requests to shared memory but no conflicts. Those of warpgroups and copy engines
+/// are not counted.
 fn has_no_conflicts(target: &str, majors: &str) -> Result<()> {
     if skips(target) {
         return Ok(());
@@ -102,9 +104,7 @@ fn has_no_conflicts(target: &str, majors: &str) -> Result<()> {
     };
     let (short, long) = (counts(1)?, counts(2)?);
     assert_eq!(short.bank_conflicts, long.bank_conflicts, "{config}");
-    if config.instruction == Instruction::Warpgroup {
-        assert!(large(target, majors)?[0].ir.tensor_maps.iter().all(|map| map.to_string().ends_with("swizzle 128")));
-    } else {
+    if config.instruction != Instruction::Warpgroup {
         assert!(long.shared_requests > short.shared_requests);
         assert_eq!(long.wide_bytes, long.bytes_used, "some loads or stores are narrow");
     }

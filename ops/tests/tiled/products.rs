@@ -86,6 +86,11 @@ fn every_element_type() {
 #[test]
 fn f32_keeps_all_its_bits() {
     try_each_device(|device| {
+        // The choice is what could go wrong, and only these targets have tf32.
+        if !device.target().matrix_instructions.iter().any(|row| row.elements[0] == mma::catalogue::Element::TF32) {
+            println!("skipped: no tf32");
+            return Ok(());
+        }
         let fine = 1.0 + f32::EPSILON;
         let (left, right, mut result) =
             (device.upload(&[fine; 16 * 4])?, device.upload(&[0.25_f32; 4 * 16])?, device.zeros(16 * 16)?);
