@@ -78,7 +78,8 @@ impl Nest {
     /// `load` gives an operand's element from the operand's number, the element's row-major position, and the counters.
     pub fn element(&self, element: usize, load: impl Fn(usize, usize, &[usize]) -> f64) -> f64 {
         let reduced: Vec<_> = (0..self.extents.len()).filter(|at| !self.result.contains(at)).collect();
-        let (points, mut counters) = (reduced.iter().map(|&at| self.extents[at]).product(), self.counters(element));
+        let (points, mut counters) =
+            (reduced.iter().map(|&at| self.extents[at]).fold(1, usize::saturating_mul), self.counters(element));
         let (mut sum, mut inside, mut greatest, mut least) = (0.0, 0.0, f64::NEG_INFINITY, f64::INFINITY);
         for _ in 0..points {
             let (mut value, mut is_inside) = (1.0, true);

@@ -45,6 +45,7 @@ fn each_kind_of_shape_gets_its_schedule_on_a_large_card() -> Result<()> {
             &["Thin", "first operand is read once, along k", "16-byte", "split:    none"][..],
         ),
         ("mk,kn->mn", &[4, 4096, 4096], &["Thin", "second operand is read once, along n", "16-byte", "second kernel"]),
+        ("mk,k->m", &[576, 1536], &["Thin", "144 of 256 threads", "for 1 of a thread's"]),
         ("mk,k->m", &[4096, 4095], &["Thin", " 2-byte"]),
         ("k,k->", &[100_000_001], &["Thin", "16-byte", "second kernel"]),
         ("bhd,bhkd->bhk", &[8, 8, 1000, 128], &["Thin", "batch 64"]),

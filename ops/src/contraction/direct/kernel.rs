@@ -103,7 +103,10 @@ fn partial_index(part: usize, at: At, work: Work) -> usize {
 #[device]
 fn loaded_point(walker: Walker<'_>, first: Point, slot: usize, form: &Form) -> Point {
     let (within, index) = (slot / form.run, slot % form.run);
-    walker.along(walker.along(walker.along(first, 0, index), 1, within % form.window[0]), 2, within / form.window[0])
+    // The constants are added up first, so that equal positions are the same expression.
+    let in_window =
+        walker.along(walker.along(Point::default(), 1, within % form.window[0]), 2, within / form.window[0]);
+    first.plus(walker.along(in_window, 0, index))
 }
 
 /// An operand's values for each result of the run at each point of the window, with zeros for padding.
@@ -118,26 +121,29 @@ fn load<T: Copy, F: Factor>(
     let (count, unit) = (form.run * form.window[0] * form.window[1], form.pattern.units[tensor]);
     let place = |slot: usize| {
         let point = loaded_point(walker, first, slot, form);
-        (point, tensor > 0 || walker.is_inside(point), walker.offset(point, tensor))
+        (point, tensor > 0 || walker.is_inside(point))
     };
     // In place of padding it loads the first elements, so that no branch holds a load back.
-    let mut stored = [data[0]; MOST_LOADED];
+    let (mut stored, pieces) = ([data[0]; MOST_LOADED], data.len() / unit);
+    assert!(pieces > 0);
     #[unroll]
     for piece in 0..count / unit {
-        let (_, is_inside, offset) = place(piece * unit);
-        let start = if is_inside { offset } else { 0 };
-        let elements = &data[start..start + unit];
+        let (point, is_inside) = place(piece * unit);
+        let number = walker.piece(point, tensor);
+        // The host has checked every index. This bound tells the compiler so, and costs far less than a check.
+        let start = walker.least(if is_inside { number } else { 0 }, pieces - 1) * unit;
         #[unroll]
         for index in 0..unit {
-            stored[piece * unit + index] = elements[index];
+            stored[piece * unit + index] = data[start + index];
         }
     }
     let mut values = [F::Sum::ZERO; MOST_LOADED];
     #[unroll]
     for slot in 0..count {
-        let (point, is_inside, offset) = place(slot);
+        let (point, is_inside) = place(slot);
         if is_inside {
-            values[slot] = on_load(stored[slot], walker.at(point, tensor, offset + slot % unit)).widen();
+            values[slot] =
+                on_load(stored[slot], walker.at(point, tensor, walker.offset(point, tensor) + slot % unit)).widen();
         }
     }
     values
@@ -168,10 +174,9 @@ fn store<S: Sum, O: Element>(
     #[unroll]
     for piece in 0..form.run / unit {
         let start = walker.offset(walker.along(first, 0, piece), 2);
-        let elements = &mut result[start..start + unit];
         #[unroll]
         for index in 0..unit {
-            elements[index] = values[piece * unit + index];
+            result[start + index] = values[piece * unit + index];
         }
     }
 }

@@ -321,7 +321,9 @@ impl Prepared {
             let to = turned.insert(stream.alloc::<B>(channels * pitch)?);
             stream.launch(Grid::cover(to.len()), kernel::channels_last(&right.data, to, channels, pitch))?;
         }
-        let (a, b) = (left.data, turned.as_ref().map_or(right.data, |turned| turned.slice(..)));
+        let [of_left, of_right, _] = job.nest.reaches.map(|reach| ..reach);
+        let (a, b) =
+            (left.data.slice(of_left), turned.as_ref().map_or(right.data.slice(of_right), |all| all.slice(..)));
         let (mut partials, result) = (self.finish.scratch::<F::Sum>(stream, job)?, &mut output.data);
         let (on_a, on_b, on_result) = (left.function, right.function, output.function);
         let call =

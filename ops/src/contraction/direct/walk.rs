@@ -10,6 +10,7 @@ use crate::{
     tiled::At,
 };
 use biplane::device;
+use std::array;
 
 /// A size or a stride. It travels as the bits of a float, since a kernel is compiled for the size and the divisors of
 /// each integer, and with so many of those nearly every new shape would compile it again.
@@ -105,12 +106,23 @@ pub fn describe(nest: &Nest, loops: &[Loop], units: [usize; 3], is_narrow: bool)
 
 /// Where some values of the counters lead. The compiler drops whatever part nobody asks for.
 #[device]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Point {
     offsets: [usize; 3],
     /// The row-major indices over the loops of each role.
     flat: [usize; 4],
     positions: [usize; MOST_PADDED_AXES],
+}
+
+#[device]
+impl Point {
+    pub fn plus(self, steps: Self) -> Self {
+        Self {
+            offsets: array::from_fn(|tensor| self.offsets[tensor] + steps.offsets[tensor]),
+            flat: array::from_fn(|role| self.flat[role] + steps.flat[role]),
+            positions: array::from_fn(|axis| self.positions[axis] + steps.positions[axis]),
+        }
+    }
 }
 
 /// A walk with its pattern.
@@ -126,6 +138,11 @@ impl Walker<'_> {
     /// Sums wrap on their way to a real index. Cutting that to 32 bits lets the compiler compute all of it so.
     pub fn narrowed(self, index: usize) -> usize {
         if self.pattern.is_narrow { index as u32 as usize } else { index }
+    }
+
+    /// The lesser of an index and a slice's last one. Slices end where their tensors do.
+    pub fn least(self, index: usize, last: usize) -> usize {
+        if self.pattern.is_narrow { (index as u32).min(last as u32) as usize } else { index.min(last) }
     }
 
     pub fn origin(self) -> Point {
@@ -185,14 +202,19 @@ impl Walker<'_> {
         is_inside
     }
 
-    /// Of the first element of the point's piece of a tensor.
-    pub fn offset(self, point: Point, tensor: usize) -> usize {
+    /// The number of the point's piece of a tensor.
+    pub fn piece(self, point: Point, tensor: usize) -> usize {
         let mut offset = point.offsets[tensor];
         #[unroll]
         for axis in 0..if tensor == 0 { self.pattern.padded_axes } else { 0 } {
             offset += point.positions[axis] * self.walk.padded[axis][2].get();
         }
-        self.narrowed(offset) * self.pattern.units[tensor]
+        self.narrowed(offset)
+    }
+
+    /// That of the piece's first element.
+    pub fn offset(self, point: Point, tensor: usize) -> usize {
+        self.piece(point, tensor) * self.pattern.units[tensor]
     }
 
     /// What a tensor's closure is told.

@@ -150,7 +150,7 @@ impl Shape {
         let [_, all_rows, columns, vectors] = self.sizes();
         let resident = job.resident_threads();
         let rows = rows.min(power_below(all_rows)).min(power_below(MOST_SUMS * 4 / self.sum_bytes / vectors));
-        // Eight loads in flight for each thread; twice as many of single elements.
+        // Up to eight wide loads are in flight for each thread, or sixteen of single elements.
         let (depth, loads) = match (self.is_along_k, self.chunk) {
             (true, 1) => (1, 16 / rows),
             (true, chunk) => (chunk, (8 / rows).min(4)),
@@ -159,12 +159,16 @@ impl Shape {
         };
         let depth = depth.min(power_below(columns));
         let chunks = columns / depth;
-        let rounds = if vectors > 2 { 1 } else { loads.clamp(1, power_below(chunks)) };
+        let rounds = if vectors > 2 { 1 } else { loads.max(1) };
         let mut config = Thin { threads, sharers: 1, rows, depth, rounds, split_k: 1 };
-        let is_sparse = |config: &Thin| self.blocks(config) * threads < waves * resident;
+        let is_sparse = |config: &Thin| self.blocks(config).saturating_mul(threads) < waves * resident;
         if self.is_along_k {
             config.sharers = power_below(chunks).min(32);
-            while config.sharers < threads && is_sparse(&config) && chunks >= 2 * config.sharers * rounds {
+            // On a card that stays mostly empty the wait for memory is all the time, so each thread should wait once.
+            let is_bare = |config: &Thin| self.blocks(config) < resident / threads / 4 && config.sharers < chunks;
+            while config.sharers < threads
+                && (is_bare(&config) || is_sparse(&config) && chunks >= 2 * config.sharers * rounds)
+            {
                 config.sharers *= 2;
             }
         } else {
@@ -175,12 +179,13 @@ impl Shape {
                 config.sharers /= 2;
             }
         }
+        config.rounds = rounds.min(power_below(chunks / config.sharers));
         while self.exchanged(&config, job) * self.sum_bytes > MOST_SHARED_BYTES {
             config.rows /= 2;
         }
         // A second kernel costs as much as several rounds of loads, so it must spare each thread more than that.
-        let turns = chunks / (config.sharers * rounds);
-        let wanted = waves * resident / 2 / (self.blocks(&config) * threads);
+        let turns = chunks / (config.sharers * config.rounds);
+        let wanted = waves * resident / 2 / threads / self.blocks(&config);
         if turns >= 8 && wanted >= 2 {
             config.split_k = wanted.min(turns / 2);
         }
