@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use std::{borrow::Cow, fmt};
 
 /// A lowering configuration. [`Task::validate`](super::Task::validate) says whether it suits a problem and a card.
+// Shipped winners must open in later releases, so a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Config {
@@ -29,6 +30,7 @@ pub struct Config {
     pub implicit_gemm: bool,
     /// Whether a first kernel transposes an image whose channels lie plane after plane, so that blocks can gather it
     /// in wide runs. The filters are then unfolded to match.
+    #[serde(default)]
     pub channels_last: bool,
     /// The order in which blocks take tiles.
     pub order: Order,
