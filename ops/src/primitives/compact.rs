@@ -173,8 +173,8 @@ fn copy_out<O: Copy>(out: &mut [O], staged: &[O], first: usize, end: usize, colu
         if run >= first_run {
             let (to, from) = (&mut out[run * columns..][..columns], &staged[run * columns..][..columns]);
             #[unroll]
-            for column in 0..columns {
-                to[column] = from[column];
+            for (to, from) in to.iter_mut().zip(from) {
+                *to = *from;
             }
         }
     }

@@ -60,12 +60,12 @@ fn a_long_line_is_covered_to_its_last_element() {
 
 #[test]
 fn nested_tuples_hold_any_number_of_tensors() {
+    type Eight = (u8, (f32, i64, u8), i64, f32, (u8, f32));
     share_out(&[37, 64], |device, len| {
         let (bytes, wide) = (device.upload(&vec![3_u8; len])?, device.upload(&(0..len as i64).collect::<Vec<_>>())?);
         let (one, mut sums, mut old) =
             (device.upload(&[0.5_f32])?, device.upload(&vec![1.0_f64; len])?, device.zeros::<i16>(len)?);
-        let f = fuse!(|(sum, _): (f64, i16),
-                       (a, (b, c, d), e, f, (g, h)): (u8, (f32, i64, u8), i64, f32, (u8, f32))| {
+        let f = fuse!(|(sum, _): (f64, i16), (a, (b, c, d), e, f, (g, h)): Eight| {
             (sum + f64::from(a * d + g) + (c * e) as f64 + f64::from(b + f * h), sum as i16)
         });
         update(device, (&mut sums, &mut old), (&bytes, (&one, &wide, &bytes), &wide, &one, (&bytes, &one)), f)?;
