@@ -1,8 +1,8 @@
 //! The lowering of Rust to Biplane's IR: the one place that knows Rust's rules.
 //!
-//! The macros give each function a *twin*, which holds its [syntax](biplane_syntax) as bytes beside a copy of its body that
-//! never runs. [Probes](probe) in that copy carry rustc's inferred types, constants and callees into a
-//! [`Description`]. [`build`] collects the descriptions that a kernel reaches, and inlines them all into IR.
+//! The macros give each function a *twin*, which holds its [`syntax`] as bytes beside a copy of its body that never
+//! runs. [Probes](probe) in that copy carry rustc's inferred types, constants and callees into a [`Description`].
+//! [`build`] collects the descriptions that a kernel reaches, and inlines them all into IR.
 
 mod builtin;
 mod description;
