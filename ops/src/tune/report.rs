@@ -33,7 +33,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-/// The outcome of tuning. It prints as a line for each candidate.
+/// The outcome of tuning. It prints as a line for each candidate that was tried.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Tuning<C> {
@@ -49,8 +49,13 @@ pub struct Tuning<C> {
 
 impl<C: fmt::Debug> fmt::Display for Tuning<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (candidate, verdict) in &self.trials {
+        let (left, tried): (Vec<_>, Vec<_>) =
+            self.trials.iter().partition(|trial| matches!(trial.1, Verdict::NotTried));
+        for (candidate, verdict) in tried {
             writeln!(f, "{candidate:?}: {verdict}")?;
+        }
+        if !left.is_empty() {
+            writeln!(f, "{} more: {}", left.len(), Verdict::NotTried)?;
         }
         write!(f, "The winner is {:?}.", self.winner)?;
         if self.device != DeviceKind::Card {

@@ -207,7 +207,17 @@ fn reschedule(random: &mut Rng, plan: Plan) -> Plan {
             let (prefetch, avoid_bank_conflicts, implicit_gemm) =
                 (random.u8(..4) > 0, random.bool(), random.u8(..4) > 0);
             let stages = if prefetch { config.stages } else { 1 };
-            Schedule::Tiled(Config { order, prefetch, stages, avoid_bank_conflicts, implicit_gemm, split_k, ..config })
+            let channels_last = random.bool();
+            Schedule::Tiled(Config {
+                order,
+                channels_last,
+                prefetch,
+                stages,
+                avoid_bank_conflicts,
+                implicit_gemm,
+                split_k,
+                ..config
+            })
         }
     };
     match random.u8(..4) {

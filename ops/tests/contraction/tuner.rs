@@ -113,6 +113,7 @@ fn a_spent_budget_ends_the_search_at_the_first_right_candidate() -> Result<()> {
         tune(&tuner(&device, &store).budget(Duration::ZERO), &[Way::Tripling, Way::Idling(1), Way::Idling(3)])?;
     let verdicts: Vec<_> = tuning.trials.iter().map(|(_, verdict)| verdict).collect();
     assert!(matches!(verdicts[..], [Verdict::Wrong, Verdict::Right(_), Verdict::NotTried]), "{tuning}");
+    assert_mentions(&tuning.to_string(), &["Idling(1): right\n1 more: not tried"]);
     Ok(())
 }
 
