@@ -232,7 +232,7 @@ fn total<I: Int>(
     mut result: SliceMut<'_, f32>,
 ) -> Result<()> {
     let (shape, losses) = ([1, classes.len()], TensorArg::new(&losses, [1, losses.len()])?);
-    let work = Work { shape, revisits: false, ..Work::of(&losses) };
+    let work = Work { shape, aligned: true, revisits: false, ..Work::of(&losses) };
     Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
         stream.launch(grid, total_loss::<I>(rows, schedule, losses, &classes, ignored, total, &mut result))
     })

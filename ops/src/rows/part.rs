@@ -134,8 +134,8 @@ impl Part {
                 }
             }
             #[unroll]
-            for word in 0..piece / in_word {
-                values.insert(round * piece + word * in_word, words[word]);
+            for (word, &bits) in words[..piece / in_word].iter().enumerate() {
+                values.insert(round * piece + word * in_word, bits);
             }
         }
         values

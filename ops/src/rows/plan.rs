@@ -2,7 +2,7 @@
 
 use super::run::RowsArg;
 use crate::{Error, Result};
-use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, device, tensor::TensorArg};
+use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers.
 pub const MAX_SLOTS: usize = 32;
@@ -13,10 +13,10 @@ pub(super) const WIDE: usize = 16;
 /// Every card's processor holds this many planes of threads with [`REGISTERS`] each.
 pub(super) const MAX_PLANES: usize = 16;
 const REGISTERS: usize = 128;
-/// The planes of a block that takes several rows.
-const PLANES_OF_SHORT_ROWS: usize = 4;
 /// The runs of [`WIDE`] bytes that such a thread can spare for batches that wait.
 pub(super) const SPARE_RUNS: usize = 9;
+/// The planes of a block that takes several rows.
+const PLANES_OF_SHORT_ROWS: usize = 4;
 const MAX_CLUSTER: usize = 8;
 /// Shared memory that is left to the exchange of summaries, and to the driver.
 const RESERVED_SHARED: usize = 2048;
@@ -32,6 +32,8 @@ pub struct Work {
     pub shape: [usize; 2],
     /// The strides of the chief tensor, which decide how many neighbours a thread takes at once.
     pub strides: [usize; 2],
+    /// Whether its first element is at a multiple of 16 bytes.
+    pub aligned: bool,
     /// The size of a held element: 2 or 4.
     pub element_bytes: usize,
     /// How many tensors are held.
@@ -47,11 +49,12 @@ pub struct Work {
 
 impl Work {
     /// Holds the rows of one tensor, and uses each element again once the summary is known.
-    pub fn of<T>(x: &TensorArg<'_, T, 2>) -> Self {
+    pub fn of<T: Pod>(x: &TensorArg<'_, T, 2>) -> Self {
         let (shape, strides) = (x.shape(), x.strides());
         Self {
             shape,
             strides,
+            aligned: x.into_data().is_aligned(),
             element_bytes: size_of::<T>(),
             held: 1,
             crowded: false,
@@ -60,11 +63,11 @@ impl Work {
         }
     }
 
-    /// The most neighbours for which each access is aligned, if the first is.
+    /// The most neighbours for which each access is aligned.
     fn piece(&self) -> usize {
         let ([rows, columns], [pitch, step]) = (self.shape, self.strides);
         let divides = |&piece: &usize| columns.is_multiple_of(piece) && (rows == 1 || pitch.is_multiple_of(piece));
-        [WIDE / self.element_bytes, 4].into_iter().filter(|_| step == 1).find(divides).unwrap_or(1)
+        [WIDE / self.element_bytes, 4].into_iter().filter(|_| self.aligned && step == 1).find(divides).unwrap_or(1)
     }
 }
 
@@ -152,7 +155,9 @@ impl Plan {
 
         let needed = if columns == 0 && work.revisits { 0 } else { rows.div_ceil(block / threads) };
         let most_groups = if work.accumulates {
-            processors * MAX_PLANES * width / block
+            // A cluster cannot span two groups of processors, so large ones leave some idle, and more would wait.
+            let usable = if stage == Stage::Whole && blocks > 2 { processors - processors / 8 } else { processors };
+            usable * MAX_PLANES * width / block
         } else {
             card.target.max_blocks([block as u32, 1, 1])[0] as usize
         };
@@ -238,18 +243,11 @@ fn spread(card: &Properties, work: Work, batches: usize, runs: usize, threads: u
             return Spread { blocks, stage: Stage::Whole, shared, spare: 0 };
         }
     }
-    let blocks = match rows <= processors {
-        _ if work.accumulates => batches,
-        true => batches.min(4 * processors / rows),
-        // Each batch in registers also costs copies, so small ones do not take them all.
-        false => {
-            return Spread {
-                blocks: most_blocks,
-                stage: Stage::Whole,
-                shared: rooms[1],
-                spare: holds * SPARE_RUNS.min(2 * runs + 1),
-            };
-        }
-    };
-    Spread { blocks: blocks.next_power_of_two(), stage: Stage::Summarise, shared: 0, spare: 0 }
+    if work.accumulates || rows <= processors {
+        let blocks = if work.accumulates { batches } else { batches.min(4 * processors / rows) };
+        return Spread { blocks: blocks.next_power_of_two(), stage: Stage::Summarise, shared: 0, spare: 0 };
+    }
+    // Each batch in registers also costs copies, so small ones do not take them all.
+    let spare = holds * SPARE_RUNS.min(2 * runs + 1);
+    Spread { blocks: most_blocks, stage: Stage::Whole, shared: rooms[1], spare }
 }

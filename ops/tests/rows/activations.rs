@@ -5,18 +5,15 @@ use biplane::prelude::*;
 use biplane_ops::{activation, gelu, gelu_tanh, swiglu};
 use biplane_reference::{Tolerance, rows as reference};
 
-/// On the host they use correctly rounded instructions, so half of the stated error is left for a card's.
+/// On the host they use correctly rounded instructions, so a third of the stated error is left for a card's.
 #[test]
 fn each_share_is_within_its_stated_error_over_the_whole_range() {
-    let functions: [(fn(f32) -> f32, fn(f64) -> f64); 3] = [
-        (activation::silu, reference::silu),
-        (activation::gelu, reference::gelu),
-        (activation::gelu_tanh, reference::gelu_tanh),
-    ];
+    let functions = [activation::silu, activation::gelu, activation::gelu_tanh];
+    let references = [reference::silu, reference::gelu, reference::gelu_tanh];
     let near = (-20_000..20_000).map(|step| step as f32 / 1000.0);
     let all = (0..=u32::MAX).step_by(1 << 18).map(f32::from_bits).filter(|x| !x.is_subnormal());
     for x in near.chain(all) {
-        for (which, (found, right)) in functions.into_iter().enumerate() {
+        for (which, (found, right)) in functions.into_iter().zip(references).enumerate() {
             let (found, right) = (found(x), right(x.into()));
             assert!(
                 absolute(2e-7 * f64::from(x.abs())).admits(found.into(), right),

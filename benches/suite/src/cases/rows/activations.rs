@@ -20,8 +20,8 @@ pub(super) fn cases() -> Vec<Case> {
 }
 
 fn each<T: Element + Float>(size: Size, shape: [usize; 2]) -> [Case; 3] {
-    let forms: [(_, fn(f64) -> f64); 3] =
-        [("swiglu", reference::silu), ("gelu", reference::gelu), ("gelu_tanh", reference::gelu_tanh)];
+    let forms =
+        [("swiglu", reference::silu as fn(f64) -> f64), ("gelu", reference::gelu), ("gelu_tanh", reference::gelu_tanh)];
     forms.map(|(name, right)| {
         let mut case = Case::new(name, size);
         let x = case.input_with::<T, 2>("x", shape, |_, random| SPREAD * (2.0 * random - 1.0));
