@@ -19,6 +19,7 @@ mod nvptx;
 mod object;
 mod pipeline;
 mod plane;
+mod strides;
 mod vendor;
 
 pub use error::Error;

@@ -3,6 +3,7 @@
 use crate::{
     emitter::space,
     error::{Error, Result},
+    strides,
     vendor::Vendor,
 };
 use inkwell::{
@@ -49,17 +50,21 @@ const SIMPLIFY: &[&str] = &[
 ];
 
 /// Last, so that the simulator sees the accesses that the card makes.
-const WIDEN: &str = "load-store-vectorizer";
+const WIDEN: &str = "function(load-store-vectorizer)";
 
 /// Passes and their options get renamed. An LLVM later than this that refuses the list runs [`STANDARD`] instead.
 const NEWEST_TESTED: u32 = 23;
-const STANDARD: &str =
-    "function(sroa,infer-address-spaces),default<O3>,function(infer-address-spaces,load-store-vectorizer)";
+const STANDARD: &str = "function(sroa,infer-address-spaces),default<O3>,function(infer-address-spaces)";
 
 pub(crate) fn optimize(module: &Module<'_>, machine: &TargetMachine, vendor: &dyn Vendor) -> Result<()> {
-    let passes = [UNROLL, SIMPLIFY, vendor.function_passes(), &[WIDEN]].concat().join(",");
-    let passes = [&[&*format!("function({passes})"), "globaldce"], vendor.module_passes()].concat().join(",");
-    without_speculation(module, || run(module, machine, &passes, crate::load()?.version().major))
+    let passes = [UNROLL, SIMPLIFY, vendor.function_passes()].concat().join(",");
+    let last = [&[WIDEN, "globaldce"], vendor.module_passes()].concat().join(",");
+    let major = crate::load()?.version().major;
+    without_speculation(module, || {
+        run(module, machine, &format!("function({passes})"), major)?;
+        strides::unify(module);
+        run(module, machine, &last, major)
+    })
 }
 
 /// LLVM reads a shared word ahead of its condition where that cannot trap, and the simulator could not tell such a

@@ -42,3 +42,24 @@ fn every_index_counts_along_x_first() {
         Ok(())
     });
 }
+
+/// Each gives an element of the first row and one of the first column, from a buffer, a copy of it, and shared memory.
+#[kernel]
+fn row_and_column(matrix: &[[u64; 3]], seed: u32, out: &mut [[u64; 3]]) {
+    let (i, local) = ((seed % 3) as usize, [matrix[0], matrix[1], matrix[2]]);
+    let mut shared = block::shared::<[u64; 3], 3>();
+    shared[block::thread()] = matrix[block::thread()];
+    block::sync();
+    out[grid::thread()] =
+        [100 * matrix[0][i] + matrix[i][0], 100 * local[0][i] + local[i][0], 100 * shared[0][i] + shared[i][0]];
+}
+
+#[test]
+fn one_index_with_two_strides_gives_two_elements() {
+    on_each_device(|device| {
+        let (matrix, mut out) = (device.upload(&[[11, 12, 13], [21, 22, 23], [31, 32, 33]])?, device.zeros(3)?);
+        device.launch(Grid::new(1, 3), row_and_column(&matrix, 7, &mut out))?;
+        assert_eq!(out.to_vec()?, [[1221; 3]; 3]);
+        Ok(())
+    });
+}
