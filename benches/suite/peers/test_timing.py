@@ -69,5 +69,6 @@ class Timing(unittest.TestCase):
         registry.form(lambda: None)
         timing.check(case, (ours[0] + 1e-5, ours[1]), ours)
         spoilt = ours[0].index_fill(0, torch.tensor(2), torch.nan)
+        timing.check(case, (spoilt, ours[1]), ours, has_special_inputs=True)
         for wrong in [(ours[0] * 1.01, ours[1]), (spoilt, ours[1]), (ours[0], ours[1] + 1), (ours[0][:3], ours[1]), ours[0]]:
             self.assertRaises(ValueError, timing.check, case, wrong, ours)

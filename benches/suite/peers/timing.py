@@ -49,7 +49,8 @@ def check(case, results, ours, has_special_inputs=False):
                 raise ValueError(f"its `{tensor['name']}` differs from Biplane's")
             continue
         theirs, right = theirs.float(), right.float()
-        compared = right.isfinite() & (theirs.isfinite() | has_special_inputs)
+        # Peers differ in what they make of infinities.
+        compared = right.isfinite() & theirs.isfinite() if has_special_inputs else right.isfinite()
         error, size = (float(values.where(compared, 0).norm(dtype=torch.float64)) for values in (theirs - right, right))
         if not error <= (form.error or (3e-2 if is_narrow else 1e-3)) * size + 1e-6:
             raise ValueError(f"its `{tensor['name']}` is {error:.1e} from Biplane's, whose norm is {size:.1e}")

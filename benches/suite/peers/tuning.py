@@ -23,6 +23,7 @@ else:
 
 # While kernels are only compiled: for which target, and what came of it.
 compiling = None
+first_seconds = {}
 
 
 def is_amd():
@@ -73,7 +74,8 @@ class Tuned:
         if compiling:
             start = time.perf_counter()
             kernel = self.kernel.warmup(*arguments, grid=grid, **constants)
-            compiling.kernels.setdefault(kernel.hash, (kernel, time.perf_counter() - start))
+            # A kernel that an earlier case compiled comes from Triton's memory.
+            compiling.kernels[kernel.hash] = kernel, first_seconds.setdefault(kernel.hash, time.perf_counter() - start)
         else:
             self.kernel[grid](*arguments, **constants)
 

@@ -27,7 +27,7 @@ pub(crate) fn run(stream: &Stream, case: &Case) -> Result<Checked> {
     let host = Host::of(case);
     let mut set = Set::filled(stream, case, &host)?;
     if let Some(start) = &case.start {
-        case.call.replace(start(&stream.device(), &host)?);
+        *case.call.borrow_mut() = start(&stream.device(), &host)?;
     }
     set.queue(stream, case)?;
     stream.sync()?;

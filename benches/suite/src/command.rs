@@ -148,7 +148,7 @@ fn conclude(flags: &flags::Operations, run: &Run) -> Result<()> {
     let failed = run.records.iter().filter(|record| record.failure().is_some()).count();
     ensure!(failed == 0, "{failed} cases failed");
     ensure!(run.records.iter().any(|record| record.ours.is_some()), "the budget ended before the first case did");
-    if flags.rehearse {
+    if flags.rehearse && !flags.no_peers {
         let answers: Vec<_> = run.records.iter().flat_map(|record| record.peers()).map(|(_, answer)| answer).collect();
         ensure!(!answers.iter().any(|answer| matches!(answer, Answer::Failed(_))), "a peer failed");
         let right = answers.iter().filter_map(|answer| answer.done()).count();

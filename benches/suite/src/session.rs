@@ -111,7 +111,7 @@ impl Stage {
         let pairs = cases.iter().flat_map(|case| targets.iter().map(move |target| (case, target.as_str())));
         let runs = |(case, target): &(&Case, &str)| {
             // Making a large case's state means running kernels, so it cannot be only compiled.
-            let is_too_large = case.start.is_some() && case.size == Size::Large && self.card().is_none();
+            let is_too_large = case.start.is_some() && case.size == Size::Large && matches!(self, Self::Simulated(_));
             !is_too_large && biplane::Target::named(target).is_some_and(case.runs_on)
         };
         pairs.filter(|pair| sizes.contains(&pair.0.size) && runs(pair)).collect()

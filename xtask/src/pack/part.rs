@@ -48,8 +48,8 @@ impl<'a> Part<'a> {
     }
 
     pub(super) fn compress_as_last(self, output: &Path) -> Result<()> {
-        // The programs share most of their code, so a long window gains more than a thorough search.
-        self.compress(0, "--lzma2=preset=3,dict=64MiB", output)
+        // The programs share most of their code, so the window spans several.
+        self.compress(0, "--lzma2=preset=5,dict=128MiB,pb=0", output)
     }
 
     /// Leaves the tar file open, so that another part can follow.

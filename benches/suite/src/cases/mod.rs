@@ -9,6 +9,7 @@ mod rows;
 mod samples;
 
 use crate::Case;
+use std::collections::BTreeSet;
 
 /// Every case, each with a name of its own.
 pub(crate) fn all() -> Vec<Case> {
@@ -22,12 +23,31 @@ pub(crate) fn all() -> Vec<Case> {
         samples::cases,
     ];
     let mut cases: Vec<_> = areas.into_iter().flat_map(|area| area()).collect();
-    let names: Vec<_> = cases.iter().map(Case::name).collect();
-    for (at, case) in cases.iter_mut().enumerate() {
-        let earlier = names[..at].iter().filter(|name| **name == names[at]).count();
-        if earlier > 0 {
-            case.note(format!("#{}", earlier + 1));
+    let mut names = BTreeSet::new();
+    for case in &mut cases {
+        let mut distinctions = [case.size.name().into()].into_iter().chain((2..).map(|number| format!("#{number}")));
+        while !names.insert(case.name()) {
+            case.notes.extend(distinctions.next());
         }
     }
     cases
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Aim, Size};
+
+    #[test]
+    fn each_aim_has_a_case_and_each_timed_operation_meets_pytorch() {
+        let cases = all();
+        for aim in Aim::ALL.iter().filter(|&&aim| aim != Aim::ProductCode) {
+            assert!(cases.iter().any(|case| case.aims.contains(aim)), "{aim:?}");
+        }
+        for case in &cases {
+            let is_compared =
+                cases.iter().any(|other| other.operation == case.operation && other.size >= Size::Counted);
+            assert!(is_compared && !case.expected.is_empty(), "{}", case.name());
+        }
+    }
 }

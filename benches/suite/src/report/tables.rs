@@ -50,7 +50,7 @@ pub(super) fn aims(run: &Run) -> Table {
             Status::NotMeasured => Cell::text("not measured"),
         };
         let cases = match (verdict.aim.needs_card(), run.card.is_some()) {
-            _ if verdict.aim == Aim::ProductCode => "`cargo xtask verify product` checks it".into(),
+            _ if verdict.aim == Aim::ProductCode => "checked by: cargo xtask verify product".into(),
             (true, false) => "needs a card".into(),
             (false, true) => "needs a run with --target".into(),
             _ => format!("{} met and {} missed, of {}", verdict.met, verdict.misses.len(), verdict.cases),
@@ -145,6 +145,9 @@ fn code(target: &str, records: &[&Record], optimized: bool) -> Table {
         let sides = [Some(ours)].into_iter().chain(record.peers().map(|(_, answer)| answer.done())).flatten();
         let sides: Vec<_> = sides.collect();
         let pair = |value: &dyn Fn(&Figures) -> Option<usize>| {
+            if sides.iter().all(|side| value(side).is_none()) {
+                return Cell::figure(None);
+            }
             let texts = sides.iter().map(|side| value(side).map_or("-".into(), |value| value.to_string()));
             Cell::number(texts.collect::<Vec<String>>().join(" / "))
         };
