@@ -97,7 +97,7 @@ pub fn attention_flash<T: Float>(
     let (keys, key_view) = work.keys.of(keys, work.key_head).matrix([]);
     let (values, value_view) = work.keys.of(values, work.key_head).matrix([]);
     let mut softmax = [Softmax::new(); MAX_BANDS];
-    let mut sums = [Means::<f32>::fill(0.0); MAX_BANDS];
+    let mut sums = [Means::fill(0.0); MAX_BANDS];
     Pipeline::<STAGES>::new().run(
         work.steps(tiling.step),
         |step, fill| {
@@ -156,7 +156,7 @@ pub fn attention_flash<T: Float>(
             softmax[index].shelve(band(index), sums[index], (problem, tiling), parts, column);
             continue;
         }
-        let results = softmax[index].finish(band(index), sums[index], &mut outputs);
+        let results = softmax[index].finish(band(index), sums[index], &mut outputs).cast::<T>();
         if weaves {
             results.for_each(|row, column, result| own_tile.set(top + row, woven(column), result));
         } else {

@@ -109,7 +109,7 @@ pub fn attention_hopper<T: Float>(
     values: Tensor<'_, T, 4>,
     mut outputs: Outputs<'_, T>,
     scale: f32,
-    pairs: bool,
+    #[comptime] pairs: bool,
     #[comptime] tiling: Tiling,
     #[comptime] plain: bool,
     #[comptime] cluster: usize,
@@ -123,20 +123,24 @@ pub fn attention_hopper<T: Float>(
 
     if warpgroup::index() == CONSUMERS {
         warpgroup::give_registers::<56>();
-        if warpgroup::thread() == 0 {
+        // `ptxas` keeps the tiles' numbers in uniform registers if one lane is left, or a whole plane. In a cluster no
+        // lane can leave.
+        if warpgroup::thread() < if cluster > 1 { plane::width() } else { 1 } {
             each_work(problem, tiling, pairs, |work| {
-                let steps = work.steps(value::<KEYS>());
-                if steps == 0 {
-                    return;
-                }
-                key_stages.fetch(keys, work, steps - 1);
-                let ((_, full), first) = (query_ring.produce(ROWS * value::<HEAD>() * size_of::<T>()), work.row(0));
-                let (data, view) = queries.matrix([work.queries.entry, first.head]);
-                tma::load(query_tile, data, view, [work.queries.first + first.token, 0], full);
-                value_stages.fetch(values, work, steps - 1);
-                for step in (0..steps - 1).rev() {
+                let steps = if cluster == 1 || plane::lane() == 0 { work.steps(value::<KEYS>()) } else { 0 };
+                for step in (0..steps).rev() {
                     key_stages.fetch(keys, work, step);
+                    // The first keys need not wait until the last tile's queries are done with.
+                    if step + 1 == steps {
+                        let ((_, full), first) =
+                            (query_ring.produce(ROWS * value::<HEAD>() * size_of::<T>()), work.row(0));
+                        let (data, view) = queries.matrix([work.queries.entry, first.head]);
+                        tma::load(query_tile, data, view, [work.queries.first + first.token, 0], full);
+                    }
                     value_stages.fetch(values, work, step);
+                }
+                if cluster > 1 {
+                    plane::sync();
                 }
             });
         }
@@ -198,7 +202,8 @@ pub fn attention_hopper<T: Float>(
             sums.wait::<0>();
             value_stages.ring.release(value_stage);
         }
-        softmax.finish(band, sums.to_fragment(), &mut outputs).store_tile(out_tile, top, 0, Major::Row);
+        let results = Sums::<f32, HEAD>::from_fragment(softmax.finish(band, sums.to_fragment(), &mut outputs));
+        results.store(out_tile, group, |_, _, result| result.cast::<T>());
         band.write(&mut outputs, out_tile, top, tiling);
     });
     if group == 0 {

@@ -63,6 +63,9 @@ const LONG_KEYS: usize = 2048;
 /// From so many rows, the largest tiles waste little on the diagonal.
 const MANY_ROWS: usize = 4096;
 
+/// A block with fewer steps in all does not repay the barriers that start a cluster.
+const CLUSTER_STEPS: usize = 12;
+
 /// `mappable` says whether a copy engine can read the inputs.
 pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Plan {
     let multiplies = shape.element_bytes == 2 && mma::best_instruction::<T, T, f32, Best>(card.target).is_some();
@@ -171,7 +174,9 @@ fn warpgroups(shape: &Shape, card: &Properties) -> Plan {
     let units = if shape.causal { all.div_ceil(2) } else { all };
     let stays = !shape.ragged && (!shape.causal || units.div_ceil(processors) * processors <= units + units / 16);
     // Neighbouring tiles then read the same keys, and sharing those halves the traffic of the cache.
-    let cluster = if stays && !shape.causal && head == 128 && (tiles * shape.group).is_multiple_of(2) { 2 } else { 1 };
+    let share_keys = stays && !shape.causal && head == 128 && (tiles * shape.group).is_multiple_of(2);
+    let steps = (all / processors).saturating_mul(shape.keys.div_ceil(keys));
+    let cluster = if share_keys && steps >= CLUSTER_STEPS { 2 } else { 1 };
     let blocks = if stays { units.min((processors / cluster).max(1) * cluster) } else { all };
     let form = Form::Hopper { blocks, cluster, pairs: stays && shape.causal };
     Plan { form, tiling, threads: hopper::THREADS, problems, tiles, splits: 1, rows: 0 }

@@ -26,7 +26,7 @@ const HUGE: f32 = (1 << 24) as f32;
 
 pub type Scores = Fragment<Accumulator, f32, BAND, KEYS>;
 /// Of weighted values.
-pub type Means<T> = Fragment<Accumulator, T, BAND, HEAD>;
+pub type Means = Fragment<Accumulator, f32, BAND, HEAD>;
 
 /// Gives [`KEYS`] and [`HEAD`] their values.
 #[device]
@@ -161,7 +161,7 @@ impl Softmax {
         any_row(self.decay, |decay| decay != 1.0)
     }
 
-    pub fn decayed(self, sums: Means<f32>) -> Means<f32> {
+    pub fn decayed(self, sums: Means) -> Means {
         sums.zip_rows(self.decay, |sum, decay| sum * decay)
     }
 
@@ -172,18 +172,18 @@ impl Softmax {
     }
 
     /// Writes the log-sum-exps of rows that have seen all their keys, and gives their results.
-    pub fn finish<T: Float>(self, band: Band, sums: Means<f32>, outputs: &mut Outputs<'_, T>) -> Means<T> {
+    pub fn finish<T: Float>(self, band: Band, sums: Means, outputs: &mut Outputs<'_, T>) -> Means {
         let (peak, total) = self.summary(band);
         let log_sum_exp = peak.zip_map(total, |peak, total| peak + total.fast_ln());
         log_sum_exp.for_each(|row, value| outputs.put_log_sum_exp(band.work, band.work.row(band.first + row), value));
-        sums.zip_rows(total.map(inverse), |sum, inverse| sum * inverse).cast::<T>()
+        sums.zip_rows(total.map(inverse), |sum, inverse| sum * inverse)
     }
 
     /// Leaves the rows of one split to be merged. `column` says which of a head's columns each of the sums' is.
     pub fn shelve(
         self,
         band: Band,
-        sums: Means<f32>,
+        sums: Means,
         (problem, tiling): (Problem<'_>, Tiling),
         parts: &mut [f32],
         column: impl Fn(usize) -> usize,

@@ -41,7 +41,7 @@ fn every_query_sees_every_key() {
 
 #[test]
 fn a_block_takes_long_and_short_tiles() {
-    on_some_devices(0, true, |device| Case::<bf16>::new([1, 1], [64; 2], full(384), full(384)).causal().check(device));
+    on_some_devices(1, true, |device| Case::<bf16>::new([1, 1], [64; 2], full(384), full(384)).causal().check(device));
 }
 
 #[test]

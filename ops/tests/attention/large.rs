@@ -14,16 +14,17 @@ fn the_shapes_of_models_compile_with_no_check_beside_a_warpgroup_product() {
     try_each_device(|device| {
         // Heads of queries and of keys, queries, keys, the head's size, and whether it is causal and ragged.
         for ([heads, key_heads, queries, keys, size], causal, ragged) in [
-            ([2, 2, 8192, 8192, 128], false, false),
-            ([2, 2, 8192, 8192, 128], true, false),
-            ([8, 2, 2048, 2048, 64], true, true),
+            ([16, 16, 8192, 8192, 128], false, false),
+            ([16, 16, 8192, 8192, 128], true, false),
+            ([32, 8, 2048, 4096, 128], true, true),
+            ([8, 2, 2048, 2048, 64], true, false),
             ([8, 1, 1, 8192, 128], false, true),
-            ([4, 1, 1, 1024, 128], false, true),
-            ([9, 3, 1, 512, 64], false, true),
+            ([4, 1, 1, 768, 128], false, true),
+            ([9, 3, 1, 256, 64], false, true),
         ] {
-            let shapes = [[1, heads, queries, size], [1, key_heads, keys, size]];
+            let shapes = [[2, heads, queries, size], [2, key_heads, keys, size]];
             let [query, cache] = shapes.map(|shape| device.alloc::<bf16>(shape.iter().product()));
-            let (query, cache, lengths) = (query?, cache?, device.alloc(1)?);
+            let (query, cache, lengths) = (query?, cache?, device.alloc(2)?);
             let (query, cache) = (TensorArg::new(&query, shapes[0])?, TensorArg::new(&cache, shapes[1])?);
             let mut out = device.alloc(shapes[0].iter().product())?;
             let key_lengths = if ragged { Lengths::Padded(lengths.slice(..)) } else { Lengths::Full };

@@ -61,6 +61,7 @@ fn masks_of_the_least_number_and_of_infinity_differ() {
 }
 
 #[test]
+#[ignore = "compiles kernels of its own; `cargo xtask verify attention` runs it"]
 fn empty_tensors() {
     on_some_devices(1, true, |device| {
         let full = |batch: usize, len: usize| Tokens::Full { batch, len };
