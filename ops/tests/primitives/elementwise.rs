@@ -99,3 +99,13 @@ fn each_byte_moves_once_in_wide_accesses() {
         elementwise(device, TensorMutArg::new(&mut out, SHAPE)?, inputs, f)
     });
 }
+
+#[test]
+fn a_transposed_input_is_wide_too_in_an_update() {
+    assert_frugal(3 * 4 * 128 * 64, |device| {
+        let (mut values, other) = (device.zeros::<f32>(128 * 64)?, device.zeros::<f32>(128 * 64)?);
+        let other = TensorArg::new(&other, [64, 128])?.permute([1, 0])?;
+        let f = fuse!(|old: f32, other: f32| if old > other { old.ln() } else { other });
+        update(device, TensorMutArg::new(&mut values, [128, 64])?, other, f)
+    });
+}

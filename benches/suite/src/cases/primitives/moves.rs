@@ -20,6 +20,7 @@ pub(super) fn cases() -> Vec<Case> {
     for (size, side) in [(Large, 8192), (Odd, 4099), (Edge, 37)] {
         cases.extend([add_transposed(size, side), gather(size, side)]);
     }
+    cases.push(add_transposed(Counted, 128));
     let heads =
         [(Large, [8, 4096, 32, 128]), (Odd, [3, 1001, 7, 80]), (Counted, [2, 32, 4, 128]), (Edge, [2, 3, 5, 7])];
     cases.extend(heads.map(|(size, shape)| permute(size, shape, [0, 2, 1, 3])));
@@ -96,7 +97,7 @@ fn add_transposed(size: Size, side: usize) -> Case {
     let mut case = Case::new("add_transposed", size);
     let (x, other) = (case.input::<f32, 2>("x", [side; 2]), case.input::<f32, 2>("other", [side; 2]));
     let y = case.output::<f32, 2>("y", [side; 2]);
-    case.aims(&[Aim::CopyRate, Aim::Compilers]);
+    case.aims(Aim::STREAMING);
     case.call(move |stream, t| {
         let inputs = (t.read(x), t.read(other).permute([1, 0])?);
         biplane_ops::elementwise(stream, t.write(y), inputs, fuse!(|(a, b): (f32, f32)| a + b))
