@@ -21,6 +21,8 @@
 //! # Ok::<(), biplane_ops::Error>(())
 //! ```
 
+#![allow(clippy::needless_range_loop, reason = "unrolled loops take as much of an array as a tiling uses")]
+
 mod columns;
 mod decode;
 mod flash;
