@@ -162,10 +162,18 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
     let len = out.shape()[N - 1];
     let by_block = tiling.team == THREADS;
     let claimed = if by_block { tree.claim(board) } else { biplane::grid::thread() / tiling.team };
-    if by_block && claimed >= tiles.count() {
+    let origin = tiles.locate(if claimed < tiles.count() { claimed } else { 0 }, [0, N]);
+    if by_block & (claimed >= tiles.count()) {
         return;
     }
-    let origin = tiles.locate(if claimed < tiles.count() { claimed } else { 0 }, [0, N]);
+    // It never is outside. Saying so narrows the indices, and leaves the checks to the host, so waits need no poll.
+    #[unroll]
+    for axis in 0..N {
+        if by_block & (origin[axis] >= if axis == N - 1 { len.div_ceil(tiling.per_tile()) } else { out.shape()[axis] })
+        {
+            return;
+        }
+    }
     // A block scans one tile, and learns the rest from the others. A smaller team carries its total along a whole line.
     let mut scan_tile = |start: usize, carried: A| {
         // What is repeated past the line's end comes after all that is written, and so does no harm.
