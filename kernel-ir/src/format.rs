@@ -44,6 +44,17 @@ impl Format {
         rest.trim().is_empty().then_some(Self { align, plus, alternate, zero, width, precision, letter, debug })
     }
 
+    /// The text that [`parse`](Self::parse) reads it from.
+    pub(crate) fn specification(&self) -> String {
+        let flag = |is_set: bool, symbol| is_set.then_some(symbol);
+        let mut text = String::from_iter(self.align.into_iter().flat_map(<[char; 2]>::from));
+        text.extend([flag(self.plus, '+'), flag(self.alternate, '#'), flag(self.zero, '0')].into_iter().flatten());
+        text.extend((self.width > 0).then(|| self.width.to_string()));
+        text.extend(self.precision.map(|digits| format!(".{digits}")));
+        text.extend(self.letter.into_iter().chain(flag(self.debug, '?')));
+        text
+    }
+
     /// Whether it asks for `Display` or `Debug`.
     pub fn is_general(&self) -> bool {
         self.debug || self.letter.is_none()
@@ -116,6 +127,7 @@ mod tests {
 
     macro_rules! agree {
         ($show:ident $values:expr, $($spec:literal)*) => {
+            $(assert_eq!(Format::parse(&Format::parse($spec).unwrap().specification()), Format::parse($spec));)*
             for value in $values {
                 $(assert_eq!(Format::parse($spec).unwrap().$show(value.into()), format!(concat!("{:", $spec, "}"), value), "{}", $spec);)*
             }

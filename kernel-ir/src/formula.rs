@@ -14,10 +14,10 @@ const MAX_STEPS: usize = 64;
 
 /// Steps that each give one number. A [`Value`] here is a position in the list.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Formulas(Vec<(Scalar, Step)>);
+pub(crate) struct Formulas(pub Vec<(Scalar, Step)>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-enum Step {
+pub(crate) enum Step {
     Argument(usize),
     BlockCount(Axis),
     Constant(u128),

@@ -187,6 +187,15 @@ impl Kernel {
         &self.locations[loc.index()]
     }
 
+    /// The same kernel wherever its source was compiled: its locations keep only the names of their files.
+    pub fn without_folders(mut self) -> Self {
+        let messages = self.messages.iter_mut().chain(self.prints.iter_mut().map(|print| &mut print.message));
+        for location in self.locations.iter_mut().chain(messages.map(|message| &mut message.location)) {
+            location.file = location.file.rsplit('/').next().unwrap_or_default().into();
+        }
+        self
+    }
+
     /// The message that a handle stands for.
     pub fn message(&self, id: MessageId) -> &Message {
         &self.messages[id.index()]

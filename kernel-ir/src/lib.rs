@@ -26,6 +26,7 @@ mod reduction;
 pub mod report;
 mod shared;
 mod specialization;
+pub mod stored;
 pub mod target;
 pub mod tile;
 mod types;

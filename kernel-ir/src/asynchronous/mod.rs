@@ -4,6 +4,7 @@ pub mod group;
 mod tensor_map;
 mod window;
 
+pub(crate) use tensor_map::Tensor;
 pub use tensor_map::{TensorMap, TensorMapError, TiledTensor};
 pub use window::{AXES, Window};
 

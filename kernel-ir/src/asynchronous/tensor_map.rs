@@ -15,28 +15,28 @@ const MAX_GUARDS: usize = 8;
 /// A tensor in one of a kernel's slices, and the box that one copy moves.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TensorMap {
-    tensor: Tensor,
+    pub(crate) tensor: Tensor,
     /// Columns and rows.
     pub(crate) part: [u32; 2],
     /// No thread uses the map unless the value at each of these positions is as given.
-    guards: Vec<(Formulas, Value, bool)>,
+    pub(crate) guards: Vec<(Formulas, Value, bool)>,
 }
 
 /// Its values are positions in its formulas.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Tensor {
+pub(crate) struct Tensor {
     /// The position of the parameter's pointer, which its length follows; and the size of its elements.
-    buffer: (u32, u64),
-    formulas: Formulas,
+    pub buffer: (u32, u64),
+    pub formulas: Formulas,
     /// Where the slice starts in the parameter: indices, each with its stride in bytes.
-    offsets: Vec<(Value, u64)>,
-    len: Value,
-    start: Value,
+    pub offsets: Vec<(Value, u64)>,
+    pub len: Value,
+    pub start: Value,
     /// The size and stride of each axis.
-    axes: Vec<[Value; 2]>,
-    element_bytes: u32,
-    is_written: bool,
-    added_as: Option<Scalar>,
+    pub axes: Vec<[Value; 2]>,
+    pub element_bytes: u32,
+    pub is_written: bool,
+    pub added_as: Option<Scalar>,
 }
 
 /// A map with all its numbers: the arguments of a driver's encoder. Axes count from the innermost.
