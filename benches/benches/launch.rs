@@ -1,9 +1,13 @@
-//! What the host pays for a launch, an allocation, a replay and a disk-cache hit.
+//! What the host pays for a launch, an allocation, a replay, a disk-cache hit and a kernel from a bundle.
 //!
 //! The driver is a stand-in whose launches return at once, so these are the runtime's own costs, and no card's.
 
 use anyhow::{Result, ensure};
-use biplane::{compile_counts, prelude::*};
+use biplane::{
+    bundle::{Bundle, Recipe},
+    compile_counts,
+    prelude::*,
+};
 use biplane_benches::{
     kernels::{COLUMNS, THREADS, saxpy, softmax},
     report::median,
@@ -13,8 +17,11 @@ use std::{
     alloc::{GlobalAlloc, Layout, System},
     env,
     ffi::c_void,
+    fs,
     hint::black_box,
-    mem, ptr,
+    mem,
+    path::Path,
+    ptr,
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Instant,
 };
@@ -91,6 +98,41 @@ fn cache_hit(stand_in: &StandIn, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// The time to read a bundle's file, check it and find a kernel in it, on a new device.
+fn bundle_costs(stand_in: &StandIn, name: &str, file: &Path) -> Result<()> {
+    let sample = |launch: &dyn Fn(&Device, &Bundle, &Buffer<f32>, &mut Buffer<f32>) -> biplane::Result<()>| {
+        let device = open(stand_in, name)?;
+        let (x, mut y) = (device.zeros(4 * COLUMNS)?, device.zeros(4 * COLUMNS)?);
+        let start = Instant::now();
+        // SAFETY: this program wrote the file.
+        launch(&device, &unsafe { Bundle::open(file) }?, &x, &mut y)?;
+        Ok(1e3 * start.elapsed().as_secs_f64())
+    };
+    let time =
+        |launch| Ok::<_, anyhow::Error>(median((0..SAMPLES).map(|_| sample(launch)).collect::<Result<Vec<_>>>()?));
+    let by_name = time(&|device, bundle, _, _| bundle.entry_point(device, "softmax").map(drop))?;
+    row("opening a bundle, finding a kernel by name", by_name, "ms", Some(1.0));
+    let small =
+        time(&|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::cover(4), saxpy(2.0, x, y)))?;
+    row("opening it, and a first typed saxpy", small, "ms", Some(1.0));
+    let large =
+        time(&|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::new(4, THREADS), softmax(x, y)))?;
+    row("opening it, and a first typed softmax", large, "ms", Some(1.0));
+    Ok(())
+}
+
+fn write_bundle(file: &Path) -> Result<()> {
+    let mut recipe = Recipe::new(["sm_80", "sm_90a", "gfx942", "gfx1100"])?.with_ptxas(None);
+    recipe.list(|device| {
+        let (x, mut y) = (device.alloc(4 * COLUMNS)?, device.alloc(4 * COLUMNS)?);
+        device.launch(Grid::cover(4), saxpy(2.0, &x, &mut y))?;
+        device.launch(Grid::new(4, THREADS), softmax(&x, &mut y))
+    })?;
+    let bundle = recipe.build()?.bundle;
+    println!("a bundle of {bundle}");
+    Ok(fs::write(file, bundle.bytes())?)
+}
+
 fn warm_costs(stand_in: &StandIn, name: &str, launch_function: &str) -> Result<()> {
     let device = open(stand_in, name)?;
     let (x, mut y, mut graph) = (device.zeros(1000)?, device.zeros(1000)?, device.graph());
@@ -127,10 +169,13 @@ fn main() -> Result<()> {
     let cache = tempfile::tempdir()?;
     // SAFETY: there is no other thread yet.
     unsafe { env::set_var("BIPLANE_CACHE", cache.path()) };
+    let bundle = cache.path().join("kernels.bundle");
+    write_bundle(&bundle)?;
     for (name, launch_function) in [("cuda:0", "cuLaunchKernel"), ("hip:0", "hipModuleLaunchKernel")] {
         let stand_in = StandIn::load();
         println!("{}", open(&stand_in, name)?);
         cache_hit(&stand_in, name)?;
+        bundle_costs(&stand_in, name, &bundle)?;
         warm_costs(&stand_in, name, launch_function)?;
     }
     Ok(())

@@ -58,10 +58,12 @@ pub use biplane_ir::target::Feature;
 pub use biplane_ir::target::Target;
 pub use biplane_macros::{device, fuse, kernel};
 pub use biplane_runtime::{
-    Bench, Buffer, Call, Cause, Ceilings, Channel, Compilation, CompileCounts, Count, Device, DeviceKind, Elapsed,
-    Error, Event, Extent, Graph, Grid, Measurement, MemoryStats, Node, Pinned, Properties, Resources, Result,
-    Simulation, Slice, SliceArg, SliceMut, SliceMutArg, Stream, cache_folder, compile_counts, interop, simulator,
+    Bench, Buffer, Call, Cause, Ceilings, Channel, CompileCounts, Count, Device, DeviceKind, Elapsed, Error, Event,
+    Extent, Graph, Grid, Measurement, MemoryStats, Node, Pinned, Properties, Resources, Result, Slice, SliceArg,
+    SliceMut, SliceMutArg, Stream, bundle, cache_folder, compile_counts, include_bundle, interop,
 };
+#[cfg(feature = "jit")]
+pub use biplane_runtime::{Compilation, Simulation, simulator};
 pub use bits::reinterpret;
 pub use bytemuck;
 pub use fused::{FnArg, Fused};

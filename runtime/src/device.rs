@@ -10,15 +10,21 @@ use std::{fmt, ops::Deref, sync::Arc};
 ///
 /// A device is also a [`Stream`]: each thread that uses it has a queue of its own. So `device.launch(..)` and
 /// `device.upload(..)` work from any number of threads, and a function that takes `&Stream` takes `&Device` too.
-pub struct Device(Stream);
+pub struct Device(pub(crate) Stream);
 
 impl Device {
     pub(crate) fn of(engine: Arc<Engine>) -> Self {
         Self(Stream::of_threads(engine))
     }
 
-    /// What the device is.
+    /// What the device is, for choosing kernels. If it [has only a bundle](Self::with_only_bundle), that is the card
+    /// which the bundle was made for.
     pub fn properties(&self) -> &Properties {
+        self.viewed_properties()
+    }
+
+    /// What the device is, whatever bundle it has.
+    pub fn own_properties(&self) -> &Properties {
         self.engine.properties()
     }
 
@@ -34,7 +40,7 @@ impl Device {
 
     /// A new stream.
     pub fn stream(&self) -> Result<Stream> {
-        Stream::new(&self.engine)
+        self.another()
     }
 
     /// Waits for the work of every stream and thread, and reports the first fault in any.
@@ -44,7 +50,10 @@ impl Device {
 
     /// Compiles and loads the variant that a launch would use, without running it, and says what it takes.
     pub fn resources(&self, grid: Grid, call: Call<'_>) -> Result<Resources> {
-        let variant = Variant::new(&call, self.target(), grid.within(self.target())?)?;
+        let mut variant = Variant::new(&call, self.target(), grid.within(self.target())?)?;
+        if let Some(view) = &self.view {
+            view.admit(&mut variant);
+        }
         let (state, tag) = self.engine.lock_with(&variant)?;
         state.resources(tag, &variant)
     }
@@ -97,7 +106,7 @@ impl Eq for Device {}
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.properties().fmt(f)
+        self.own_properties().fmt(f)
     }
 }
 

@@ -24,6 +24,8 @@ pub enum Error {
     NoSuchCard { vendor: &'static str, ordinal: u32, count: u32 },
     #[error("found no card{}", .reasons.iter().map(|reason| format!("\n  {reason}")).collect::<String>())]
     NoCard { reasons: Vec<Error> },
+    #[error("this program was built without Biplane's `jit` feature, so it has no simulator for `{name}`")]
+    NoSimulator { name: String },
     #[error("{card} is a {chip}, which Biplane does not support; it supports {supported}")]
     UnsupportedCard { card: String, chip: String, supported: String },
     #[error("{call} failed: {description} (error {code})")]
@@ -73,6 +75,15 @@ pub enum Error {
     Load { kernel: &'static str, device: String, cause: String },
     #[error("cannot write {}, in the folder that BIPLANE_DUMP names: {cause}", .path.display())]
     Dump { path: PathBuf, cause: Cause },
+
+    #[error("cannot use this bundle: {problem}")]
+    Bundle { problem: String },
+    #[error("{device} needs code for {target}, but the bundle has it for {has}")]
+    WrongChip { device: String, target: &'static Target, has: String },
+    #[error("kernel `{kernel}` is not bundled for {target}: {problem}")]
+    NotBundled { kernel: String, target: &'static Target, problem: String },
+    #[error("cannot make the bundle: {problem}")]
+    Recipe { problem: String },
 
     /// Where Rust would have panicked.
     #[error(

@@ -1,7 +1,7 @@
 //! Work that is recorded once and replayed with one call.
 
 use crate::{
-    Call, Compilation, Device, Error, Grid, Result, SliceArg, SliceMutArg, Stream,
+    Call, Device, Error, Grid, Result, SliceArg, SliceMutArg, Stream,
     call::Arg,
     compile::{Argument, Variant},
     driver::{Direction, Launch, RawGraph},
@@ -9,6 +9,7 @@ use crate::{
     lock,
     memory::transfer,
     slice::Span,
+    view::View,
 };
 use biplane_ir::{Access, Constant, ParamFacts, ParamKind, Scalar};
 use bytemuck::Pod;
@@ -28,6 +29,7 @@ use std::{
 /// Dropping it waits for its last replay.
 pub struct Graph {
     engine: Arc<Engine>,
+    view: Option<Arc<View>>,
     id: u64,
     items: Vec<Item>,
     /// Sorted by block, with a write standing for a read too.
@@ -63,6 +65,7 @@ impl Device {
         static GRAPHS: AtomicU64 = AtomicU64::new(0);
         Graph {
             engine: self.engine.clone(),
+            view: self.view.clone(),
             id: GRAPHS.fetch_add(1, Ordering::Relaxed),
             items: Vec::new(),
             accesses: Vec::new(),
@@ -78,7 +81,7 @@ impl Device {
     /// replay, is refused. Work that is given to the device itself, such as a buffer's `to_vec`, runs at once.
     pub fn capture<E: From<Error>>(&self, queue_work: impl FnOnce(&Stream) -> Result<(), E>) -> Result<Graph, E> {
         let graph = Arc::new(Mutex::new(self.graph()));
-        queue_work(&Stream::capturing(self.engine.clone(), graph.clone()))?;
+        queue_work(&self.capturing(graph.clone()))?;
         Ok(std::mem::replace(&mut *lock(&graph), self.graph()))
     }
 }
@@ -86,8 +89,15 @@ impl Device {
 impl Graph {
     /// Adds a launch, and compiles its kernel.
     pub fn launch(&mut self, grid: Grid, call: Call<'_>) -> Result<Node> {
-        let target = self.engine.properties().target;
-        let variant = Variant::new(&call, target, grid.within(target)?)?;
+        self.launch_in(self.view.clone().as_deref(), grid, call)
+    }
+
+    pub(crate) fn launch_in(&mut self, view: Option<&View>, grid: Grid, call: Call<'_>) -> Result<Node> {
+        let target = view.map_or(self.engine.properties(), |view| &view.properties).target;
+        let mut variant = Variant::new(&call, target, grid.within(target)?)?;
+        if view.is_some_and(|view| !view.admit(&mut variant)) {
+            return Ok(Node { graph: self.id, index: usize::MAX });
+        }
         let slices = call
             .args
             .iter()
@@ -172,7 +182,8 @@ impl Graph {
     }
 
     /// Compiles each different kernel of the graph anew, in order, as [`Call::compile`] does.
-    pub fn compilations(&self) -> impl Iterator<Item = Result<Compilation>> {
+    #[cfg(feature = "jit")]
+    pub fn compilations(&self) -> impl Iterator<Item = Result<crate::Compilation>> {
         let mut seen = Vec::new();
         self.items.iter().filter_map(move |item| {
             let Item::Kernel(kernel) = item else { return None };

@@ -5,6 +5,7 @@
 
 mod bench;
 mod buffer;
+pub mod bundle;
 mod call;
 mod card;
 mod compile;
@@ -23,16 +24,20 @@ mod peer;
 mod pinned;
 mod properties;
 mod select;
+#[cfg(feature = "jit")]
 mod sim;
 mod slice;
 mod stream;
 mod trace;
+mod view;
 
 pub use bench::{Bench, Ceilings, Measurement};
 pub use biplane_ir::output::Channel;
 pub use buffer::Buffer;
 pub use call::{BuildFn, Call, SliceArg, SliceMutArg};
-pub use compile::{Compilation, CompileCounts, cache_folder, compile_counts};
+#[cfg(feature = "jit")]
+pub use compile::Compilation;
+pub use compile::{CompileCounts, cache_folder, compile_counts};
 pub use device::Device;
 pub use engine::MemoryStats;
 pub use error::{Cause, Error, Result};
@@ -41,11 +46,13 @@ pub use graph::{Graph, Node};
 pub use grid::{Count, Extent, Grid};
 pub use pinned::Pinned;
 pub use properties::{DeviceKind, Properties, Resources};
+#[cfg(feature = "jit")]
 pub use sim::Simulation;
 pub use slice::{Slice, SliceMut};
 pub use stream::Stream;
 
 /// What the simulator takes and gives. The cause of an [`Error::Simulator`] downcasts to this module's `Error`.
+#[cfg(feature = "jit")]
 pub mod simulator {
     pub use biplane_sim::{Counts, Error, Event, Finding, FindingKind, LineProfile, Options, Profile, SECTOR_BYTES};
 }

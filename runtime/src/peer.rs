@@ -32,7 +32,7 @@ impl Stream {
         }
         source.check_result()?;
         // A queue of the source's device stands for the copy there, so that its other work is not held up.
-        let proxy = Stream::new(&source.engine)?;
+        let proxy = Stream::of_threads(source.engine.clone()).another()?;
         let (queue, proxy_queue) = (self.queue()?, proxy.queue()?);
         // Always in one order, so that opposite copies cannot deadlock.
         let (mut here, mut there) = if Arc::as_ptr(&self.engine) < Arc::as_ptr(&source.engine) {

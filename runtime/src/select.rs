@@ -1,15 +1,17 @@
 //! Finding and opening devices.
 
 use crate::{
-    Device, Error, Result, Simulation,
+    Device, Error, Result,
     card::{Card, Vendor},
     cuda::Cuda,
     driver::Driver,
     engine::Engine,
     hip::Hip,
-    sim::Simulator,
     variable,
 };
+#[cfg(feature = "jit")]
+use crate::{Simulation, sim::Simulator};
+#[cfg(feature = "jit")]
 use biplane_ir::target::Target;
 use std::{
     io::Write,
@@ -36,13 +38,14 @@ const FAMILIES: [Family; 2] = [
 
 impl Device {
     /// Opens the device that `BIPLANE_DEVICE` names; or else the first card; or else, with a notice on standard
-    /// error, the simulator. A card with a broken driver is an error, not a reason to simulate.
+    /// error, the simulator. A card with a broken driver is an error, not a reason to simulate. Without the `jit`
+    /// feature there is no simulator, so having no card is an error too.
     pub fn open() -> Result<Self> {
         if let Some(name) = chosen() {
             return Self::named(&name);
         }
         match first_card() {
-            Err(Error::NoCard { .. }) => {
+            Err(Error::NoCard { .. }) if cfg!(feature = "jit") => {
                 static NOTICE: Once = Once::new();
                 NOTICE.call_once(|| {
                     let notice = format!("biplane: found no card, so kernels run on the simulator ({FALLBACK})\n");
@@ -71,6 +74,9 @@ impl Device {
     /// Each opening has its own streams, pool and buffers. To share them, clone the device.
     pub fn named(name: &str) -> Result<Self> {
         match name.strip_prefix("sim:") {
+            #[cfg(not(feature = "jit"))]
+            Some(_) => Err(Error::NoSimulator { name: name.into() }),
+            #[cfg(feature = "jit")]
             Some(target) => {
                 Self::simulated(Target::named(target).ok_or_else(|| unknown(name))?, Simulation::from_env()?)
             }
@@ -79,6 +85,7 @@ impl Device {
     }
 
     /// Opens a simulated device.
+    #[cfg(feature = "jit")]
     pub fn simulated(target: &'static Target, simulation: Simulation) -> Result<Self> {
         Ok(Self::of(Engine::new(Arc::new(Simulator::new(target, simulation)))))
     }

@@ -48,6 +48,11 @@ impl<'a> Span<'a> {
         self.part.map_err(|[start, end, len]| Error::Range { start, end, len })
     }
 
+    /// The same bytes, as so many elements of another size.
+    pub(crate) fn with_len(self, len: usize) -> Self {
+        Self { part: self.part.map(|part| Part { len, ..part }), ..self }
+    }
+
     fn len(&self) -> usize {
         self.part.map_or(0, |part| part.len)
     }

@@ -1,10 +1,11 @@
 //! Queues of work, and launching on them.
 
 use crate::{
-    Call, Device, Error, Graph, Grid, Result,
+    Call, Device, Error, Graph, Grid, Properties, Result,
     compile::Variant,
     engine::{Engine, QueueId, State},
     lock,
+    view::View,
 };
 use std::{
     fmt,
@@ -18,6 +19,7 @@ use std::{
 pub struct Stream {
     pub(crate) engine: Arc<Engine>,
     route: Route,
+    pub(crate) view: Option<Arc<View>>,
 }
 
 /// Where a stream's work goes.
@@ -28,6 +30,7 @@ enum Route {
     Captured(Arc<Mutex<Graph>>),
 }
 
+#[derive(Clone)]
 struct Claim {
     queue: QueueId,
     /// The queue is this stream's while this lives.
@@ -38,11 +41,26 @@ struct Claim {
 
 impl Stream {
     pub(crate) fn of_threads(engine: Arc<Engine>) -> Self {
-        Self { engine, route: Route::Thread }
+        Self { engine, route: Route::Thread, view: None }
     }
 
-    pub(crate) fn capturing(engine: Arc<Engine>, graph: Arc<Mutex<Graph>>) -> Self {
-        Self { engine, route: Route::Captured(graph) }
+    pub(crate) fn capturing(&self, graph: Arc<Mutex<Graph>>) -> Self {
+        Self { engine: self.engine.clone(), route: Route::Captured(graph), view: self.view.clone() }
+    }
+
+    /// The same queue, with another view of the device.
+    pub(crate) fn viewed(&self, view: Option<Arc<View>>) -> Self {
+        let route = match &self.route {
+            Route::Thread => Route::Thread,
+            Route::Claimed(claim) => Route::Claimed(Claim { is_lent: false, ..claim.clone() }),
+            Route::Captured(graph) => Route::Captured(graph.clone()),
+        };
+        Self { engine: self.engine.clone(), route, view }
+    }
+
+    #[inline]
+    pub(crate) fn viewed_properties(&self) -> &Properties {
+        self.view.as_ref().map_or(self.engine.properties(), |view| &view.properties)
     }
 
     /// The graph that work is added to, if this stream runs none.
@@ -51,10 +69,12 @@ impl Stream {
         if let Route::Captured(graph) = &self.route { Some(lock(graph)) } else { None }
     }
 
-    pub(crate) fn new(engine: &Arc<Engine>) -> Result<Self> {
-        let token = Arc::new(());
+    /// A new queue, with the same view of the device.
+    pub(crate) fn another(&self) -> Result<Self> {
+        let (engine, token) = (&self.engine, Arc::new(()));
         let queue = engine.lock().claim_queue(Arc::downgrade(&token))?;
-        Ok(Self { engine: engine.clone(), route: Route::Claimed(Claim { queue, _token: token, is_lent: false }) })
+        let route = Route::Claimed(Claim { queue, _token: token, is_lent: false });
+        Ok(Self { engine: engine.clone(), route, view: self.view.clone() })
     }
 
     /// A stream whose work goes to `raw`.
@@ -62,11 +82,11 @@ impl Stream {
     /// # Safety
     ///
     /// `raw` is a stream of this device, and outlives the result.
-    pub(crate) unsafe fn lent(engine: &Arc<Engine>, raw: crate::driver::RawStream) -> Result<Self> {
-        let mut stream = Self::new(engine)?;
+    pub(crate) unsafe fn lent(&self, raw: crate::driver::RawStream) -> Result<Self> {
+        let mut stream = self.another()?;
         if let Route::Claimed(claim) = &mut stream.route {
             // SAFETY: dropping the result redirects the queue back.
-            unsafe { engine.lock().queues.redirect(claim.queue, Some(raw)) }?;
+            unsafe { self.engine.lock().queues.redirect(claim.queue, Some(raw)) }?;
             claim.is_lent = true;
         }
         Ok(stream)
@@ -100,22 +120,22 @@ impl Stream {
 
     /// The device that runs the work.
     pub fn device(&self) -> Device {
-        Device::of(self.engine.clone())
+        Device(Self { engine: self.engine.clone(), route: Route::Thread, view: self.view.clone() })
     }
 
-    /// Queues a kernel. The first launch of each variant compiles it.
+    /// Queues a kernel. The first launch of each variant compiles it, unless [a bundle](Self::with_bundle) has it.
     ///
     /// A fault while it runs is reported by the next synchronisation that depends on it.
     pub fn launch(&self, grid: Grid, call: Call<'_>) -> Result<()> {
         crate::trace::span!(TRACE, "launch", kernel = call.name, blocks = ?grid.blocks(), block = ?grid.block());
         if let Some(mut graph) = self.captured() {
-            return graph.launch(grid, call).map(drop);
+            return graph.launch_in(self.view.as_deref(), grid, call).map(drop);
         }
-        let target = self.engine.properties().target;
+        let target = self.viewed_properties().target;
         let mut variant = Variant::without_arguments(&call, target, grid.within(target)?);
         variant.add_arguments(&call)?;
         let accesses = self.engine.accesses(&call)?;
-        if variant.shape.is_empty() {
+        if variant.shape.is_empty() || self.view.as_ref().is_some_and(|view| !view.admit(&mut variant)) {
             return Ok(());
         }
         let (mut state, tag) = self.engine.lock_to_run(&variant)?;

@@ -9,6 +9,7 @@ macro_rules! span {
 }
 
 /// Notes something in the current span.
+#[cfg(feature = "jit")]
 macro_rules! event {
     ($level:ident, $($fields:tt)*) => {
         #[cfg(feature = "tracing")]
@@ -16,7 +17,9 @@ macro_rules! event {
     };
 }
 
-pub(crate) use {event, span};
+#[cfg(feature = "jit")]
+pub(crate) use event;
+pub(crate) use span;
 
 /// Makes work for another thread report to this thread's subscriber and span.
 pub(crate) fn inherit<T>(work: impl FnOnce() -> T + Send) -> impl FnOnce() -> T + Send {

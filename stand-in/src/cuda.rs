@@ -63,6 +63,11 @@ fn runs(card: &Card, chip: &str) -> bool {
     number.parse().map_or(number == format!("{has}a"), |needs: i32| needs <= has)
 }
 
+/// Machine code runs only within its generation.
+fn runs_cubin(Card { capability: [major, minor], .. }: &Card, chip: &str) -> bool {
+    chip.trim_start_matches("sm_").parse().is_ok_and(|needs: i32| needs / 10 == *major && needs % 10 <= *minor)
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn cuGetErrorString(code: u32, words: *mut *const c_char) -> u32 {
     let known = code <= CUresult::CUDA_ERROR_UNKNOWN as u32;
@@ -185,11 +190,20 @@ exports! {
     fn cuModuleLoadDataEx(
         m, module: *mut CUmodule, text: *const c_void, count: c_uint, options: *mut CUjit_option,
         values: *mut *mut c_void,
-    ) {
+    ) hollow {} {
         let card = current(m)?;
         let value = |option| (0..count as usize).find(|&i| *options.add(i) == option).map(|i| *values.add(i));
         let log = value(CUjit_option::CU_JIT_ERROR_LOG_BUFFER).zip(value(CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES));
-        let image = live(CStr::from_ptr(text.cast()).to_str().ok().and_then(image::of_ptx), "PTX module")?;
+        let start = CStr::from_ptr(text.cast());
+        if start.to_bytes().starts_with(b"\x7fELF") {
+            let image = live(image::of_cubin(text.cast()), "cubin")?;
+            if !runs_cubin(&m.cards[card], &image.chip) {
+                return status(CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU);
+            }
+            *m.counts.entry("cubins").or_default() += 1;
+            return put(module, handle(m.load(card, image)));
+        }
+        let image = live(start.to_str().ok().and_then(image::of_ptx), "PTX module")?;
         if !runs(&m.cards[card], &image.chip) {
             let words = format!("this card cannot run {}", image.chip);
             log.map_or(Ok(()), |(log, len)| put_text(log.cast(), len.addr(), &words))?;
@@ -197,10 +211,10 @@ exports! {
         }
         put(module, handle(m.load(card, image)))
     }
-    fn cuModuleGetFunction(m, function: *mut CUfunction, module: CUmodule, symbol: *const c_char) {
+    fn cuModuleGetFunction(m, function: *mut CUfunction, module: CUmodule, symbol: *const c_char) hollow {} {
         put(function, handle(m.function(current(m)?, module.addr(), CStr::from_ptr(symbol).to_bytes())?))
     }
-    fn cuModuleUnload(m, module: CUmodule) { m.unload(current(m)?, module.addr()) }
+    fn cuModuleUnload(m, module: CUmodule) hollow {} { m.unload(current(m)?, module.addr()) }
     fn cuFuncGetAttribute(m, value: *mut c_int, attribute: FunctionAttribute, function: CUfunction) {
         m.image(current(m)?, function.addr())?;
         put(value, match attribute {

@@ -1,8 +1,8 @@
-//! What a module says of its kernel, read from the PTX or the code object alone.
+//! What a module says of its kernel, read from the PTX, the cubin or the code object alone.
 
 use elf::{ElfBytes, abi, endian::LittleEndian, file::FileHeader, note::Note};
 use rmpv::Value;
-use std::slice;
+use std::{collections::BTreeMap, slice};
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Parameter {
@@ -77,15 +77,69 @@ pub(crate) fn of_ptx(text: &str) -> Option<Image> {
 
 /// # Safety
 ///
-/// `start` is followed by a whole ELF file, or by 64 bytes that do not start one.
-pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Image> {
+/// `start` is followed by a whole ELF file, or by 64 bytes that do not start one. They outlive the result.
+unsafe fn elf_file<'a>(start: *const u8) -> Option<ElfBytes<'a, LittleEndian>> {
     // SAFETY: as the caller says.
     let (identity, tail) = unsafe { slice::from_raw_parts(start, 64) }.split_at(abi::EI_NIDENT);
     let header = FileHeader::<LittleEndian>::parse_tail(elf::file::parse_ident(identity).ok()?, tail).ok()?;
-    let len = header.e_shoff as usize + usize::from(header.e_shnum) * usize::from(header.e_shentsize);
-    // SAFETY: likewise; the section headers are a file's last part.
-    let file = ElfBytes::<LittleEndian>::minimal_parse(unsafe { slice::from_raw_parts(start, len) }).ok()?;
-    if (header.e_machine, header.e_type) != (abi::EM_AMDGPU, abi::ET_DYN) {
+    let end = |offset: u64, count: u16, bytes: u16| offset as usize + usize::from(count) * usize::from(bytes);
+    let len = end(header.e_shoff, header.e_shnum, header.e_shentsize).max(end(
+        header.e_phoff,
+        header.e_phnum,
+        header.e_phentsize,
+    ));
+    // SAFETY: likewise; one of the tables of headers is a file's last part.
+    ElfBytes::minimal_parse(unsafe { slice::from_raw_parts(start, len) }).ok()
+}
+
+/// Its chip has no suffix.
+///
+/// # Safety
+///
+/// `start` is followed by a whole ELF file, or by 64 bytes that do not start one.
+pub(crate) unsafe fn of_cubin(start: *const u8) -> Option<Image> {
+    /// An attribute of this form has a length and so many bytes. Others have a value in the length's place.
+    const SIZED: u8 = 4;
+    const PARAMETER: u8 = 0x17;
+    const REQUIRED_BLOCK: u8 = 0x10;
+    const GLOBAL_SPACE: u32 = 4;
+    // SAFETY: as the caller says.
+    let file = unsafe { elf_file(start) }.filter(|file| file.ehdr.e_machine == abi::EM_CUDA)?;
+    let (Some(sections), Some(names)) = file.section_headers_with_strtab().ok()? else { return None };
+    let symbol_of = |name: u32| names.get(name as usize).ok()?.strip_prefix(".nv.info.");
+    let (symbol, section) = sections.iter().find_map(|section| Some((symbol_of(section.sh_name)?, section)))?;
+    let (mut rest, mut flags, mut block) = (file.section_data(&section).ok()?.0, BTreeMap::new(), None);
+    while let Some((&[form, attribute, low, high], tail)) = rest.split_first_chunk() {
+        let value;
+        (value, rest) =
+            tail.split_at_checked(if form == SIZED { u16::from_le_bytes([low, high]).into() } else { 0 })?;
+        match (attribute, &Vec::from_iter(value.as_chunks().0.iter().copied().map(u32::from_le_bytes))[..]) {
+            (PARAMETER, &[_, place, own]) => drop(flags.insert(place as u16, own)),
+            (REQUIRED_BLOCK, &[x, y, z]) => block = Some([x, y, z]),
+            _ => {}
+        }
+    }
+    // A cubin's own offsets are in the constant bank, where the driver puts each argument.
+    let mut end = 0_usize;
+    let parameter = |flags: u32| {
+        let bytes = (flags >> 18) as usize;
+        let offset = end.next_multiple_of(bytes.clamp(1, 64));
+        end = offset + bytes;
+        Parameter { offset, bytes, is_pointer: flags >> 8 & 15 == GLOBAL_SPACE }
+    };
+    // CUDA 13 moved the chip to the flags' second byte.
+    let chip = (file.ehdr.e_flags >> if file.ehdr.abiversion >= 8 { 8 } else { 0 }) as u8;
+    let (chip, parameters) = (format!("sm_{chip}"), flags.into_values().map(parameter).collect());
+    Some(Image { chip, symbol: symbol.into(), parameters, block, max_threads: 1024, max_launch_shared: 48 << 10 })
+}
+
+/// # Safety
+///
+/// `start` is followed by a whole ELF file, or by 64 bytes that do not start one.
+pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Image> {
+    // SAFETY: as the caller says.
+    let file = unsafe { elf_file(start) }?;
+    if (file.ehdr.e_machine, file.ehdr.e_type) != (abi::EM_AMDGPU, abi::ET_DYN) {
         return None;
     }
     let segment = file.segments()?.iter().find(|segment| segment.p_type == abi::PT_NOTE)?;

@@ -121,7 +121,8 @@ impl StandIn {
         self.shared.lock()
     }
 
-    /// Makes launches, and calls about the current card, return at once and unchecked: for timing their callers.
+    /// Makes launches, CUDA's loads, and calls about the current card return at once and unchecked: for timing their
+    /// callers, or giving them nonsense.
     pub fn make_hollow(&self) {
         self.shared.hollow.store(true, Ordering::Relaxed);
     }

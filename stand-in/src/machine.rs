@@ -86,7 +86,7 @@ pub struct Machine {
     pub violations: Vec<String>,
     /// The latest launches that streams have reached, oldest first.
     pub launched: Vec<Launched>,
-    /// How often each function has been called.
+    /// How often each function has been called, and under `cubins` how many of those were loaded.
     pub counts: BTreeMap<&'static str, usize>,
 
     pub(crate) started: bool,

@@ -25,11 +25,12 @@ pub struct Ceilings {
 }
 
 impl Device {
-    /// Measures the card, once, in about a second. `None` if this is not a card.
+    /// Measures the card, once, in about a second. `None` if this is not a card, or without the `jit` feature.
     pub fn ceilings(&self) -> Result<Option<Ceilings>> {
         let mut known = lock(&self.engine.ceilings);
-        if known.is_none() && self.properties().kind == DeviceKind::Card {
-            *known = Some(self.measure((self.free_bytes()? / 8).min(1 << 30) as usize, 2048)?);
+        if cfg!(feature = "jit") && known.is_none() && self.engine.properties().kind == DeviceKind::Card {
+            let card = Self::of(self.engine.clone());
+            *known = Some(card.measure((self.free_bytes()? / 8).min(1 << 30) as usize, 2048)?);
         }
         Ok(*known)
     }

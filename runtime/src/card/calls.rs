@@ -177,6 +177,7 @@ impl<V: Vendor> Driver for Card<V> {
 
     unsafe fn load(&self, kernel: &Compiled) -> Result<RawKernel> {
         let failed = |cause| Error::Load { kernel: kernel.name, device: self.properties.to_string(), cause };
+        #[cfg_attr(not(feature = "jit"), expect(irrefutable_let_patterns))]
         let Code::Object { symbol, image } = &kernel.code else { return Err(failed("it is simulated code".into())) };
         let module = self.vendor.current(|| unsafe { self.vendor.load(image) }).flatten();
         let module = module.map_err(|error| failed(error.to_string()))?;

@@ -3,9 +3,8 @@
 //! An entry appears whole, by a rename, and carries a checksum that covers its key. So processes need no lock, and
 //! whatever happens to the folder costs only a compilation.
 
-use crate::{Error, Result, variable};
+use crate::{Error, Result, cache_folder, variable};
 use std::{
-    fmt::{self, Write},
     fs::{self, DirBuilder, File},
     io::{self, Read},
     os::unix::fs::DirBuilderExt,
@@ -14,42 +13,17 @@ use std::{
     sync::atomic::{AtomicU64, Ordering},
     time::SystemTime,
 };
-use xxhash_rust::xxh3::Xxh3Default;
 
 const DEFAULT_BYTES: u64 = 256 << 20;
 /// Each has its share of the size, so that making room looks at a sixteenth of the entries.
 const SHARDS: u64 = 16;
 const KEY_DIGITS: usize = 32;
 
-/// A hash of some text, which need never be held whole.
-pub(super) fn digest(text: fmt::Arguments<'_>) -> u128 {
-    struct Sink(Xxh3Default);
-    impl Write for Sink {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.update(text.as_bytes());
-            Ok(())
-        }
-    }
-    let mut sink = Sink(Xxh3Default::new());
-    // The sink never fails.
-    let _ = sink.write_fmt(text);
-    sink.0.digest128()
-}
-
 /// The place of one entry, which may not be there.
 pub(super) struct Entry {
     key: u128,
     shard: PathBuf,
     shard_bytes: u64,
-}
-
-/// Where Biplane keeps things from one process to the next, unless `BIPLANE_CACHE` is `off`. It may not exist yet.
-pub fn cache_folder() -> Option<PathBuf> {
-    if let Some(chosen) = variable("BIPLANE_CACHE") {
-        return (chosen != "off").then(|| chosen.into());
-    }
-    let base = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
-    Some(base.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("biplane"))
 }
 
 impl Entry {

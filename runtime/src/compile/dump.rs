@@ -1,6 +1,6 @@
 //! Writes each stage of a kernel to the folder that `BIPLANE_DUMP` names.
 
-use super::{disk::digest, variant::kind_name};
+use super::{digest, variant::kind_name};
 use crate::{Error, Result, variable};
 use biplane_ir::Prepared;
 use std::{

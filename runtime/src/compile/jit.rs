@@ -1,20 +1,19 @@
 //! Everything that needs LLVM.
 
 use super::{
-    COMPILED, Code, Compiled, FROM_DISK, Form, Interface, Variant,
-    disk::{Entry, digest},
-    dump::Dump,
+    COMPILED, Code, Compiled, FROM_DISK, Form, Interface, Key, Slot, Variant, digest, disk::Entry, dump::Dump,
 };
-use crate::{Call, Error, Grid, Result, trace, variable};
-use biplane_ir::{Kernel, Prepared, target::Target};
+use crate::{Call, Error, Grid, Result, lock, trace, variable};
+use biplane_ir::{Kernel, Prepared, Specialization, target::Target};
 use biplane_llvm::{Module, Object};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 use std::{
     ffi::OsStr,
     fs, io,
     os::unix::ffi::OsStrExt,
     path::Path,
-    sync::{Arc, atomic::Ordering},
+    sync::{Arc, LazyLock, Mutex, Weak, atomic::Ordering},
 };
 
 /// Each stage of one variant of a kernel, from [`Call::compile`].
@@ -59,9 +58,29 @@ impl Variant {
         if holds { Ok(hopeful) } else { Self { cautious: true, ..self.clone() }.compilation() }
     }
 
+    fn prepare(&self, kernel: Kernel) -> Result<Prepared> {
+        trace::span!(DEBUG, "prepare");
+        let prepared = if self.cautious {
+            biplane_ir::prepare(kernel)
+        } else {
+            self.with_values(|values| biplane_ir::prepare_for(kernel, values))
+        };
+        prepared.map_err(|error| self.failed(error))
+    }
+
     fn compilation(&self) -> Result<Compilation> {
+        self.compilation_for(&self.specialization(), Form::Object)
+    }
+
+    /// Whether the passes take the kernel with only these facts. It needs no LLVM.
+    pub(crate) fn try_preparing(&self, launch: &Specialization) -> Result<()> {
+        self.on_compiler_thread(|| self.check_shared(self.prepare(self.built(launch, Form::Object)?)?.shared_bytes()))
+    }
+
+    /// For facts that this launch has, or for fewer.
+    pub(crate) fn compilation_for(&self, launch: &Specialization, form: Form) -> Result<Compilation> {
         self.on_compiler_thread(|| {
-            let ir = self.prepare(self.built(Form::Object)?)?;
+            let ir = self.prepare(self.built(launch, form)?)?;
             self.check_shared(ir.shared_bytes())?;
             let dump = Dump::start(&ir)?;
             let module = lower(self, &ir, dump.as_ref())?;
@@ -71,11 +90,53 @@ impl Variant {
     }
 }
 
+impl Interface {
+    fn of(kernel: &Prepared) -> Self {
+        let shared = biplane_ir::SharedLayout::of(kernel);
+        Self {
+            names: kernel.params.iter().map(|param| param.name.clone()).collect(),
+            ranges: kernel.argument_ranges(),
+            messages: kernel.messages().to_vec(),
+            prints: kernel.prints().to_vec(),
+            precondition: kernel.precondition().clone(),
+            shared_bytes: shared.bytes,
+            shared_from_launch: shared.from_launch,
+            cooperative: kernel.is_cooperative(),
+            cluster: kernel.cluster.unwrap_or(1),
+            tensor_maps: kernel.tensor_maps.clone(),
+        }
+    }
+}
+
+/// The process's one slot for a variant. It lasts as long as a device has the variant loaded.
+pub(crate) fn slot(variant: &Variant, form: Form) -> Arc<Slot> {
+    type Slots = FxHashMap<(Key, &'static str, Form), Weak<Slot>>;
+    static SLOTS: LazyLock<Mutex<Slots>> = LazyLock::new(Mutex::default);
+    let mut key = Key::new();
+    Variant { view: 0, ..variant.clone() }.write_key(&mut key);
+    let mut slots = lock(&SLOTS);
+    if slots.len() == slots.capacity() {
+        slots.retain(|_, slot| slot.strong_count() > 0);
+    }
+    let entry = slots.entry((key, variant.target.name, form)).or_default();
+    entry.upgrade().unwrap_or_else(|| {
+        let slot = Arc::default();
+        *entry = Arc::downgrade(&slot);
+        slot
+    })
+}
+
+/// Compiles a variant.
+pub(crate) fn compile(variant: &Variant, form: Form) -> Result<Compiled> {
+    trace::span!(INFO, "compile", kernel = variant.name, target = variant.target.name, block = ?variant.shape.block);
+    variant.on_compiler_thread(|| generate(variant, form))
+}
+
 /// A variant from the disk cache, unless it is not there or is to be dumped.
 ///
 /// The key is the IR as it was built, because preparing it would be most of the cost of a hit.
-pub(super) fn generate(variant: &Variant, form: Form) -> Result<Compiled> {
-    let (built, options) = (variant.built(form)?, (form, wants_lines()?, variant.cautious));
+fn generate(variant: &Variant, form: Form) -> Result<Compiled> {
+    let (built, options) = (variant.built(&variant.specialization(), form)?, (form, wants_lines()?, variant.cautious));
     let entry = Entry::of(|| digest(format_args!("{} {options:?} {built:?}", biplane_llvm::identity())))?;
     if let Some(compiled) =
         entry.as_ref().filter(|_| !Dump::is_wanted()).and_then(|entry| recall(entry, variant, &built, form))
@@ -96,6 +157,17 @@ pub(super) fn generate(variant: &Variant, form: Form) -> Result<Compiled> {
         trace::event!(WARN, error = %_error, "cannot write to the disk cache");
     }
     Ok(Compiled { name: variant.name, code, interface })
+}
+
+impl Code {
+    /// The simulator's program for a bundled module.
+    pub(crate) fn of_bitcode(variant: &Variant, kernel: &str, bitcode: &[u8]) -> Result<Self> {
+        let empty = biplane_ir::Builder::new(kernel, &variant.general()).finish();
+        variant.on_compiler_thread(|| {
+            let module = Module::from_bitcode(&empty, bitcode).map_err(|error| variant.failed(error))?;
+            simulate(&module).map_err(|error| variant.failed(error))
+        })
+    }
 }
 
 fn simulate(module: &Module) -> Result<Code, biplane_sim::Error> {

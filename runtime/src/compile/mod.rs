@@ -1,22 +1,30 @@
 //! From a call to code that a back end can load. Only [`jit`] knows LLVM.
 
+#[cfg(feature = "jit")]
 mod disk;
+#[cfg(feature = "jit")]
 mod dump;
+mod identity;
+#[cfg(feature = "jit")]
 mod jit;
 mod variant;
 
-pub use disk::cache_folder;
+#[cfg(feature = "jit")]
+pub(crate) use identity::digest;
+#[cfg(feature = "jit")]
 pub use jit::Compilation;
+#[cfg(feature = "jit")]
+pub(crate) use jit::{compile, slot};
 pub(crate) use variant::{Argument, Key, Packed, Variant};
 
-use crate::{Error, Result, error::Cause, lock, trace};
-use biplane_ir::{Kernel, Precondition, Prepared, asynchronous::TensorMap, report::Message};
-use rustc_hash::FxHashMap;
+use crate::{Error, Result, error::Cause, trace, variable};
+use biplane_ir::{Kernel, Precondition, Specialization, asynchronous::TensorMap, report::Message};
 use serde::{Deserialize, Serialize};
 use std::{
     ops::{Deref, Range},
+    path::PathBuf,
     sync::{
-        Arc, LazyLock, Mutex, Weak,
+        Arc, Mutex,
         atomic::{AtomicU64, Ordering},
     },
     thread,
@@ -27,6 +35,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 static COMPILED: AtomicU64 = AtomicU64::new(0);
 static FROM_DISK: AtomicU64 = AtomicU64::new(0);
+pub(crate) static FROM_BUNDLES: AtomicU64 = AtomicU64::new(0);
 
 /// Where this process's launches have got their code from, in variants of kernels.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,11 +45,23 @@ pub struct CompileCounts {
     pub compiled: u64,
     /// From the disk cache.
     pub from_disk: u64,
+    /// From bundles, for each device that loaded them.
+    pub from_bundles: u64,
 }
 
-/// How many variants of kernels this process has compiled, and how many it has found in the disk cache.
+/// How many variants of kernels this process has compiled, and how many it has found in the disk cache or in bundles.
 pub fn compile_counts() -> CompileCounts {
-    CompileCounts { compiled: COMPILED.load(Ordering::Relaxed), from_disk: FROM_DISK.load(Ordering::Relaxed) }
+    let [compiled, from_disk, from_bundles] = [&COMPILED, &FROM_DISK, &FROM_BUNDLES].map(|n| n.load(Ordering::Relaxed));
+    CompileCounts { compiled, from_disk, from_bundles }
+}
+
+/// Where Biplane keeps things from one process to the next, unless `BIPLANE_CACHE` is `off`. It may not exist yet.
+pub fn cache_folder() -> Option<PathBuf> {
+    if let Some(chosen) = variable("BIPLANE_CACHE") {
+        return (chosen != "off").then(|| chosen.into());
+    }
+    let base = variable("XDG_CACHE_HOME").map(PathBuf::from).filter(|base| base.is_absolute());
+    Some(base.or_else(|| Some(std::env::home_dir()?.join(".cache")))?.join("biplane"))
 }
 
 /// Which form of code a back end loads.
@@ -51,16 +72,14 @@ pub(crate) enum Form {
 }
 
 pub(crate) enum Code {
-    /// PTX or a code object. A zero byte ends each part, as drivers want after text.
-    Object {
-        symbol: Vec<u8>,
-        image: Vec<u8>,
-    },
+    /// PTX, a cubin or a code object. A zero byte ends each part, as drivers want after text.
+    Object { symbol: Vec<u8>, image: Vec<u8> },
+    #[cfg(feature = "jit")]
     Simulated(Arc<biplane_sim::Program>),
 }
 
 impl Code {
-    fn object(symbol: &[u8], image: &[u8]) -> Self {
+    pub(crate) fn object(symbol: &[u8], image: &[u8]) -> Self {
         Self::Object { symbol: [symbol, &[0]].concat(), image: [image, &[0]].concat() }
     }
 }
@@ -69,7 +88,7 @@ impl Code {
 pub(crate) struct Compiled {
     pub(crate) name: &'static str,
     pub(crate) code: Code,
-    interface: Interface,
+    pub(crate) interface: Interface,
 }
 
 impl Deref for Compiled {
@@ -90,7 +109,7 @@ pub(crate) struct Interface {
     pub(crate) ranges: Vec<Range<usize>>,
     pub(crate) messages: Vec<Message>,
     pub(crate) prints: Vec<biplane_ir::output::Print>,
-    precondition: Precondition,
+    pub(crate) precondition: Precondition,
     pub(crate) shared_bytes: u64,
     /// Whether each launch asks the driver for all the shared memory, those bytes included.
     pub(crate) shared_from_launch: bool,
@@ -102,22 +121,6 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    fn of(kernel: &Prepared) -> Self {
-        let shared = biplane_ir::SharedLayout::of(kernel);
-        Self {
-            names: kernel.params.iter().map(|param| param.name.clone()).collect(),
-            ranges: kernel.argument_ranges(),
-            messages: kernel.messages().to_vec(),
-            prints: kernel.prints().to_vec(),
-            precondition: kernel.precondition().clone(),
-            shared_bytes: shared.bytes,
-            shared_from_launch: shared.from_launch,
-            cooperative: kernel.is_cooperative(),
-            cluster: kernel.cluster.unwrap_or(1),
-            tensor_maps: kernel.tensor_maps.clone(),
-        }
-    }
-
     /// The shared memory that a launch asks the driver for, once [`Variant::check_shared`] has passed.
     #[inline]
     pub(crate) fn launch_shared_bytes(&self, variant: &Variant) -> u32 {
@@ -134,48 +137,20 @@ impl Interface {
 /// Holds a variant once it is compiled. Whoever compiles it keeps this locked, and the others wait.
 pub(crate) type Slot = Mutex<Option<Arc<Compiled>>>;
 
-/// The process's one slot for a variant. It lasts as long as a device has the variant loaded.
-pub(crate) fn slot(variant: &Variant, form: Form) -> Arc<Slot> {
-    type Slots = FxHashMap<(Key, &'static str, Form), Weak<Slot>>;
-    static SLOTS: LazyLock<Mutex<Slots>> = LazyLock::new(Mutex::default);
-    let mut slots = lock(&SLOTS);
-    if slots.len() == slots.capacity() {
-        slots.retain(|_, slot| slot.strong_count() > 0);
-    }
-    let entry = slots.entry((variant.key(), variant.target.name, form)).or_default();
-    entry.upgrade().unwrap_or_else(|| {
-        let slot = Arc::default();
-        *entry = Arc::downgrade(&slot);
-        slot
-    })
-}
-
-/// Compiles a variant.
-pub(crate) fn compile(variant: &Variant, form: Form) -> Result<Compiled> {
-    trace::span!(INFO, "compile", kernel = variant.name, target = variant.target.name, block = ?variant.shape.block);
-    variant.on_compiler_thread(|| jit::generate(variant, form))
-}
-
 impl Variant {
     fn failed(&self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Error {
         Error::Compile { kernel: self.name, target: self.target, cause: Cause::from(cause.into()) }
     }
 
-    fn built(&self, form: Form) -> Result<Kernel> {
+    fn built(&self, launch: &Specialization, form: Form) -> Result<Kernel> {
         trace::span!(DEBUG, "build");
-        let mut kernel = (self.build)(&self.specialization(), &self.comptime).map_err(|error| self.failed(error))?;
+        let mut kernel = (self.build)(launch, &self.comptime).map_err(|error| self.failed(error))?;
         kernel.simulated = form == Form::Simulated;
-        self.check(&kernel).map(|()| kernel)
-    }
-
-    fn prepare(&self, kernel: Kernel) -> Result<Prepared> {
-        trace::span!(DEBUG, "prepare");
-        let prepared = if self.cautious {
-            biplane_ir::prepare(kernel)
-        } else {
-            self.with_values(|values| biplane_ir::prepare_for(kernel, values))
-        };
-        prepared.map_err(|error| self.failed(error))
+        if (kernel.target, kernel.geometry) != (launch.target, launch.geometry) {
+            let problem = "it was built for another target or block size".into();
+            return Err(Error::Arguments { kernel: self.name, problem });
+        }
+        self.check(kernel.params.iter().map(|param| (&*param.name, param.kind))).map(|()| kernel)
     }
 
     fn on_compiler_thread<T: Send>(&self, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {

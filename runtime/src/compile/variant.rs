@@ -2,7 +2,7 @@
 
 use crate::{BuildFn, Call, Error, Result, call::Arg, grid::Shape};
 use biplane_ir::{
-    Access, Constant, Geometry, Kernel, LaunchValues, ParamFacts, ParamKind, Scalar, Specialization, target::Target,
+    Access, Constant, Geometry, LaunchValues, ParamFacts, ParamKind, Scalar, Specialization, target::Target,
 };
 use smallvec::SmallVec;
 use std::ops::Range;
@@ -62,6 +62,8 @@ pub(crate) struct Variant {
     pub(crate) shared_bytes: u64,
     /// Whether threads make every check, because the usual variant's precondition does not hold.
     pub(crate) cautious: bool,
+    /// The number of the device's view whose bundle has the code, or zero.
+    pub(crate) view: u32,
 }
 
 impl Variant {
@@ -83,6 +85,7 @@ impl Variant {
             arguments: SmallVec::new(),
             shared_bytes,
             cautious: false,
+            view: 0,
         }
     }
 
@@ -135,46 +138,37 @@ impl Variant {
         Geometry::of_launch(self.target, self.shape.blocks, self.shape.block)
     }
 
-    pub(crate) fn key(&self) -> Key {
-        let mut key = Key::new();
-        self.write_key(&mut key);
-        key
-    }
-
     #[inline(always)]
     pub(crate) fn write_key(&self, key: &mut Key) {
         let Geometry { block, max_blocks } = self.geometry();
         let [x, y, z] = [0, 1, 2].map(|axis| u64::from(block[axis]) << 32 | u64::from(max_blocks[axis]));
-        let form = (self.comptime.len() as u64) << 1 | u64::from(self.cautious);
+        let form = u64::from(self.view) << 32 | (self.comptime.len() as u64) << 1 | u64::from(self.cautious);
         [self.build as usize as u64, x, y, z, form].into_iter().for_each(|word| key.push(word));
         self.comptime.iter().for_each(|&word| key.push(word));
         self.arguments.iter().for_each(|argument| key.push(argument.class()));
     }
 
-    pub(super) fn specialization(&self) -> Specialization {
+    pub(crate) fn specialization(&self) -> Specialization {
         let facts = self.arguments.iter().map(|argument| argument.facts).collect();
         Specialization { target: self.target, geometry: self.geometry(), facts }
     }
 
-    /// Checks the arguments against the parameters of the kernel as it was built.
-    pub(super) fn check(&self, kernel: &Kernel) -> Result<()> {
+    /// Checks the arguments against the names and kinds of the kernel's parameters.
+    pub(crate) fn check<'a>(&self, params: impl ExactSizeIterator<Item = (&'a str, ParamKind)>) -> Result<()> {
         let refuse = |problem| Err(Error::Arguments { kernel: self.name, problem });
-        if (kernel.target, kernel.geometry) != (self.target, self.geometry()) {
-            return refuse("it was built for another target or block size".into());
-        }
-        if kernel.params.len() != self.arguments.len() {
-            let (wanted, given) = (kernel.params.len(), self.arguments.len());
+        if params.len() != self.arguments.len() {
+            let (wanted, given) = (params.len(), self.arguments.len());
             return refuse(format!("it has {wanted} parameters and was given {given}; a slice counts as two"));
         }
-        for (param, argument) in kernel.params.iter().zip(&self.arguments) {
-            let fits = match (param.kind, argument.kind) {
+        for ((name, kind), argument) in params.zip(&self.arguments) {
+            let fits = match (kind, argument.kind) {
                 (ParamKind::Buffer(Access::Read), ParamKind::Buffer(_)) => true,
                 (ParamKind::Scalar(scalar), _) if scalar == Scalar::Bool || scalar.bytes() > 8 => false,
                 (wanted, given) => wanted == given,
             };
             if !fits {
-                let (wanted, given) = (kind_name(param.kind), kind_name(argument.kind));
-                return refuse(format!("`{}` has the kind {wanted}, and cannot take this {given}", param.name));
+                let (wanted, given) = (kind_name(kind), kind_name(argument.kind));
+                return refuse(format!("`{name}` has the kind {wanted}, and cannot take this {given}"));
             }
         }
         Ok(())

@@ -3,10 +3,12 @@
 use super::{BlockId, Engine, QueueId, State};
 use crate::{
     Call, DeviceKind, Error, Resources, Result,
+    bundle::Choice,
     call::Arg,
     compile::{self, Compiled, Form, Packed, Slot, Variant},
     driver::{Driver, Launch, RawKernel},
     lock,
+    view::View,
 };
 use biplane_ir::Access;
 use rustc_hash::FxHashMap;
@@ -26,7 +28,7 @@ pub(crate) struct Loaded {
     /// If its blocks must all be resident: the shared memory of the latest launch, and the most blocks with so much.
     resident_blocks: Option<(u64, u64)>,
     /// Keeps the variant there for other devices.
-    _slot: Arc<Slot>,
+    _slot: Option<Arc<Slot>>,
 }
 
 #[derive(Default)]
@@ -164,23 +166,61 @@ impl Engine {
 
     #[cold]
     fn load(&self, variant: &Variant, key: &[u64]) -> Result<Tag> {
-        let form = if self.properties.kind == DeviceKind::Simulator { Form::Simulated } else { Form::Object };
-        let slot = compile::slot(variant, form);
+        let view = self.numbered_view(variant.view);
+        let Some(shipment) = view.as_deref().and_then(View::shipment) else { return self.load_compiled(variant, key) };
+        match shipment.choose(variant, self.form()) {
+            Err(Error::NotBundled { .. } | Error::Compile { .. }) if shipment.may_compile() => {
+                self.load_compiled(variant, key)
+            }
+            choice => self.load_bundled(variant, key, &choice?),
+        }
+    }
+
+    fn form(&self) -> Form {
+        if self.properties.kind == DeviceKind::Simulator { Form::Simulated } else { Form::Object }
+    }
+
+    fn load_bundled(&self, variant: &Variant, key: &[u64], choice: &Choice<'_>) -> Result<Tag> {
+        // Launches with many sets of facts may share the code. No other key starts with zero.
+        let (shared_key, _loading) = ([0, variant.view.into(), choice.number()], lock(&self.loading));
+        let known = self.lock().kernels.tags.get(&shared_key[..]).copied();
+        let tag = match known {
+            Some(tag) => tag,
+            None => choice.load(variant, |compiled| self.install(Arc::new(compiled), None, &shared_key))?,
+        };
+        self.lock().kernels.tags.insert(key.into(), tag);
+        Ok(tag)
+    }
+
+    #[cfg(feature = "jit")]
+    fn load_compiled(&self, variant: &Variant, key: &[u64]) -> Result<Tag> {
+        let slot = compile::slot(variant, self.form());
         let mut held = lock(&slot);
         if let Some(&tag) = self.lock().kernels.tags.get(key) {
             return Ok(tag);
         }
         let compiled = match &*held {
             Some(compiled) => compiled.clone(),
-            None => held.insert(Arc::new(compile::compile(variant, form)?)).clone(),
+            None => held.insert(Arc::new(compile::compile(variant, self.form())?)).clone(),
         };
-        crate::trace::span!(DEBUG, "load", kernel = variant.name);
+        self.install(compiled, Some(slot.clone()), key)
+    }
+
+    #[cfg(not(feature = "jit"))]
+    fn load_compiled(&self, variant: &Variant, _: &[u64]) -> Result<Tag> {
+        let problem = "this program has no compiler, and the launch was not on a stream from `with_bundle`".into();
+        Err(Error::NotBundled { kernel: variant.name.into(), target: variant.target, problem })
+    }
+
+    /// Hands code to the driver.
+    fn install(&self, compiled: Arc<Compiled>, slot: Option<Arc<Slot>>, key: &[u64]) -> Result<Tag> {
+        crate::trace::span!(DEBUG, "load", kernel = compiled.name);
         // SAFETY: `Loaded` keeps `compiled` until the kernel is unloaded.
         let raw = unsafe { self.driver.load(&compiled) }?;
-        let can_fault = form == Form::Simulated || !compiled.messages.is_empty();
+        let can_fault = self.form() == Form::Simulated || !compiled.messages.is_empty();
         let kernels = &mut self.lock().kernels;
         let tag = Tag(kernels.loaded.len() as u32);
-        kernels.loaded.push(Loaded { compiled, raw, tag, can_fault, resident_blocks: None, _slot: slot.clone() });
+        kernels.loaded.push(Loaded { compiled, raw, tag, can_fault, resident_blocks: None, _slot: slot });
         kernels.tags.insert(key.into(), tag);
         Ok(tag)
     }

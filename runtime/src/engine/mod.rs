@@ -19,7 +19,7 @@ pub(crate) use pool::{ALIGNMENT, BlockId};
 pub(crate) use queues::{Point, QueueId};
 pub(crate) use transfer::{Step, fill_steps};
 
-use crate::{Ceilings, Error, Properties, Result, driver::Driver, lock};
+use crate::{Ceilings, Error, Properties, Result, driver::Driver, lock, view::View};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 /// An open device. Everything that was made on it keeps it alive.
@@ -29,6 +29,10 @@ pub(crate) struct Engine {
     state: Mutex<State>,
     printer: Mutex<Option<output::Printer>>,
     pub(crate) ceilings: Mutex<Option<Ceilings>>,
+    /// Those with bundles. A view's number is one more than its position.
+    pub(crate) views: Mutex<Vec<Arc<View>>>,
+    /// Held while bundled code is loaded, so that it is loaded once.
+    loading: Mutex<()>,
 }
 
 /// What a device is doing. Nothing that holds an [`Allocation`] may be dropped while this is locked.
@@ -53,6 +57,8 @@ impl Engine {
             state: Mutex::new(state),
             printer: Mutex::default(),
             ceilings: Mutex::default(),
+            views: Mutex::default(),
+            loading: Mutex::default(),
         })
     }
 

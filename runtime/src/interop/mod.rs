@@ -48,7 +48,7 @@ impl Device {
     /// result. It is not the per-thread default stream, and is not being captured into a graph.
     pub unsafe fn stream_from_raw(&self, raw: *mut c_void) -> Result<Stream> {
         // SAFETY: as the caller says.
-        unsafe { Stream::lent(&self.engine, RawStream(raw.expose_provenance())) }
+        unsafe { self.lent(RawStream(raw.expose_provenance())) }
     }
 }
 

@@ -1,0 +1,52 @@
+//! The least that a kernel must know of a launch, if it cannot compile knowing nothing.
+
+use crate::compile::Variant;
+use biplane_ir::{Magnitude, Specialization};
+
+/// Forgetting one thing.
+#[derive(Clone, Copy)]
+enum Loss {
+    Grid,
+    Magnitude(usize),
+    /// All but so many of an argument's trailing zeros.
+    Zeros(usize, u8),
+}
+
+/// Whether all that `general` assumes holds of `launch`.
+pub(super) fn covers(general: &Specialization, launch: &Specialization) -> bool {
+    let (mut facts, most) = (general.facts.iter().zip(&launch.facts), general.geometry.max_blocks);
+    facts.all(|(assumed, has)| assumed.trailing_zeros <= has.trailing_zeros && has.magnitude <= assumed.magnitude)
+        && launch.geometry.max_blocks.into_iter().zip(most).all(|(has, most)| has <= most)
+}
+
+/// The facts of a launch that compiles, without each one that it can spare.
+pub(super) fn least_facts(sample: &Variant) -> Specialization {
+    let (mut launch, positions) = (sample.specialization(), 0..sample.arguments.len());
+    let bounded = positions.clone().filter(|&at| launch.facts[at].magnitude != Magnitude::Any);
+    let losses = Vec::from_iter([Loss::Grid].into_iter().chain(bounded.map(Loss::Magnitude)));
+    forget(sample, &mut launch, &losses);
+    // A launch knows whether 4, 8 or 16 divides a number.
+    for zeros in [0, 2, 3] {
+        let aligned = positions.clone().filter(|&at| launch.facts[at].trailing_zeros > zeros);
+        let losses = Vec::from_iter(aligned.map(|at| Loss::Zeros(at, zeros)));
+        forget(sample, &mut launch, &losses);
+    }
+    launch
+}
+
+/// Most facts can be spared, so it tries many at once, and halves them after a failure.
+fn forget(sample: &Variant, launch: &mut Specialization, losses: &[Loss]) {
+    let mut fewer = launch.clone();
+    for &loss in losses {
+        match loss {
+            Loss::Grid => fewer.geometry = sample.general().geometry,
+            Loss::Magnitude(at) => fewer.facts[at].magnitude = Magnitude::Any,
+            Loss::Zeros(at, zeros) => fewer.facts[at].trailing_zeros = zeros,
+        }
+    }
+    if fewer == *launch || sample.try_preparing(&fewer).is_ok() {
+        *launch = fewer;
+    } else if losses.len() > 1 {
+        losses.chunks(losses.len().div_ceil(2)).for_each(|half| forget(sample, launch, half));
+    }
+}

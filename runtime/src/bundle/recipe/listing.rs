@@ -1,0 +1,114 @@
+//! A device that notes launches and runs none, and the kernels that come of its notes.
+
+use super::{Card, refusal};
+use crate::{
+    Device, DeviceKind, Result, Simulation,
+    bundle::format::Parameter,
+    compile::{Key, Variant},
+    lock,
+    view::{Purpose, View},
+};
+use biplane_ir::{Access, Kernel, Op, ParamKind, stored};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc, Mutex,
+        atomic::{AtomicU64, Ordering},
+    },
+};
+
+pub(crate) struct Listing {
+    attachments: BTreeMap<String, Vec<u8>>,
+    launches: Mutex<Vec<(Key, Variant)>>,
+}
+
+/// One instance of a kernel for one target and block size, with a launch for each set of facts that it was given.
+pub(super) struct Listed {
+    pub name: String,
+    pub fingerprint: u128,
+    pub parameters: Vec<(String, Parameter)>,
+    /// Whether its code for the simulator differs from that for a card.
+    pub knows_simulator: bool,
+    /// At least one.
+    pub samples: Vec<Variant>,
+}
+
+impl Listing {
+    pub(super) fn new(attachments: BTreeMap<String, Vec<u8>>) -> Arc<Self> {
+        Arc::new(Self { attachments, launches: Mutex::default() })
+    }
+
+    /// A device that looks like a card. Its memory is the simulator's.
+    pub(super) fn device(self: &Arc<Self>, card: &Card) -> Result<Device> {
+        static LISTINGS: AtomicU64 = AtomicU64::new(0);
+        let simulation = Simulation { memory_bytes: card.memory_bytes, ..Simulation::default() };
+        let device = Device::simulated(card.target, simulation)?;
+        let mut properties = device.properties().clone();
+        card.stored().describe(&mut properties, format!("listing {}", LISTINGS.fetch_add(1, Ordering::Relaxed)));
+        (properties.name, properties.kind) = (format!("listing:{}", card.target), DeviceKind::StandIn);
+        Ok(Device(device.viewed(Some(Arc::new(View { properties, purpose: Purpose::Listing(self.clone()) })))))
+    }
+
+    pub(crate) fn attachment(&self, name: &str) -> Option<&[u8]> {
+        self.attachments.get(name).map(Vec::as_slice)
+    }
+
+    #[cold]
+    pub(crate) fn note(&self, variant: &Variant) {
+        let (mut key, mut launches) = (Key::new(), lock(&self.launches));
+        variant.write_key(&mut key);
+        if launches.iter().all(|(known, _)| *known != key) {
+            launches.push((key, variant.clone()));
+        }
+    }
+
+    /// The kernel of each launch that was noted.
+    pub(super) fn kernels(&self) -> Result<Vec<Listed>> {
+        let kernel = |(_, sample): (Key, Variant)| {
+            let asks = |kernel: &Kernel| biplane_ir::contains(&kernel.body, &|inst| matches!(inst.op, Op::IsSimulated));
+            let (fingerprint, (parameters, knows_simulator)) =
+                sample.identify(|kernel| (parameters(kernel), asks(kernel)))?;
+            let (name, samples) = (sample.name.into(), vec![sample]);
+            Ok(Listed { name, fingerprint, parameters: parameters?, knows_simulator, samples })
+        };
+        std::mem::take(&mut *lock(&self.launches)).into_iter().map(kernel).collect()
+    }
+}
+
+/// The kernel's parameters fit a call's arguments, so each buffer is followed by its length.
+fn parameters(kernel: &Kernel) -> Result<Vec<(String, Parameter)>> {
+    let (mut params, mut all) = (kernel.params.iter(), Vec::new());
+    while let Some(param) = params.next() {
+        let parameter = match param.kind {
+            ParamKind::Scalar(scalar) => Parameter::Constant(stored::Type::of(scalar).map_err(refusal)?),
+            kind => {
+                params.next();
+                let is_read_only = kind == ParamKind::Buffer(Access::Read);
+                Parameter::Binding { is_read_only, element_bytes: param.element_bytes }
+            }
+        };
+        all.push((param.name.clone(), parameter));
+    }
+    Ok(all)
+}
+
+impl Listed {
+    /// Its first launch.
+    pub(super) fn call(&self) -> &Variant {
+        &self.samples[0]
+    }
+
+    /// Adds it to a list, or its launches to the same kernel there.
+    pub(super) fn join(self, all: &mut Vec<Self>) {
+        // A fingerprint covers the target and the block size.
+        let is_same = |other: &&mut Self| {
+            (other.fingerprint, &other.name, other.call().name) == (self.fingerprint, &self.name, self.call().name)
+        };
+        let Some(same) = all.iter_mut().find(is_same) else { return all.push(self) };
+        for sample in self.samples {
+            if same.samples.iter().all(|known| known.specialization() != sample.specialization()) {
+                same.samples.push(sample);
+            }
+        }
+    }
+}
