@@ -1,7 +1,7 @@
 //! All that a schedule depends on: the loops, what is known of the tensors, and the card.
 
 use super::{
-    Operation,
+    Operation, Schedule,
     nest::{Nest, Role},
     view::Layout,
 };
@@ -14,12 +14,21 @@ use biplane::{
     FnArg, Properties,
     mma::{Element, catalogue},
 };
+use std::sync::OnceLock;
 
 /// An operation's tensors with their closures. With one operand, the right one repeats the left.
 pub(super) struct Tensors<'a, A, B, O, L, R, C> {
     pub left: Operand<'a, A, L>,
     pub right: Operand<'a, B, R>,
     pub output: Output<'a, O, C>,
+}
+
+impl<A: Copy, B: Copy, O: Element, L: Copy, R: Copy, C: Copy> Tensors<'_, A, B, O, L, R, C> {
+    pub fn reborrow(&mut self) -> Tensors<'_, A, B, O, L, R, C> {
+        let Output { data, function, is_plain } = &mut self.output;
+        let output = Output { data: data.slice_mut(..), function: *function, is_plain: *is_plain };
+        Tensors { left: self.left, right: self.right, output }
+    }
 }
 
 /// The tensors without their memory or their closures.
@@ -61,6 +70,8 @@ pub(super) struct Job {
     /// For the tiled schedules, or why they cannot take it.
     pub task: Result<Task, String>,
     pub properties: Properties,
+    /// The schedule that a bundle had, when it lacked the chosen one.
+    pub fallback: OnceLock<Schedule>,
 }
 
 impl Job {
@@ -83,6 +94,7 @@ impl Job {
             nest: nest.simplified(),
             task,
             properties: properties.clone(),
+            fallback: OnceLock::new(),
         })
     }
 

@@ -20,6 +20,7 @@ mod coordinates;
 mod dims;
 mod direct;
 mod einsum;
+mod fallback;
 mod fusion;
 mod job;
 mod maps;

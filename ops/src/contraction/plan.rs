@@ -12,7 +12,7 @@ use crate::{
     tiled::{self, At, Factor, Problem, Task},
     tune::{self, Key, Store},
 };
-use biplane::{FnArg, Properties, Stream, mma::Element};
+use biplane::{Device, FnArg, Properties, Stream, mma::Element};
 use rustc_hash::FxHashMap;
 use std::{cell::RefCell, fmt, sync::Arc};
 
@@ -84,13 +84,15 @@ impl Operation {
         operands: I,
         result: impl Output<'a, SumOf<'a, I::Left>>,
     ) -> Result<()> {
-        let (layouts, tensors) = unpack(operands, result);
-        let plan = self.plan_for(stream, I::COUNT, layouts, &tensors)?;
-        if const { I::COUNT == 1 } { plan.launch_untiled(stream, tensors) } else { plan.launch(stream, tensors) }
+        let (layouts, mut tensors) = unpack(operands, result);
+        self.plan_for(stream, I::COUNT, layouts, &tensors)?.or_fallback(stream, &mut |plan| {
+            let tensors = tensors.reborrow();
+            if const { I::COUNT == 1 } { plan.launch_untiled(stream, tensors) } else { plan.launch(stream, tensors) }
+        })
     }
 
-    /// Checks the shapes and picks a schedule: the winner in [the standard store](Store::standard), if it has a valid
-    /// one, and otherwise the cost model's. It touches no memory, and compiles nothing.
+    /// Checks the shapes and picks a schedule: the winner in [the standard store](Store::standard) or [in the
+    /// stream's bundle](tune::shipped), if there is a valid one, and otherwise the cost model's. It touches no memory, and compiles nothing.
     pub fn plan<'a, I: Operands<'a>>(
         &self,
         stream: &Stream,
@@ -118,10 +120,11 @@ impl Operation {
     ) -> Result<Plan> {
         self.check_count(count)?;
         let make_task = |problem: &Problem| Task::new(problem, &tensors.left, &tensors.right, &tensors.output);
-        self.recall(Facts::new(layouts, tensors), stream.device().properties(), &make_task)
+        self.recall(Facts::new(layouts, tensors), &stream.device(), &make_task)
     }
 
-    fn recall(&self, facts: Facts, device: &Properties, make_task: &dyn Fn(&Problem) -> Result<Task>) -> Result<Plan> {
+    fn recall(&self, facts: Facts, stream: &Device, make_task: &dyn Fn(&Problem) -> Result<Task>) -> Result<Plan> {
+        let device = stream.properties();
         PLANS.with_borrow_mut(|remembered| {
             let (key, changes) = ((self.clone(), facts), tune::changes());
             if remembered.changes != changes || remembered.plans.len() > REMEMBERED {
@@ -133,7 +136,9 @@ impl Operation {
                 return Ok(plan.clone());
             }
             let job = Arc::new(Job::new(self, &facts, device, make_task)?);
+            let shipped = tune::shipped(stream, &job.key())?;
             let plan = Plan::stored(&job, Store::standard())
+                .or_else(|| Plan::new(&job, shipped?, Source::Tuning).ok())
                 .map_or_else(|| Plan::new(&job, job.choose(), Source::Model), Ok)?;
             remembered.plans.entry(key).or_default().push(plan.clone());
             Ok(plan)
@@ -201,13 +206,15 @@ impl Plan {
         operands: I,
         result: impl Output<'a, SumOf<'a, I::Left>>,
     ) -> Result<()> {
-        let (layouts, tensors) = unpack(operands, result);
+        let (layouts, mut tensors) = unpack(operands, result);
         let (facts, mut adapted) = (Facts::new(layouts, &tensors), None);
         if !self.fits(I::COUNT, &facts, stream.device().properties())? {
             adapted = Some(self.adapted(self.operation().plan_for(stream, I::COUNT, layouts, &tensors)?));
         }
-        let plan = adapted.as_ref().unwrap_or(self);
-        if const { I::COUNT == 1 } { plan.launch_untiled(stream, tensors) } else { plan.launch(stream, tensors) }
+        adapted.as_ref().unwrap_or(self).or_fallback(stream, &mut |plan| {
+            let tensors = tensors.reborrow();
+            if const { I::COUNT == 1 } { plan.launch_untiled(stream, tensors) } else { plan.launch(stream, tensors) }
+        })
     }
 
     /// Whether it is for these very tensors, and an error unless they differ only in alignment or in having closures.

@@ -25,8 +25,9 @@ pub fn matvec<'a, A: Input<'a>>(
     x: impl Input<'a, Factor: Factor<Sum = SumOf<'a, A>>>,
     y: impl Output<'a, SumOf<'a, A>>,
 ) -> Result<()> {
-    let (layouts, tensors) = unpack((a, x), y);
-    Operation::matvec().plan_for(stream, 2, layouts, &tensors)?.launch_untiled(stream, tensors)
+    let (layouts, mut tensors) = unpack((a, x), y);
+    let plan = Operation::matvec().plan_for(stream, 2, layouts, &tensors)?;
+    plan.or_fallback(stream, &mut |plan| plan.launch_untiled(stream, tensors.reborrow()))
 }
 
 /// Queues the operation of [a string](super::Maps::einsum) on one operand or a pair of them.

@@ -132,7 +132,7 @@ impl Queue<'_> {
         let [batches, tiles, band, last_rows] =
             [sizes[BATCH], down * across, rows.min(down) * across, (down - 1) % rows + 1].map(Divisor::new);
         // Blocks that copy engines feed stay, one on each processor.
-        let resident = (self.stream.device().properties().processors as usize / plan.cluster).max(1);
+        let resident = (self.stream.device().own_properties().processors as usize / plan.cluster).max(1);
         let blocks = if has_engine { self.schedule.jobs().min(resident) * plan.cluster } else { self.schedule.jobs() };
         (
             grid(blocks, threads),

@@ -26,11 +26,13 @@
 //! ```
 
 mod report;
+mod shipped;
 mod store;
 mod timing;
 mod tuner;
 
 pub use report::{Progress, Stage, Tuning, Verdict};
+pub use shipped::{ATTACHMENT, shipped};
 pub(crate) use store::changes;
 pub use store::{Key, Store};
 pub use tuner::Tuner;
