@@ -17,6 +17,7 @@ mod llama;
 mod operations;
 mod product;
 mod proofs;
+mod shipping;
 mod triton;
 
 use crate::{programs::Programs, workspace::Workspace};
@@ -42,6 +43,7 @@ const STEPS: &[Step] = &[
     acceptance::STEP,
     operations::PYTORCH,
     operations::TRAFFIC,
+    shipping::STEP,
     llama::STEP,
     kernels::STEP,
     archive::STEP,
