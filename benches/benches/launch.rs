@@ -100,7 +100,8 @@ fn cache_hit(stand_in: &StandIn, name: &str) -> Result<()> {
 
 /// The time to read a bundle's file, check it and find a kernel in it, on a new device.
 fn bundle_costs(stand_in: &StandIn, name: &str, file: &Path) -> Result<()> {
-    let sample = |launch: &dyn Fn(&Device, &Bundle, &Buffer<f32>, &mut Buffer<f32>) -> biplane::Result<()>| {
+    type FirstUse = fn(&Device, &Bundle, &Buffer<f32>, &mut Buffer<f32>) -> biplane::Result<()>;
+    let sample = |launch: FirstUse| {
         let device = open(stand_in, name)?;
         let (x, mut y) = (device.zeros(4 * COLUMNS)?, device.zeros(4 * COLUMNS)?);
         let start = Instant::now();
@@ -108,15 +109,15 @@ fn bundle_costs(stand_in: &StandIn, name: &str, file: &Path) -> Result<()> {
         launch(&device, &unsafe { Bundle::open(file) }?, &x, &mut y)?;
         Ok(1e3 * start.elapsed().as_secs_f64())
     };
-    let time =
-        |launch| Ok::<_, anyhow::Error>(median((0..SAMPLES).map(|_| sample(launch)).collect::<Result<Vec<_>>>()?));
-    let by_name = time(&|device, bundle, _, _| bundle.entry_point(device, "softmax").map(drop))?;
+    let time = |launch: FirstUse| {
+        Ok::<_, anyhow::Error>(median((0..SAMPLES).map(|_| sample(launch)).collect::<Result<Vec<_>>>()?))
+    };
+    let by_name = time(|device, bundle, _, _| bundle.entry_point(device, "softmax").map(drop))?;
     row("opening a bundle, finding a kernel by name", by_name, "ms", Some(1.0));
-    let small =
-        time(&|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::cover(4), saxpy(2.0, x, y)))?;
+    let small = time(|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::cover(4), saxpy(2.0, x, y)))?;
     row("opening it, and a first typed saxpy", small, "ms", Some(1.0));
     let large =
-        time(&|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::new(4, THREADS), softmax(x, y)))?;
+        time(|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::new(4, THREADS), softmax(x, y)))?;
     row("opening it, and a first typed softmax", large, "ms", Some(1.0));
     Ok(())
 }

@@ -69,7 +69,7 @@ pub enum ParameterKind {
 }
 
 /// What a launch by name passes for a [`Parameter`].
-pub struct Argument<'a>(Passed<'a>);
+pub struct Value<'a>(Passed<'a>);
 
 enum Passed<'a> {
     Constant(Constant),
@@ -77,7 +77,7 @@ enum Passed<'a> {
     Binding(Span<'a>, Access, usize),
 }
 
-impl<'a> Argument<'a> {
+impl<'a> Value<'a> {
     /// A number of the parameter's very type.
     pub fn constant(value: impl Into<Constant>) -> Self {
         Self(Passed::Constant(value.into()))
@@ -167,7 +167,7 @@ impl EntryPoint {
         stream: &Stream,
         blocks: impl Extent,
         shared_bytes: u64,
-        arguments: impl IntoIterator<Item = Argument<'a>>,
+        arguments: impl IntoIterator<Item = Value<'a>>,
     ) -> Result<()> {
         let view = stream.engine.view(&self.bundle, Mode::ByName)?;
         if view.shipment().is_none_or(|shipment| shipment.executable != self.positions[0]) {
@@ -180,7 +180,7 @@ impl EntryPoint {
         call.push_comptime(self.positions[1] as u64);
         call.reserve_shared(shared_bytes);
         let mut parameters = self.parameters.iter();
-        for Argument(passed) in arguments {
+        for Value(passed) in arguments {
             match (passed, parameters.next()) {
                 // Any `u64` may be a stride, of which a variant may assume that it is 1.
                 (Passed::Constant(value), _) if value == 1_u64.into() => call.push_stride(1),

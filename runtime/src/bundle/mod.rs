@@ -12,7 +12,7 @@ mod recipe;
 mod shipment;
 
 pub use biplane_ir::{Constant, Scalar};
-pub use entry::{Argument, EntryPoint, Parameter, ParameterKind};
+pub use entry::{EntryPoint, Parameter, ParameterKind, Value};
 pub use format::ObjectFormat;
 #[cfg(feature = "jit")]
 pub(crate) use recipe::Listing;

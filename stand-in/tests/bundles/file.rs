@@ -3,7 +3,7 @@
 use crate::{assert_clean, assert_error, card, loads};
 use biplane::{
     Result,
-    bundle::{Argument, Bundle, ObjectFormat, ParameterKind},
+    bundle::{Bundle, ObjectFormat, ParameterKind, Value},
     prelude::*,
 };
 use biplane_stand_in::StandIn;
@@ -18,8 +18,7 @@ fn open(bytes: impl Into<Vec<u8>>) -> Result<Bundle> {
 
 fn gather(device: &Device, bundle: &Bundle, lens: [usize; 3]) -> Result<()> {
     let [table, picks, mut out] = [device.zeros::<u32>(lens[0])?, device.zeros(lens[1])?, device.zeros(lens[2])?];
-    let arguments =
-        [Argument::read(&table), Argument::read(&picks), Argument::write(&mut out), Argument::constant(0_u8)];
+    let arguments = [Value::read(&table), Value::read(&picks), Value::write(&mut out), Value::constant(0_u8)];
     // SAFETY: a stand-in runs nothing.
     unsafe { bundle.entry_point(device, "gather")?.launch(device, 2, 0, arguments) }?;
     device.sync()
@@ -27,8 +26,8 @@ fn gather(device: &Device, bundle: &Bundle, lens: [usize; 3]) -> Result<()> {
 
 fn move_tile(device: &Device, bundle: &Bundle, len: usize) -> Result<()> {
     let (from, mut to) = (device.zeros::<u32>(len)?, device.zeros::<u32>(80)?);
-    let view = || [0_u64, 4, 20, 20, 1].map(Argument::constant);
-    let arguments = [Argument::read(&from)].into_iter().chain(view()).chain([Argument::write(&mut to)]).chain(view());
+    let view = || [0_u64, 4, 20, 20, 1].map(Value::constant);
+    let arguments = [Value::read(&from)].into_iter().chain(view()).chain([Value::write(&mut to)]).chain(view());
     // SAFETY: a stand-in runs nothing.
     unsafe { bundle.entry_point(device, "move_tile")?.launch(device, 1, 0, arguments) }?;
     device.sync()

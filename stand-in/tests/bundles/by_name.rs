@@ -7,7 +7,7 @@ use crate::{
 };
 use biplane::{
     Result,
-    bundle::{Argument, ParameterKind, Scalar},
+    bundle::{ParameterKind, Scalar, Value},
     prelude::*,
 };
 
@@ -46,7 +46,7 @@ fn an_entry_point_has_its_layout_and_runs_from_it() -> Result<()> {
     assert_eq!(layout, [("line.0", 0, slope), ("line.1", 8, offset), ("out", 16, out)]);
 
     let mut bytes = device.zeros::<u8>(12)?;
-    let arguments = [Argument::constant(2_i16), Argument::constant(1_u64), Argument::write(&mut bytes)];
+    let arguments = [Value::constant(2_i16), Value::constant(1_u64), Value::write(&mut bytes)];
     // SAFETY: a buffer is aligned, and the kernel is a safe one with no views.
     unsafe { entry.launch(&device, 1, 0, arguments) }?;
     assert_eq!(bytes.to_vec()?, [63, 0, 0, 0, 61, 0, 0, 0, 59, 0, 0, 0]);
@@ -63,13 +63,13 @@ fn arguments_that_do_not_fit_are_refused_after_good_ones_too() -> Result<()> {
     let entry = bundle(&["sm_80"], list_saxpy)?.entry_point(&device, "saxpy")?;
     let (x, mut y) = (device.upload(&[3.0_f32; 4])?, device.upload(&[1.0_f32; 4])?);
     // SAFETY: the buffers are aligned, and the kernel is a safe one with no views.
-    let launch = |arguments: Vec<Argument<'_>>| unsafe { entry.launch(&device, 1, 0, arguments) };
-    let (a, ragged) = (|| Argument::constant(2.0_f32), device.zeros::<u8>(7)?);
-    launch(vec![a(), Argument::read(&x), Argument::write(&mut y)])?;
-    assert_error(launch(vec![a(), Argument::read(&x)]), &["`saxpy`", "5 parameters and was given 3"]);
-    assert_error(launch(vec![a(), Argument::read(&x), Argument::read(&y)]), &["`y`", "read-only-buffer"]);
-    assert_error(launch(vec![Argument::constant(2_u32), Argument::read(&x), Argument::write(&mut y)]), &["`a`", "u32"]);
-    assert_error(launch(vec![a(), Argument::read(&ragged), Argument::write(&mut y)]), &["4 bytes", "cannot take 7"]);
+    let launch = |arguments: Vec<Value<'_>>| unsafe { entry.launch(&device, 1, 0, arguments) };
+    let (a, ragged) = (|| Value::constant(2.0_f32), device.zeros::<u8>(7)?);
+    launch(vec![a(), Value::read(&x), Value::write(&mut y)])?;
+    assert_error(launch(vec![a(), Value::read(&x)]), &["`saxpy`", "5 parameters and was given 3"]);
+    assert_error(launch(vec![a(), Value::read(&x), Value::read(&y)]), &["`y`", "read-only-buffer"]);
+    assert_error(launch(vec![Value::constant(2_u32), Value::read(&x), Value::write(&mut y)]), &["`a`", "u32"]);
+    assert_error(launch(vec![a(), Value::read(&ragged), Value::write(&mut y)]), &["4 bytes", "cannot take 7"]);
     assert_eq!(y.to_vec()?, [7.0; 4]);
     Ok(())
 }
