@@ -3,10 +3,10 @@
 use biplane::{
     Device, DeviceKind, Stream,
     bundle::{Card, Recipe},
-    tensor::TensorArg,
+    tensor::{TensorArg, TensorMutArg},
 };
 use biplane_ops::{
-    Result,
+    Order, Result,
     contraction::{Direct, Operation, Plan, Schedule, Source},
     tune::{self, Store},
 };
@@ -60,5 +60,24 @@ fn damaged_winners_fail_the_listing() -> Result<()> {
     recipe.attach(tune::ATTACHMENT, "{ \"format\": ")?;
     let error = recipe.list(|device| row_sums(device, LISTED, Ok).map(drop)).unwrap_err();
     assert!(error.to_string().contains("not whole exported results"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn other_operations_find_the_kernels_of_their_listed_shapes() -> Result<()> {
+    const SHAPE: [usize; 2] = [3, 64];
+    let run = |device: &Device| -> Result<_> {
+        let (x, mut y) = (device.upload(&[2.0_f32; 192])?, device.zeros(192)?);
+        biplane_ops::softmax(device, TensorArg::new(&x, SHAPE)?, TensorMutArg::new(&mut y, SHAPE)?)?;
+        let (keys, mut sorted) = (device.upload(&[3_u32, 1, 2])?, device.zeros(3)?);
+        biplane_ops::sort(device, &mut sorted, &keys, Order::Ascending)?;
+        Ok((y.to_vec()?, sorted.to_vec()?))
+    };
+    let mut recipe = Recipe::new(["sm_90a"])?.for_simulator().with_ptxas(None);
+    recipe.list(|device| run(device).map(drop))?;
+    // The simulator has one processor, and the listed card 132.
+    let (shares, sorted) = run(&Device::named("sim:sm_90a")?.with_only_bundle(&recipe.build()?.bundle)?)?;
+    assert!(shares.iter().all(|share| (share - 1.0 / 64.0).abs() < 1e-7), "{shares:?}");
+    assert_eq!(sorted, [1, 2, 3]);
     Ok(())
 }
