@@ -33,7 +33,19 @@ pub fn standing_for(at: Span, inner: TokenStream) -> TokenStream {
 
 /// An expression that is inferred as it would be alone, and that `other` must have the type of.
 pub fn either(at: Span, expr: &TokenStream, other: &TokenStream) -> TokenStream {
+    let expr = arm_body(at, expr.to_token_stream());
     standing_for(at, quote_spanned!(beside(at)=> match () { _ if true => #expr, _ => #other }))
+}
+
+/// An arm ends with a block that it starts with, so `if a { b } else { c } as T` needs brackets there.
+fn arm_body(at: Span, expr: TokenStream) -> TokenStream {
+    use proc_macro2::{Delimiter, TokenTree};
+    let tokens: Vec<_> = expr.clone().into_iter().collect();
+    let goes_on = tokens.windows(2).any(|pair| {
+        matches!(&pair[0], TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
+            && !matches!(&pair[1], TokenTree::Ident(word) if word == "else")
+    });
+    if goes_on { quote_spanned!(beside(at)=> (#expr)) } else { expr }
 }
 
 impl Slot {
