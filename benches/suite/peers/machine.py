@@ -1,5 +1,7 @@
 """Where the peers run, and with which of PyTorch's settings."""
 
+import contextlib
+import fcntl
 import os
 import re
 import shutil
@@ -12,10 +14,28 @@ from registry import Unavailable
 # With no card, the peers are only checked.
 device = torch.device("cpu")
 is_amd = torch.version.hip is not None
+has_turn = False
 
 
 def on_card():
     return device.type == "cuda"
+
+
+@contextlib.contextmanager
+def turn():
+    """Waits until no other process of the suite runs a clock on the card. It can also mark a function."""
+    global has_turn
+    if has_turn or not on_card():
+        yield
+        return
+    with open(os.environ["BIPLANE_SUITE_CLOCK"]) as clock:
+        fcntl.flock(clock, fcntl.LOCK_EX)
+        has_turn = True
+        try:
+            yield
+            torch.cuda.synchronize()
+        finally:
+            has_turn = False
 
 
 def choose(card):
@@ -33,6 +53,10 @@ def choose(card):
     torch.backends.cudnn.benchmark = True
     # Our f32 stays f32. PyTorch's products do too by default, but not its convolutions.
     torch.backends.cudnn.allow_tf32 = False
+    # torch.compile picks its kernels by this clock.
+    from torch._inductor.runtime.benchmarking import benchmarker
+
+    benchmarker.benchmark_gpu = turn()(benchmarker.benchmark_gpu)
 
 
 def compiled(function):

@@ -2,7 +2,7 @@
 
 import collections
 
-Form = collections.namedtuple("Form", "function prepare ties error compiles captures")
+Form = collections.namedtuple("Form", "function prepare ties error compiles captures searches")
 Peer = collections.namedtuple("Peer", "function prepare captures applies")
 
 FORMS = {}
@@ -13,7 +13,7 @@ class Unavailable(Exception):
     """The peer does not do this case, or is not installed."""
 
 
-def form(function=None, *, long=(), prepare=None, ties=(), error=None, compiles=True, captures=True):
+def form(function=None, *, long=(), prepare=None, ties=(), error=None, compiles=True, captures=True, searches=False):
     """Marks the PyTorch form of the operation with the function's name, written as PyTorch's users would.
 
     It takes a case's inputs and parameters by name, and returns what the case expects, in order.
@@ -24,6 +24,7 @@ def form(function=None, *, long=(), prepare=None, ties=(), error=None, compiles=
     error: the relative distance from Biplane's results that a peer may have, if it is more than a few roundings.
     compiles: False if torch.compile has nothing to add.
     captures: False if it must wait for the card, so that no graph can hold it.
+    searches: whether the library times its algorithms in the first call.
     """
 
     def prepared(arguments):
@@ -31,7 +32,7 @@ def form(function=None, *, long=(), prepare=None, ties=(), error=None, compiles=
         return {**arguments, **(prepare(**arguments) if prepare else {})}
 
     def register(function):
-        FORMS[function.__name__] = Form(function, prepared, ties, error, compiles, captures)
+        FORMS[function.__name__] = Form(function, prepared, ties, error, compiles, captures, searches)
         return function
 
     return register(function) if function else register

@@ -1,5 +1,6 @@
 """Checks a peer against Biplane's results, and times it as biplane::Bench::run_captured does."""
 
+import contextlib
 import math
 
 import torch
@@ -121,10 +122,16 @@ def check_and_time(case, peer, sets):
     arguments = peer.prepare({**inputs, **case["parameters"]})
     # The first call compiles and tunes.
     is_special = any(values.is_floating_point() and not values.isfinite().all() for values in inputs.values())
-    check(case, peer.function(**copy_of(arguments)), ours, is_special)
+    with machine.turn() if registry.form_of(case["operation"]).searches else contextlib.nullcontext():
+        results = peer.function(**copy_of(arguments))
+    check(case, results, ours, is_special)
+    del results
     if not machine.on_card():
         return {}
     try:
-        return {"time": time(peer.function, [copy_of(arguments) for _ in range(sets)], peer.captures)}
+        copies = [copy_of(arguments) for _ in range(sets)]
+        with machine.turn():
+            return {"time": time(peer.function, copies, peer.captures)}
     finally:
+        copies = None
         torch.cuda.empty_cache()

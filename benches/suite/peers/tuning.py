@@ -52,7 +52,9 @@ def config(values):
 
 def bench(call, quantiles):
     """Triton's own, for a quarter of its usual time."""
-    return importlib.import_module("triton.testing").do_bench(call, warmup=5, rep=25, quantiles=quantiles)
+    call()  # This compiles it.
+    with machine.turn():
+        return importlib.import_module("triton.testing").do_bench(call, warmup=5, rep=25, quantiles=quantiles)
 
 
 class Tuned:

@@ -11,12 +11,14 @@ use crate::{
 };
 use anyhow::{Context, Result, bail, ensure};
 use biplane::{Device, DeviceKind, Target};
-use std::{env, path::PathBuf, process::ExitCode, time::Duration};
+use std::{env, path::PathBuf, process::ExitCode, thread, time::Duration};
 
 const USUAL_TARGETS: [&str; 2] = ["sm_90a", "gfx942"];
+/// Of a card's memory, for two processes and a large case's tensors.
+const BYTES_FOR_A_JOB: u64 = 6 << 30;
 
 mod flags {
-    use std::path::PathBuf;
+    use std::{num::NonZeroUsize, path::PathBuf};
 
     xflags::xflags! {
         /// Checks and times every operation beside its peers. With no card, it counts bytes and reads code.
@@ -31,6 +33,8 @@ mod flags {
             optional --out folder: PathBuf
             /// Stops after so many seconds.
             optional --budget seconds: u64
+            /// How many cases are prepared at once. The default suits the card's memory and the cores.
+            optional --jobs count: NonZeroUsize
             /// Keeps what the last run in the folder finished, and does the rest.
             optional --resume
             /// Tunes each product and convolution for five seconds first.
@@ -106,8 +110,10 @@ fn run(flags: &flags::Operations) -> Result<()> {
         return agree::run(&tiny, &devices.collect::<Result<Vec<_>, _>>()?, flags.every);
     }
     let budget = flags.budget.map_or(Duration::MAX, Duration::from_secs);
+    let (stage, usual_jobs) = stage(flags)?;
     let plan = Plan {
-        stage: stage(flags)?,
+        stage,
+        jobs: flags.jobs.map_or(usual_jobs, usize::from),
         more_sizes: sizes.clone(),
         folder,
         budget,
@@ -124,22 +130,25 @@ fn targets(flags: &flags::Operations) -> Vec<String> {
     if flags.target.is_empty() { USUAL_TARGETS.map(String::from).into() } else { flags.target.clone() }
 }
 
-fn stage(flags: &flags::Operations) -> Result<Stage> {
+/// With the number of jobs that suits it. Where compilers are timed, that is one.
+fn stage(flags: &flags::Operations) -> Result<(Stage, usize)> {
+    let cores = thread::available_parallelism()?.get();
     if flags.rehearse {
-        return Ok(Stage::Rehearsal(targets(flags).remove(0)));
+        return Ok((Stage::Rehearsal(targets(flags).remove(0)), cores));
     }
     let is_chosen = env::var_os("BIPLANE_DEVICE").is_some_and(|name| !name.is_empty());
     if !flags.target.is_empty() {
-        return Ok(Stage::Simulated(targets(flags)));
+        return Ok((Stage::Simulated(targets(flags)), 1));
     }
     let properties = Device::open()?.properties().clone();
     let target = properties.target.name.into();
     Ok(match properties.kind {
         DeviceKind::Card => {
             let ceilings = Answer::Unavailable("they were not measured".into());
-            Stage::Card(Card { name: properties.name, model: properties.model, target, ceilings })
+            let jobs = ((properties.memory_bytes / BYTES_FOR_A_JOB) as usize).clamp(1, cores);
+            (Stage::Card(Card { name: properties.name, model: properties.model, target, ceilings }), jobs)
         }
-        _ => Stage::Simulated(if is_chosen { vec![target] } else { targets(flags) }),
+        _ => (Stage::Simulated(if is_chosen { vec![target] } else { targets(flags) }), 1),
     })
 }
 

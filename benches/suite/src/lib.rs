@@ -8,6 +8,7 @@ mod check;
 mod command;
 mod element;
 mod helper;
+mod lane;
 #[cfg(test)]
 mod made_up;
 mod measure;

@@ -20,11 +20,20 @@ use std::{
 const TUNING: Duration = Duration::from_secs(5);
 
 /// Checks the case, times it if the device is a card, and leaves its tensors in a folder for the peers.
-pub(crate) fn time(device: &Device, case: &Case, for_peers: Option<&Path>) -> Result<Figures> {
+///
+/// What `take_turn` gives is kept while the clock runs.
+pub(crate) fn time<Turn>(
+    device: &Device,
+    case: &Case,
+    for_peers: Option<&Path>,
+    take_turn: impl FnOnce() -> Result<Turn>,
+) -> Result<Figures> {
     let checked = check::run(device, case)?;
     for_peers.map_or(Ok(()), |folder| python::hand_over(case, &checked, folder))?;
+    let turn = take_turn()?;
     let measured =
         Bench::new(device).run_captured(|| checked.set.duplicate(device), |stream, set| set.queue(stream, case))?;
+    drop(turn);
     drop(checked);
     // The peers need the room.
     device.trim()?;
@@ -134,7 +143,7 @@ mod tests {
             let traffic = figures.traffic.unwrap();
             assert_eq!((traffic.moved_bytes, traffic.wide_bytes, case.least_bytes()), (moved_bytes, 0, 2 * 1024 + 128));
             assert_eq!(figures.kernels.iter().map(|kernel| &kernel.name).collect::<Vec<_>>(), ["scale"]);
-            assert!(time(&device, &case, None)?.time.is_none(), "the simulator gave a time");
+            assert!(time(&device, &case, None, || Ok(()))?.time.is_none(), "the simulator gave a time");
         }
         Ok(())
     }

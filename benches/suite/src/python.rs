@@ -11,6 +11,7 @@ use include_dir::{Dir, include_dir};
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 use std::{
+    ffi::OsStr,
     fs,
     path::{Path, PathBuf},
     process::Stdio,
@@ -44,7 +45,7 @@ pub(crate) struct Python {
 
 impl Python {
     /// What the peers print goes to `log`.
-    pub fn new(log: impl Into<Stdio>, variables: &[(&str, &str)]) -> Result<Self> {
+    pub fn new(log: impl Into<Stdio>, variables: &[(&str, &OsStr)]) -> Result<Self> {
         let folder = tempfile::tempdir()?;
         SOURCES.extract(folder.path())?;
         let mut command = biplane_benches::peer::python();

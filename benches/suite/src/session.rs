@@ -1,31 +1,21 @@
-//! Takes the cases in turn, within a budget, and saves what is known after each.
+//! Deals the cases out, within a budget, and saves what is known after each.
 
 use crate::{
-    Case, Size,
-    helper::{Answer, Helper},
-    measure,
-    python::{self, Python, Request},
+    Case, Size, cases,
+    lane::Lane,
     report,
-    results::{Card, Figures, Kernel, Record, Run},
-    worker::{self, Job, Place},
+    results::{Card, Record, Run},
 };
 use anyhow::{Context, Result, ensure};
 use biplane_benches::report::median;
-use serde::{Deserialize, de::DeserializeOwned};
 use std::{
-    collections::BTreeMap,
-    env,
+    collections::VecDeque,
     fs::{self, File},
     path::PathBuf,
-    process::Command,
+    sync::{Mutex, PoisonError},
+    thread,
     time::{Duration, Instant},
 };
-
-/// For one side of one case on a card, with its compiling and tuning.
-const CARD_LIMIT: Duration = Duration::from_secs(90);
-/// A whole model takes `torch.compile` minutes.
-const MODEL_LIMIT: Duration = Duration::from_secs(300);
-const HOST_LIMIT: Duration = Duration::from_secs(600);
 
 /// Where the cases go.
 pub(crate) enum Stage {
@@ -42,17 +32,22 @@ pub(crate) struct Plan {
     pub more_sizes: Vec<Size>,
     pub folder: PathBuf,
     pub budget: Duration,
+    /// How many cases are in hand at once. Their compilers run side by side, and their clocks take turns.
+    pub jobs: usize,
     pub with_peers: bool,
     pub tunes: bool,
     /// Whether to keep the cases that the run in the folder has finished.
     pub resume: bool,
 }
 
-struct Session<'a> {
-    plan: &'a Plan,
-    start: Instant,
-    worker: Helper,
-    python: Python,
+/// What the lanes share.
+struct Progress {
+    run: Run,
+    /// Positions among the records.
+    left: VecDeque<usize>,
+    total: usize,
+    finished: usize,
+    our_seconds: Vec<f64>,
 }
 
 /// Runs the cases that are `wanted`.
@@ -63,40 +58,77 @@ pub(crate) fn run(plan: &Plan, cases: &[Case], wanted: impl Fn(&Case) -> bool) -
     if plan.resume {
         restore(plan, &mut records)?;
     }
-    let mut session = Session::start(plan)?;
-    let (card, libraries) = session.introduce();
-    let asks_peers = libraries.get("PyTorch").is_some_and(|version| version.done().is_some());
-    let mut run = Run { card, tuned: plan.tunes, optimized: !cfg!(debug_assertions), libraries, records };
-    let is_finished = |record: &Record| record.figures().is_some() && (record.peers.is_some() || !asks_peers);
+    let log = fs::create_dir_all(&plan.folder).and_then(|()| File::create(plan.folder.join("operations.log")));
+    let log = log.with_context(|| format!("cannot write in {}", plan.folder.display()))?;
+    let (start, clock) = (Instant::now(), tempfile::NamedTempFile::new()?);
+    let new_lane = || Lane::new(plan, start, &log, clock.path());
+    let mut first = new_lane()?;
+    let (card, libraries) = first.introduce();
+    let has_peers = libraries.get("PyTorch").is_some_and(|version| version.done().is_some());
+    let is_finished = |record: &Record| record.figures().is_some() && (record.peers.is_some() || !has_peers);
     let mut left: Vec<_> =
-        (0..planned.len()).filter(|&at| wanted(planned[at].0) && !is_finished(&run.records[at])).collect();
+        (0..planned.len()).filter(|&at| wanted(planned[at].0) && !is_finished(&records[at])).collect();
     prioritise(&mut left, &planned);
-
-    let mut our_times = Vec::new();
-    for (done, &at) in left.iter().enumerate() {
-        let ((case, target), start) = (planned[at], Instant::now());
-        // The peers' compilers take most of the time, so they give way to checking and timing the rest of ours.
-        let usual = if our_times.is_empty() { 0.0 } else { median(our_times.iter().copied()) };
-        let untaken = left[done..].iter().filter(|&&at| run.records[at].figures().is_none()).count();
-        let asks_peers = asks_peers && session.left().as_secs_f64() > usual * untaken as f64;
-        if !asks_peers && run.records[at].figures().is_some() {
-            continue;
-        }
-        let Some(ours) = session.ours(case, target, asks_peers) else { break };
-        our_times.push(start.elapsed().as_secs_f64());
-        let sets = ours.done().map(|figures| figures.time.map_or(1, |time| time.sets));
-        run.records[at].peers = sets.filter(|_| asks_peers).and_then(|sets| session.peers(case, target, sets));
-        run.records[at].ours = Some(ours);
-        let outcome = run.records[at].failure().map_or(String::new(), |reason| format!(": FAILED: {reason}"));
-        eprintln!("[{}/{}] {} on {target}{outcome}", done + 1, left.len(), case.name());
-        report::save(&run, &plan.folder)?;
+    if plan.jobs > 1 {
+        // A model keeps one lane busy for most of the run.
+        left.sort_by_key(|&at| planned[at].0.start.is_none());
     }
+
+    let others = (1..plan.jobs.min(left.len())).map(|_| new_lane()).collect::<Result<Vec<_>>>()?;
+    let run = Run { card, tuned: plan.tunes, optimized: !cfg!(debug_assertions), libraries, records };
+    let progress = Mutex::new(Progress { run, total: left.len(), left: left.into(), finished: 0, our_seconds: vec![] });
+    thread::scope(|scope| {
+        let progress = &progress;
+        let others: Vec<_> =
+            others.into_iter().map(|lane| scope.spawn(move || take_cases(plan, lane, progress, has_peers))).collect();
+        take_cases(plan, first, progress, has_peers)?;
+        others.into_iter().try_for_each(|lane| lane.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    })?;
+    let run = progress.into_inner().unwrap_or_else(PoisonError::into_inner).run;
     report::save(&run, &plan.folder)?;
     Ok(run)
 }
 
+/// Until none is left, or the budget ends.
+fn take_cases(plan: &Plan, mut lane: Lane<'_>, progress: &Mutex<Progress>, has_peers: bool) -> Result<()> {
+    // A case cannot pass between threads.
+    let cases = cases::all();
+    let planned = plan.stage.select(&cases, &plan.more_sizes);
+    let progress = || progress.lock().unwrap_or_else(PoisonError::into_inner);
+    loop {
+        let next = progress().next(lane.left().as_secs_f64() * plan.jobs as f64, has_peers);
+        let Some((at, asks_peers)) = next else { return Ok(()) };
+        let ((case, target), start) = (planned[at], Instant::now());
+        let Some(ours) = lane.ours(case, target, asks_peers) else { return Ok(()) };
+        progress().our_seconds.push(start.elapsed().as_secs_f64());
+        let sets = ours.done().map(|figures| figures.time.map_or(1, |time| time.sets));
+        let peers = sets.filter(|_| asks_peers).and_then(|sets| lane.peers(case, target, sets));
+
+        let progress = &mut *progress();
+        let record = &mut progress.run.records[at];
+        (record.ours, record.peers) = (Some(ours), peers);
+        progress.finished += 1;
+        let outcome = record.failure().map_or(String::new(), |reason| format!(": FAILED: {reason}"));
+        let (finished, total, seconds) = (progress.finished, progress.total, start.elapsed().as_secs_f64());
+        eprintln!("[{finished}/{total}] {} on {target}, {seconds:.1} s{outcome}", case.name());
+        report::save(&progress.run, &plan.folder)?;
+    }
+}
+
+impl Progress {
+    /// The next case, and whether these seconds of a lane's time leave room for its peers.
+    fn next(&mut self, seconds_left: f64, has_peers: bool) -> Option<(usize, bool)> {
+        // The peers' compilers take most of the time, so they give way to checking and timing the rest of ours.
+        let usual = if self.our_seconds.is_empty() { 0.0 } else { median(self.our_seconds.iter().copied()) };
+        let is_untaken = |at: usize| self.run.records[at].figures().is_none();
+        let untaken = self.left.iter().filter(|&&at| is_untaken(at)).count();
+        let asks_peers = has_peers && seconds_left > usual * untaken as f64;
+        std::iter::from_fn(|| self.left.pop_front()).find(|&at| asks_peers || is_untaken(at)).map(|at| (at, asks_peers))
+    }
+}
+
 impl Stage {
-    fn card(&self) -> Option<&Card> {
+    pub fn card(&self) -> Option<&Card> {
         if let Self::Card(card) = self { Some(card) } else { None }
     }
 
@@ -144,116 +176,4 @@ fn restore(plan: &Plan, records: &mut [Record]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-impl<'a> Session<'a> {
-    fn start(plan: &'a Plan) -> Result<Self> {
-        let log = fs::create_dir_all(&plan.folder).and_then(|()| File::create(plan.folder.join("operations.log")));
-        let log = log.with_context(|| format!("cannot write in {}", plan.folder.display()))?;
-        let mut worker = Command::new(env::current_exe()?);
-        // No stored winner may stand in for the cost model.
-        worker.arg("--serve").env("BIPLANE_CACHE", "off").stderr(log.try_clone()?);
-        let interpret = [("TRITON_INTERPRET", if matches!(plan.stage, Stage::Rehearsal(_)) { "1" } else { "0" })];
-        Ok(Self { plan, start: Instant::now(), worker: Helper::new(worker), python: Python::new(log, &interpret)? })
-    }
-
-    fn left(&self) -> Duration {
-        self.plan.budget.saturating_sub(self.start.elapsed())
-    }
-
-    fn limit(&self) -> Duration {
-        self.left().min(if self.plan.stage.card().is_some() { CARD_LIMIT } else { HOST_LIMIT })
-    }
-
-    fn card_name(&self) -> Option<&'a str> {
-        self.plan.stage.card().map(|card| card.name.as_str())
-    }
-
-    /// Measures the card's ceilings, and finds the peers' libraries.
-    fn introduce(&mut self) -> (Option<Card>, BTreeMap<String, Answer<String>>) {
-        let card = self.plan.stage.card();
-        let card = card.map(|card| Card {
-            ceilings: self.work(Place::Card { name: card.name.clone() }, Job::Ceilings),
-            ..card.clone()
-        });
-        if !self.plan.with_peers {
-            return (card, BTreeMap::new());
-        }
-        let versions = self.python.ask(&Request::Versions { card: self.card_name() }, self.limit()).required();
-        (card, versions.unwrap_or_else(|error| [("Python".into(), Answer::Unavailable(error.to_string()))].into()))
-    }
-
-    fn work<T: DeserializeOwned>(&mut self, device: Place, job: Job) -> Answer<T> {
-        let answer = self.worker.ask(&worker::Request { device, job }, self.limit());
-        if answer.done().is_none() {
-            // A card's context may be beyond use now.
-            self.worker.stop();
-        }
-        answer
-    }
-
-    /// `None` if the budget ended first.
-    fn ours(&mut self, case: &Case, target: &str, asks_peers: bool) -> Option<Answer<Figures>> {
-        let job = match (&self.plan.stage, case.size) {
-            (Stage::Simulated(_), Size::Counted | Size::Edge) => Job::Count { case: case.name() },
-            (Stage::Simulated(_), _) => Job::Compile { case: case.name() },
-            _ => Job::Time {
-                case: case.name(),
-                tunes: self.plan.tunes,
-                for_peers: asks_peers.then(|| self.python.folder().into()),
-            },
-        };
-        let place = match (self.card_name(), &job) {
-            (Some(name), _) => Place::Card { name: name.into() },
-            (None, Job::Count { .. }) => Place::Counter { target: target.into() },
-            (None, _) => Place::LikeCard { target: target.into() },
-        };
-        let answer = self.work(place, job);
-        (answer.done().is_some() || !self.left().is_zero()).then_some(answer)
-    }
-
-    /// `None` if the budget ended first.
-    fn peers(&mut self, case: &Case, target: &str, sets: usize) -> Option<BTreeMap<String, Answer<Figures>>> {
-        let (described, mut answers) = (&python::describe(case, self.python.folder()), BTreeMap::new());
-        if !matches!(self.plan.stage, Stage::Simulated(_)) {
-            let names = self.python.ask::<Vec<String>>(
-                &Request::Peers { operation: case.operation, card: self.card_name() },
-                self.limit(),
-            );
-            // Without the list, asking for one peer records the reason.
-            for peer in names.required().unwrap_or_else(|_| vec!["eager".into()]) {
-                let request = Request::Time { case: described, peer: &peer, sets, card: self.card_name() };
-                let limit = if case.start.is_some() { self.left().min(MODEL_LIMIT) } else { self.limit() };
-                let answer = self.python.ask(&request, limit);
-                answers.insert(peer, answer);
-            }
-        } else if case.size < Size::Counted {
-            answers.extend(
-                self.triton_code(&Request::Compile { case: described, target }).map(|it| ("Triton".into(), it)),
-            );
-        }
-        (!self.left().is_zero()).then_some(answers)
-    }
-
-    /// `None` if the operation has no Triton form.
-    fn triton_code(&mut self, request: &Request<'_>) -> Option<Answer<Figures>> {
-        #[derive(Deserialize)]
-        struct Compiled {
-            name: String,
-            seconds: f64,
-            path: PathBuf,
-        }
-        let read = |Compiled { name, seconds, path }| Kernel {
-            name,
-            compile_seconds: seconds,
-            code: measure::read_code(&path),
-        };
-        Some(match self.python.ask::<Option<Vec<Compiled>>>(request, self.limit()) {
-            Answer::Done(kernels) => {
-                Answer::Done(Figures { kernels: kernels?.into_iter().map(read).collect(), ..Figures::default() })
-            }
-            Answer::Unavailable(reason) => Answer::Unavailable(reason),
-            Answer::Failed(reason) => Answer::Failed(reason),
-        })
-    }
 }

@@ -7,10 +7,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use std::{
     collections::{HashMap, hash_map::Entry},
+    env,
+    fs::File,
     io,
     num::NonZeroU32,
     path::PathBuf,
 };
+
+/// Names the file that is locked while a clock runs on the card. `peers/machine.py` reads it too.
+pub(crate) const CLOCK: &str = "BIPLANE_SUITE_CLOCK";
 
 #[derive(Deserialize, Serialize)]
 pub(crate) struct Request {
@@ -46,6 +51,12 @@ pub(crate) enum Job {
 pub(crate) fn serve() -> Result<()> {
     let (cases, mut devices) = (cases::all(), HashMap::new());
     let named = |name: &str| cases.iter().find(|case| case.name() == name).context("there is no such case");
+    let clock = env::var_os(CLOCK).context("--serve is for the suite's own use")?;
+    let take_turn = || -> Result<File> {
+        let file = File::open(&clock)?;
+        file.lock()?;
+        Ok(file)
+    };
     let mut answer = |Request { device, job }| -> Result<Value> {
         let device = match devices.entry(device) {
             Entry::Occupied(entry) => entry.into_mut(),
@@ -59,9 +70,10 @@ pub(crate) fn serve() -> Result<()> {
             Job::Time { case, tunes, for_peers } => {
                 let case = named(&case)?;
                 if tunes && case.flops > 0 {
+                    let _turn = take_turn()?;
                     measure::tune(device, case)?;
                 }
-                json!(measure::time(device, case, for_peers.as_deref())?)
+                json!(measure::time(device, case, for_peers.as_deref(), take_turn)?)
             }
             Job::Count { case } => json!(measure::count(device, named(&case)?)?),
             Job::Compile { case } => json!(measure::compile(device, named(&case)?)?),

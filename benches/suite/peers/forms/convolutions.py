@@ -11,17 +11,17 @@ def in_layout(function, channels_last, *tensors, **options):
     return function(*(tensor.movedim(-1, 1) for tensor in tensors), **options).movedim(1, -1)
 
 
-@form(compiles=False)
+@form(compiles=False, searches=True)
 def conv1d(x, weights, channels_last, **options):
     return in_layout(F.conv1d, channels_last, x, weights, **options)
 
 
-@form(compiles=False)
+@form(compiles=False, searches=True)
 def conv2d(x, weights, channels_last, **options):
     return in_layout(F.conv2d, channels_last, x, weights, **options)
 
 
-@form(compiles=False)
+@form(compiles=False, searches=True)
 def conv3d(x, weights, channels_last, **options):
     return in_layout(F.conv3d, channels_last, x, weights, **options)
 
