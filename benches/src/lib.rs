@@ -1,5 +1,6 @@
 //! What the benchmarks share.
 
+pub mod cpu;
 pub mod kernels;
 pub mod peer;
 pub mod problem;
