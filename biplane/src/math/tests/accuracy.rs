@@ -45,7 +45,7 @@ fn functions<T: Subject>() -> [(&'static str, Function<T>, Function<f64>); 25] {
 
 /// The manual's bound for a function, and CUDA's.
 fn bounds<T: Subject>(name: &str) -> [u64; 2] {
-    let manual = include_str!("../../../../docs/maths.md");
+    let manual = std::fs::read_to_string("../docs/maths.md").expect("the manual is in the repository");
     let row = manual.lines().find(|line| line.starts_with(&format!("| `{name}`"))).expect(name);
     let cells: Vec<u64> = row.split('|').filter_map(|cell| cell.trim().parse().ok()).collect();
     cells[if T::WIDE { 2 } else { 0 }..][..2].try_into().expect(name)
