@@ -49,7 +49,8 @@ pub mod macros {
     };
 }
 
-static LIBRARY: Library = Library {
+/// What the kernel-side library tells the lowering.
+pub static LIBRARY: Library = Library {
     methods: math::METHODS,
     of_int: crate::number::INT_NAMES,
     of_float: math::FLOAT_NAMES,

@@ -19,4 +19,4 @@ mod world;
 use biplane_syntax as syntax;
 pub use description::{Describer, Description, Owner};
 pub use error::{Error, Flow, Stop};
-pub use lower::{Intrinsic, Library, Lower, Method, build};
+pub use lower::{Inliner, Intrinsic, Library, Lower, Method, build};

@@ -51,21 +51,7 @@ pub unsafe fn build(
     let mut b = Builder::new(syntax.map_or("", |syntax| &syntax.name), launch);
     b.set_fast_math(syntax.is_some_and(|syntax| syntax.fast_math));
     b.set_no_runtime_checks(syntax.is_some_and(|syntax| syntax.no_runtime_checks));
-    let mut lowering = Lowering {
-        b,
-        world,
-        library,
-        frame: Frame::default(),
-        calls: Vec::new(),
-        exits: Vec::new(),
-        loops: Vec::new(),
-        tables: Default::default(),
-        files: Default::default(),
-        scalars: Default::default(),
-        unit: Ty::tuple(Vec::new()),
-        depth: 0,
-        steps: 0,
-    };
+    let mut lowering = Lowering::new(b, world, library);
     match reached(lowering.call_from_host(kernel, &mut comptime.iter().copied())) {
         Err(Stop::Refused(error)) => Err(*error),
         _ => Ok(lowering.b.finish()),
@@ -76,6 +62,24 @@ pub unsafe fn build(
 type Words<'a> = dyn Iterator<Item = u64> + 'a;
 
 impl Lowering {
+    pub(super) fn new(b: Builder, world: World, library: &'static Library) -> Self {
+        Self {
+            b,
+            world,
+            library,
+            frame: Frame::default(),
+            calls: Vec::new(),
+            exits: Vec::new(),
+            loops: Vec::new(),
+            tables: Default::default(),
+            files: Default::default(),
+            scalars: Default::default(),
+            unit: Ty::tuple(Vec::new()),
+            depth: 0,
+            steps: 0,
+        }
+    }
+
     /// Declares a parameter for each of a function's, and calls it.
     fn call_from_host(&mut self, describer: Describer, comptime: &mut Words<'_>) -> Flow<Val> {
         let function = self.world.describe(describer);
