@@ -28,6 +28,8 @@ pub enum Error {
     NoSimulator { name: String },
     #[error("{card} is a {chip}, which Biplane does not support; it supports {supported}")]
     UnsupportedCard { card: String, chip: String, supported: String },
+    #[error("{card} cannot run code for {asked}; it runs that of {runs}")]
+    ForeignTarget { card: String, asked: &'static str, runs: String },
     #[error("{call} failed: {description} (error {code})")]
     Driver { call: &'static str, code: i32, description: String },
     #[error("{variable} is `{value}`, but must be {expected}")]

@@ -11,7 +11,6 @@ use crate::{
 };
 #[cfg(feature = "jit")]
 use crate::{Simulation, sim::Simulator};
-#[cfg(feature = "jit")]
 use biplane_ir::target::Target;
 use std::{
     io::Write,
@@ -29,7 +28,7 @@ struct Family {
     open: Open,
 }
 
-type Open = fn(Option<&Path>, ordinal: u32) -> Result<Arc<dyn Driver>>;
+type Open = fn(Option<&Path>, ordinal: u32, Option<&'static Target>) -> Result<Arc<dyn Driver>>;
 
 const FAMILIES: [Family; 2] = [
     Family { prefix: Cuda::PREFIX, count: Card::<Cuda>::count, open: Card::<Cuda>::open },
@@ -69,7 +68,7 @@ impl Device {
         }
     }
 
-    /// Opens `cuda:N`, `hip:N` or `sim:TARGET`.
+    /// Opens `cuda:N`, `hip:N` or `sim:TARGET`. With `cuda:N:TARGET`, kernels are compiled for that older chip.
     ///
     /// Each opening has its own streams, pool and buffers. To share them, clone the device.
     pub fn named(name: &str) -> Result<Self> {
@@ -124,7 +123,11 @@ fn unknown(name: &str) -> Error {
 fn card(name: &str, library: Option<&Path>) -> Result<Device> {
     let (prefix, ordinal) = name.split_once(':').ok_or_else(|| unknown(name))?;
     let family = FAMILIES.iter().find(|family| family.prefix == prefix).ok_or_else(|| unknown(name))?;
-    let driver = (family.open)(library, ordinal.parse().map_err(|_| unknown(name))?)?;
+    let (ordinal, target) = match ordinal.split_once(':') {
+        Some((ordinal, target)) => (ordinal, Some(Target::named(target).ok_or_else(|| unknown(name))?)),
+        None => (ordinal, None),
+    };
+    let driver = (family.open)(library, ordinal.parse().map_err(|_| unknown(name))?, target)?;
     Ok(Device::of(Engine::new(driver)))
 }
 
@@ -133,7 +136,7 @@ fn first_card() -> Result<Device> {
     let (mut reasons, mut broken) = (Vec::new(), None);
     for family in &FAMILIES {
         for ordinal in 0.. {
-            match (family.open)(None, ordinal) {
+            match (family.open)(None, ordinal, None) {
                 Ok(driver) => return Ok(Device::of(Engine::new(driver))),
                 // As an integrated chip often is, beside a card that works.
                 Err(error @ Error::UnsupportedCard { .. }) => {

@@ -196,8 +196,6 @@ def open_device(runner, manifest, probe):
             hint = f"\nThe programs need glibc {needed}, and this machine has {version}. Pack on an older system."
         raise RuntimeError(f"cannot open the device ({ended.status}): {ended.output.strip()}{hint}")
     device = json.loads(next(line for line in ended.output.splitlines() if line.startswith("{")))
-    if device["name"].startswith("hip:") and not manifest["linker"] and "BIPLANE_LLD" not in os.environ:
-        raise RuntimeError("this card needs a linker: use `cargo xtask pack --amd`, or set BIPLANE_LLD")
     return {**device, "driver": driver_version(runner) if device["is_card"] else None}
 
 

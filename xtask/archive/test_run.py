@@ -38,7 +38,7 @@ def run(programs, *arguments, glibc=(2, 2)):
         for name, script in programs.items():
             (root / name).write_text(f"#!/bin/sh\n{script}\n")
             (root / name).chmod(0o755)
-        manifest = {"commit": "c0ffee", "rustc": "", "optimized": True, "llvm": "", "linker": None, "glibc": glibc}
+        manifest = {"commit": "c0ffee", "rustc": "", "optimized": True, "llvm": "", "glibc": glibc}
         manifest["programs"] = [{"kind": KINDS.get(name, name), "name": name, "path": name} for name in programs]
         (root / "manifest.json").write_text(json.dumps({**manifest, "machine": platform.machine()}))
         environment = {"PATH": os.defpath, "OUT": str(root / "out")}

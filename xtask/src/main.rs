@@ -31,13 +31,13 @@ mod flags {
             }
             /// Writes the archive that checks and times everything on a machine with a card but no Rust.
             cmd pack {
-                /// Includes the linker that AMD cards need.
-                optional --amd
                 /// Where to write it, instead of biplane-card.tar.xz in the target folder.
                 optional --output file: PathBuf
             }
             /// Measures the maths functions against correctly rounded references.
             cmd ulp {
+                /// Measures them on a card, with every f32.
+                optional --card
                 /// Tries one f32 in so many, and as many samples again. 2039 unless given; 1 tries them all.
                 optional --stride count: NonZeroU32
             }
@@ -77,8 +77,8 @@ fn main() -> ExitCode {
             Ok(())
         }
         XtaskCmd::Verify(flags) => verify::run(workspace, &flags.steps, flags.data, flags.thorough),
-        XtaskCmd::Pack(flags) => pack::run(&workspace, flags.amd, flags.output),
-        XtaskCmd::Ulp(flags) => ulp::run(&workspace, flags.stride),
+        XtaskCmd::Pack(flags) => pack::run(&workspace, flags.output),
+        XtaskCmd::Ulp(flags) => ulp::run(&workspace, flags.stride, flags.card),
         XtaskCmd::Fuzz(flags) => {
             let (seed, first, list) = (flags.seed.unwrap_or(0), flags.first.unwrap_or(0), flags.list);
             let numbers = first..first.saturating_add(flags.count.unwrap_or(1000));

@@ -28,8 +28,10 @@ pub enum Kind {
 pub enum Reach {
     /// To the device that `BIPLANE_DEVICE` names. It needs nothing else, so it goes into the archive.
     Device,
-    /// To targets of its own choice.
+    /// To targets of its own choice, on that device where it has them. It goes into the archive too.
     OwnTargets,
+    /// To simulated targets of its own choice.
+    SimulatorOnly,
     /// It has none, or needs cargo, the checkout or a stand-in driver.
     HostOnly,
 }
@@ -110,11 +112,15 @@ impl Programs {
 
 fn reach(package: &Package, name: &str) -> Result<Reach> {
     if let Some(marks) = package.marks() {
-        for marked in marks.host_only.iter().chain(&marks.own_targets) {
+        for marked in marks.host_only.iter().chain(&marks.own_targets).chain(&marks.simulator_only) {
             let exists = package.targets.iter().any(|target| target.name == *marked);
             ensure!(exists, "{} marks `{marked}`, but has no such target", package.manifest_path.display());
         }
-        for (names, reach) in [(&marks.host_only, Reach::HostOnly), (&marks.own_targets, Reach::OwnTargets)] {
+        for (names, reach) in [
+            (&marks.host_only, Reach::HostOnly),
+            (&marks.own_targets, Reach::OwnTargets),
+            (&marks.simulator_only, Reach::SimulatorOnly),
+        ] {
             if names.iter().any(|marked| marked == name) {
                 return Ok(reach);
             }

@@ -51,6 +51,7 @@ struct Metadata {
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Marks {
     pub own_targets: Vec<String>,
+    pub simulator_only: Vec<String>,
     pub host_only: Vec<String>,
     /// Whether its suites compile so many kernels that their tests take the targets in turn.
     pub in_turns: bool,

@@ -43,7 +43,7 @@ def choose(card):
     global device
     if card is None or on_card():
         return
-    driver, _, number = card.partition(":")
+    driver, number = card.split(":")[:2]
     if not torch.cuda.is_available() or (driver == "hip") != is_amd:
         raise Unavailable(f"PyTorch {torch.__version__} cannot use {card}")
     device = torch.device("cuda", int(number))

@@ -5,12 +5,15 @@ use biplane::{
     bytemuck::{self, Pod},
     prelude::*,
 };
-use std::fmt::Debug;
+use std::{fmt::Debug, sync::OnceLock};
 
 pub const SMALL: [u32; 12] = [0, 1, 2, 3, 4, 5, 6, 7, 9, 12, 17, 40];
 
 /// A fault is reported to whoever synchronises next, so each test has a device of its own.
 pub fn device() -> Device {
+    // A card's context takes up to a second to make, and lasts while any device has it.
+    static FIRST: OnceLock<Device> = OnceLock::new();
+    FIRST.get_or_init(|| Device::open().unwrap());
     Device::open().unwrap()
 }
 

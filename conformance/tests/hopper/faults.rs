@@ -47,6 +47,10 @@ fn gather(a: &[f16], plan: &[u32], picks: &[u32], out: &mut [f32], marks: &mut [
 /// What the threads compute after a fault is garbage, and the simulator must not stop at that. It still reports a block
 /// that ends with a copy in flight, in place of the fault.
 fn tolerant() -> Result<Device> {
+    let device = crate::hopper();
+    if device.properties().kind == biplane::DeviceKind::Card {
+        return Ok(device);
+    }
     let mut simulation = Simulation::default();
     (simulation.options.races, simulation.options.uninitialized) = (false, false);
     Device::simulated(Target::named("sm_90a").unwrap(), simulation)
@@ -171,7 +175,7 @@ fn store_then_pick(picks: &[u32], out: &mut [u32]) {
 
 #[test]
 fn a_thread_that_faults_waits_for_its_stores() -> Result<()> {
-    let device = crate::simulated();
+    let device = crate::hopper();
     let (picks, mut out) = (device.upload(&[1])?, device.zeros(256)?);
     assert_mentions(&failure(&device, Grid::new(1, 256), store_then_pick(&picks, &mut out)), &["a bad pick"]);
     Ok(())

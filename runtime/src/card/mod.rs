@@ -13,10 +13,11 @@ pub(crate) use library::{Function, Library};
 use crate::{
     DeviceKind, Error, Properties, Result,
     driver::{Driver, Launch, RawStream, Transfer},
+    error::targets,
 };
 use api::{Api, NO_DEVICE, Pointers, SUCCESS, Status};
 use biplane_ir::asynchronous::{TensorMap, TiledTensor};
-use biplane_ir::target::Target;
+use biplane_ir::target::{Isa, Target};
 use std::{
     ffi::{CStr, c_int, c_uint},
     path::{Path, PathBuf},
@@ -184,7 +185,7 @@ impl<V: Vendor> Card<V> {
         Ok((count.max(0) as u32, version))
     }
 
-    pub(crate) fn open(path: Option<&Path>, ordinal: u32) -> Result<Arc<dyn Driver>> {
+    pub(crate) fn open(path: Option<&Path>, ordinal: u32, asked: Option<&'static Target>) -> Result<Arc<dyn Driver>> {
         let (library, (count, version)) = Self::start(path)?;
         if ordinal >= count {
             return Err(Error::NoSuchCard { vendor: V::NAME, ordinal, count });
@@ -204,6 +205,14 @@ impl<V: Vendor> Card<V> {
             chip,
             supported: V::supported(),
         })?;
+        let (name, target) = match asked.filter(|&asked| asked != target) {
+            None => (name, target),
+            Some(older) if runs_on(older, target) => (format!("{name}:{older}"), older),
+            Some(other) => {
+                let (card, runs) = (format!("{name} ({model})"), targets(|older| runs_on(older, target)));
+                return Err(Error::ForeignTarget { card, asked: other.name, runs });
+            }
+        };
         let properties = Properties {
             name,
             model,
@@ -217,6 +226,16 @@ impl<V: Vendor> Card<V> {
             cooperative: attribute(&vendor, &api, V::ATTRIBUTES.cooperative)? != 0,
         };
         Ok(Arc::new(Self { vendor, ordinal, api, properties, peers: Mutex::default() }))
+    }
+}
+
+/// Whether a card runs every kernel that is compiled for `code`.
+fn runs_on(code: &Target, card: &Target) -> bool {
+    match (code.isa, card.isa) {
+        (Isa::Ptx { capability: older, portable: true }, Isa::Ptx { capability, .. }) => {
+            older <= capability && code.max_shared_bytes <= card.max_shared_bytes
+        }
+        _ => code == card,
     }
 }
 

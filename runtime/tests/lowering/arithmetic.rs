@@ -2,7 +2,6 @@
 
 use crate::support::{self, SCALARS, SLOT, TWINS};
 use biplane_ir::{Access, Binary, Builder, Compare, Constant, Index, Pure, Scalar, Type, Unary, Value, target::Target};
-use biplane_llvm::Module;
 
 const THREADS: u32 = 64;
 
@@ -61,9 +60,9 @@ fn kernel(
     target: &'static Target,
     scalar: Scalar,
     operations: impl FnOnce(&mut Builder, [Value; 2]) -> Vec<Value>,
-) -> Module {
+) -> support::Lowered {
     let mut b = support::start(name, target, [THREADS, 1, 1]);
-    let [input, output] = [Access::Read, Access::Write].map(|access| support::buffer(&mut b, access));
+    let [input, output] = support::input_and_output(&mut b, Access::Read);
     let [block, thread] = [Index::Block(biplane_ir::Axis::X), Index::LinearThread].map(|index| b.index(index));
     let first = b.binary_with(Binary::Mul, block, THREADS.into());
     let position = b.binary(Binary::Add, first, thread);
@@ -81,7 +80,7 @@ fn kernel(
     support::lower(b)
 }
 
-fn exact(target: &'static Target, scalar: Scalar, fast_math: bool) -> Module {
+fn exact(target: &'static Target, scalar: Scalar, fast_math: bool) -> support::Lowered {
     kernel(&format!("arithmetic_{scalar}_{fast_math}"), target, scalar, |b, operands| {
         b.set_fast_math(fast_math);
         operations(b, scalar, operands).into_iter().map(|(_, result)| result).collect()
@@ -99,7 +98,7 @@ const APPROXIMATIONS: [(Unary, Function); 6] = [
     (Unary::FastCos, f32::cos),
 ];
 
-fn approximate(target: &'static Target) -> Module {
+fn approximate(target: &'static Target) -> support::Lowered {
     kernel("approximations", target, Scalar::F32, |b, [x, _]| APPROXIMATIONS.map(|(op, _)| b.unary(op, x)).into())
 }
 
@@ -117,7 +116,7 @@ fn every_operation_compiles_for_every_target() {
 }
 
 /// Chains of random operations on neighbouring elements, which LLVM combines and packs into forms of its own.
-fn tangle(seed: usize) -> Module {
+fn tangle(seed: usize) -> support::Lowered {
     const NEIGHBOURS: u64 = 4;
     let target = Target::all().nth(seed % Target::all().count()).unwrap();
     let mut b = support::start(&format!("tangle_{seed}"), target, [THREADS, 1, 1]);

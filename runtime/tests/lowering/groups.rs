@@ -31,10 +31,10 @@ fn initial(slot: u32) -> i32 {
 }
 
 /// For each instruction, multiplies with A in shared memory and then in registers, and stores the registers as they are.
-fn kernel(rows: &[GroupInstruction]) -> biplane_llvm::Module {
+fn kernel(rows: &[GroupInstruction]) -> support::Lowered {
     let [left, right, sum] = rows[0].elements;
     let mut b = support::start(&format!("groups_{left}_{right}_{sum}"), support::target("sm_90a"), [THREADS, 1, 1]);
-    let [input, output] = [Access::Read, Access::Write].map(|access| support::buffer(&mut b, access));
+    let [input, output] = support::input_and_output(&mut b, Access::Read);
     let (depth, thread) = (ROW_BYTES / left.bytes(), b.index(Index::LinearThread));
     let layout = |b: &_, lines: u32| {
         TileLayout::new(b, left.scalar(), [lines, depth].map(u64::from), Arrangement::Swizzled(ROW_BYTES)).unwrap()

@@ -7,13 +7,12 @@ use biplane_ir::{
     target::{AmdFamily, Element, Isa, MatrixInstruction, Role, Target},
     tile::{Arrangement, TileLayout},
 };
-use biplane_llvm::Module;
 use biplane_sim::Options;
 
 /// A kernel of one plane, with its input and its output.
 fn start(name: &str, target: &'static Target) -> (Builder, [Value; 2]) {
     let mut b = support::start(name, target, [target.plane_width, 1, 1]);
-    let buffers = [Access::Read, Access::Write].map(|access| support::buffer(&mut b, access));
+    let buffers = support::input_and_output(&mut b, Access::Read);
     (b, buffers)
 }
 
@@ -23,7 +22,7 @@ pub fn place(b: &mut Builder, buffer: Value, byte: usize, stride: u32) -> ([Valu
 }
 
 /// The output's bytes, and the bank conflicts.
-pub fn run(module: &Module, input: &[u8], output_bytes: usize, profile: bool) -> (Vec<u8>, u64) {
+pub fn run(module: &support::Lowered, input: &[u8], output_bytes: usize, profile: bool) -> (Vec<u8>, u64) {
     let input: Vec<u128> = input.as_chunks().0.iter().copied().map(u128::from_le_bytes).collect();
     let mut options = Options::default();
     options.profile = profile;

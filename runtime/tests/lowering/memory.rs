@@ -105,7 +105,7 @@ fn atomics_give_the_old_value_and_leave_the_new_in_every_memory() {
     let expected: Vec<_> = olds.cycle().take(3 * (steps.len() - 1)).collect();
     for (name, scope) in TWINS.as_flattened().iter().zip([Scope::Device, Scope::System].into_iter().cycle()) {
         let mut b = support::start("atomic_steps", support::target(name), [1; 3]);
-        let [global, mut output] = [Access::Write; 2].map(|access| support::buffer(&mut b, access));
+        let [global, mut output] = support::input_and_output(&mut b, Access::Write);
         for memory in [global, b.shared(8, 8), b.local(8, 8)] {
             for (op, operands, _) in steps {
                 let args: Vec<_> = [memory]

@@ -2,7 +2,6 @@
 
 use crate::support::{self, SCALARS, SLOT, TWINS};
 use biplane_ir::{Access, Constant, Index, Op, PlaneOp, Reduction, Scalar, Shuffle, Type, Value, target::Target};
-use biplane_llvm::Module;
 
 /// Whole planes in three dimensions, a short last plane, and one short plane.
 const BLOCKS: [[u32; 3]; 3] = [[8, 4, 4], [107, 1, 1], [7, 1, 1]];
@@ -43,9 +42,9 @@ fn operations(scalar: Scalar) -> Vec<(PlaneOp, Operand)> {
 
 /// Each thread reads four slots: its value, whether it is active, and its own and the common operand. It writes a
 /// slot for each of the operations.
-fn kernel(target: &'static Target, scalar: Scalar, block: [u32; 3], all_active: bool) -> Module {
+fn kernel(target: &'static Target, scalar: Scalar, block: [u32; 3], all_active: bool) -> support::Lowered {
     let mut b = support::start(&format!("planes_{scalar}_{}_{all_active}", block[0]), target, block);
-    let [input, output] = [Access::Read, Access::Write].map(|access| support::buffer(&mut b, access));
+    let [input, output] = support::input_and_output(&mut b, Access::Read);
     let thread = b.index(Index::LinearThread);
     let input = b.offset(input, thread, 4 * SLOT);
     let [value, active, own, common] =

@@ -1,11 +1,12 @@
 //! Builds and compiles test kernels.
 
 use biplane_ir::{
-    Access, Builder, Constant, Geometry, ParamFacts, ParamKind, Scalar, Specialization, Value, report, target::Target,
+    Access, Builder, Constant, Geometry, Kernel, ParamFacts, ParamKind, Scalar, Specialization, Value, report,
+    target::Target,
 };
 use biplane_llvm::Module;
 use biplane_sim::{Memory, Options, Profile, Program};
-use std::{env, fs, path::Path};
+use std::{env, fs, ops::Deref, path::Path};
 
 pub const SCALARS: [Scalar; 15] = {
     use Scalar::*;
@@ -32,9 +33,27 @@ pub fn buffer(b: &mut Builder, access: Access) -> Value {
     b.param("buffer", ParamKind::Buffer(access))
 }
 
-pub fn lower(b: Builder) -> Module {
-    let kernel = biplane_ir::prepare(b.finish()).unwrap_or_else(|error| panic!("{error}"));
-    biplane_llvm::lower(&kernel).unwrap_or_else(|error| panic!("{} on {}: {error}", kernel.name, kernel.target))
+/// The parameters of a kernel for [`run`]: two slices, whose lengths it need not read.
+pub fn input_and_output(b: &mut Builder, input: Access) -> [Value; 2] {
+    [input, Access::Write].map(|access| (buffer(b, access), b.param("len", ParamKind::Scalar(Scalar::U64))).0)
+}
+
+/// A module, and what it was made from.
+pub struct Lowered(Module, Kernel);
+
+impl Deref for Lowered {
+    type Target = Module;
+
+    fn deref(&self) -> &Module {
+        &self.0
+    }
+}
+
+pub fn lower(b: Builder) -> Lowered {
+    let built = b.finish();
+    let kernel = biplane_ir::prepare(built.clone()).unwrap_or_else(|error| panic!("{error}"));
+    let module = biplane_llvm::lower(&kernel);
+    Lowered(module.unwrap_or_else(|error| panic!("{} on {}: {error}", kernel.name, kernel.target)), built)
 }
 
 /// Generates what a driver would load, and checks that it calls nothing.
@@ -52,14 +71,14 @@ pub fn emit(module: &Module) {
     assert!(text.contains(module.symbol()) && !text.contains(".extern") && !text.contains(", debug"), "{name}");
 }
 
-/// Simulates a kernel whose parameters are a buffer of input slots and one of `outputs` zeroed slots, and gives those.
-pub fn run(module: &Module, blocks: u32, input: &[u128], outputs: usize) -> Vec<u128> {
+/// Runs a kernel whose parameters are a buffer of input slots and one of `outputs` zeroed slots, and gives those.
+pub fn run(module: &Lowered, blocks: u32, input: &[u128], outputs: usize) -> Vec<u128> {
     run_with(module, blocks, input, outputs, &Options::default()).0
 }
 
 /// The same with other options, which may ask for a profile.
 pub fn run_with(
-    module: &Module,
+    module: &Lowered,
     blocks: u32,
     input: &[u128],
     outputs: usize,
@@ -71,12 +90,13 @@ pub fn run_with(
         memory.write(address, bytemuck::cast_slice(slots)).unwrap();
         address
     });
-    let arguments = [bytemuck::bytes_of(&addresses), &1_u32.to_le_bytes()].concat();
+    let arguments =
+        [bytemuck::bytes_of(&[addresses[0], 0, addresses[1], 0, addresses[2]]), &1_u32.to_le_bytes()].concat();
     let outcome =
         Program::compile(module).and_then(|program| program.run(&memory, [blocks, 1, 1], &arguments, options));
     let outcome = outcome.unwrap_or_else(|error| panic!("{} on {}: {error}", module.symbol(), module.target()));
     memory.read(addresses[1], bytemuck::cast_slice_mut(&mut output)).unwrap();
-    (output, outcome.profile)
+    (crate::card::run(&module.1, blocks, input, outputs).unwrap_or(output), outcome.profile)
 }
 
 /// Whether two numbers are the same but for a NaN's payload.

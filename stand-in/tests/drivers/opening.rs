@@ -38,6 +38,26 @@ fn each_card_gets_code_that_it_runs() -> Result<()> {
 }
 
 #[test]
+fn a_card_can_be_given_an_older_chips_code() -> Result<()> {
+    let stand_in = StandIn::load();
+    stand_in.machine().cards[0].capability = [8, 9];
+    // SAFETY: the stand-in has the driver's functions.
+    let open = |name| unsafe { Device::with_driver(name, stand_in.path()) };
+    for (asked, name, target) in [("cuda:0:sm_75", "cuda:0:sm_75", "sm_75"), ("cuda:0:sm_89", "cuda:0", "sm_89")] {
+        let device = open(asked)?;
+        assert_eq!((&*device.properties().name, device.target().name), (name, target));
+        device.launch(Grid::cover(1), constant(1, &mut device.zeros(1)?))?;
+    }
+    // An A100 has more shared memory.
+    for name in ["cuda:0:sm_80", "cuda:0:sm_90a", "cuda:0:gfx942"] {
+        assert_error(open(name), &["cannot run code for", "sm_75, sm_86, sm_89"]);
+    }
+    assert_error(open("cuda:0:sm_1"), &["names no device"]);
+    assert_clean(&stand_in);
+    Ok(())
+}
+
+#[test]
 fn an_unsupported_card_lists_those_that_are() {
     let stand_in = StandIn::load();
     stand_in.machine().cards[0] = Card { capability: [6, 1], architecture: "gfx906:xnack-".into(), ..Card::default() };

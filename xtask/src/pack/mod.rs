@@ -24,16 +24,9 @@ use std::{
 pub const FOLDER: &str = "biplane-card";
 const MAX_BYTES: u64 = 55_000_000;
 
-pub struct Options {
-    /// Whether to include the linker for code objects.
-    pub amd: bool,
-    /// Whether the examples and benchmarks are release builds.
-    pub optimized: bool,
-}
-
-pub fn run(workspace: &Workspace, amd: bool, output: Option<PathBuf>) -> Result<()> {
+pub fn run(workspace: &Workspace, output: Option<PathBuf>) -> Result<()> {
     let output = output.unwrap_or_else(|| workspace.target.join(format!("{FOLDER}.tar.xz")));
-    let bytes = write(workspace, &Programs::build_for_timing(workspace)?, Options { amd, optimized: true }, &output)?;
+    let bytes = write(workspace, &Programs::build_for_timing(workspace)?, true, &output)?;
     println!("wrote {} ({:.1} MB)", output.display(), bytes as f64 / 1e6);
     println!("unpack it with `python3 -m tarfile -e ARCHIVE`, then run `python3 {FOLDER}/run.py`");
     Ok(())
@@ -43,8 +36,8 @@ pub fn sysroot() -> Result<PathBuf> {
     Ok(Command::new("rustc").args(["--print", "sysroot"]).text()?.trim_end().into())
 }
 
-/// Gives the archive's size.
-pub fn write(workspace: &Workspace, programs: &Programs, options: Options, output: &Path) -> Result<u64> {
+/// Gives the archive's size. `optimized` says whether the examples and benchmarks are release builds.
+pub fn write(workspace: &Workspace, programs: &Programs, optimized: bool, output: &Path) -> Result<u64> {
     let toolchain = Toolchain::find()?;
     let xz = tools::XZ.install(workspace)?.join("bin/xz");
     let new_part = || Part::new(&toolchain, &xz);
@@ -53,25 +46,23 @@ pub fn write(workspace: &Workspace, programs: &Programs, options: Options, outpu
     let probe = programs.named(Kind::Bin, "probe")?;
     let packed = [Kind::Test, Kind::Example, Kind::Bench].into_iter().flat_map(|kind| programs.of(kind));
     let mut sources = vec![&toolchain.llvm];
-    for program in packed.filter(|program| program.reach == Reach::Device).chain([probe]) {
+    for program in packed.filter(|program| matches!(program.reach, Reach::Device | Reach::OwnTargets)).chain([probe]) {
         let path = format!("bin/{:?}-{}", program.kind, program.label()).to_lowercase();
         own.add_program(&path, &program.path)?;
         listed.push(json!({ "kind": program.kind, "name": program.label(), "path": path }));
         sources.push(&program.path);
     }
-    if options.amd {
-        own.add_program("lib/rust-lld", &toolchain.lld)?;
-        sources.push(&toolchain.lld);
-    }
+    // Some tests compile for AMD, whatever the card.
+    own.add_program("lib/rust-lld", &toolchain.lld)?;
+    sources.push(&toolchain.lld);
     let llvm_name = toolchain.llvm.file_name().context("LLVM has no name")?.to_string_lossy();
     let manifest = json!({
         "commit": commit(workspace),
         "rustc": Command::new("rustc").arg("--version").text()?.trim_end(),
-        "optimized": options.optimized,
+        "optimized": optimized,
         "machine": std::env::consts::ARCH,
         "glibc": libraries::oldest_glibc(&sources, &llvm_name)?,
         "llvm": format!("lib/{llvm_name}"),
-        "linker": options.amd.then_some("lib/rust-lld"),
         "programs": listed,
     });
     own.add_text("manifest.json", &serde_json::to_string_pretty(&manifest)?)?;

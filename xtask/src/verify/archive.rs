@@ -27,7 +27,7 @@ fn run(context: &Context) -> Result<Outcome> {
 
     // The programs are unoptimised, which saves a second build of everything and errs on the large side.
     let archive = workspace.scratch("archive")?.join("archive.tar.xz");
-    let bytes = pack::write(workspace, context.programs()?, pack::Options { amd: true, optimized: false }, &archive)?;
+    let bytes = pack::write(workspace, context.programs()?, false, &archive)?;
     let folder = tempfile::tempdir()?;
     Command::new(python).args(["-m", "tarfile", "--extract"]).arg(&archive).arg(folder.path()).collect()?;
 

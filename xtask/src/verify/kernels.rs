@@ -34,7 +34,7 @@ fn run(context: &Context) -> Result<Outcome> {
                 turn += tests.len();
             }
             Reach::Device => jobs.extend(Target::all().map(|target| (suite, Some(target), Vec::new()))),
-            Reach::OwnTargets => jobs.push((suite, None, Vec::new())),
+            Reach::OwnTargets | Reach::SimulatorOnly => jobs.push((suite, None, Vec::new())),
             Reach::HostOnly => {}
         }
     }

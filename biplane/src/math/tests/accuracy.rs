@@ -9,7 +9,7 @@ use crate::math;
 type Function<T> = fn(T, T) -> T;
 
 /// Each function, and its correctly rounded reference, which is told where Rust lets a number win over a NaN.
-fn functions<T: Subject>() -> [(&'static str, Function<T>, Function<f64>); 25] {
+pub fn functions<T: Subject>() -> [(&'static str, Function<T>, Function<f64>); 25] {
     [
         ("exp", |x, _| math::exp(x), |x, _| pxfm::f_exp(x)),
         ("exp2", |x, _| math::exp2(x), |x, _| pxfm::f_exp2(x)),
@@ -44,7 +44,7 @@ fn functions<T: Subject>() -> [(&'static str, Function<T>, Function<f64>); 25] {
 }
 
 /// The manual's bound for a function, and CUDA's.
-fn bounds<T: Subject>(name: &str) -> [u64; 2] {
+pub fn bounds<T: Subject>(name: &str) -> [u64; 2] {
     let manual = std::fs::read_to_string("../docs/maths.md").expect("the manual is in the repository");
     let row = manual.lines().find(|line| line.starts_with(&format!("| `{name}`"))).expect(name);
     let cells: Vec<u64> = row.split('|').filter_map(|cell| cell.trim().parse().ok()).collect();

@@ -1,6 +1,7 @@
 //! The functions on the host, against correctly rounded references.
 
 mod accuracy;
+mod card;
 mod exact;
 mod fast;
 mod inputs;
