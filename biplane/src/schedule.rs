@@ -1,5 +1,5 @@
-//! Hints on the order in which a plane's instructions are issued. They never change a result, so a card that takes no
-//! such hints ignores them.
+//! Hints on when instructions are issued, memory is fetched and launches start. They never change a result, so a card
+//! that takes no such hints ignores them.
 
 use crate::{
     device,
@@ -52,4 +52,34 @@ pub fn group<const COUNT: u32>(class: Class) {
 #[device(lower = |call| issue(call, AsyncOp::Priority(LEVEL.min(3))))]
 pub fn priority<const LEVEL: u32>() {
     only_in_kernels("schedule::priority")
+}
+
+fn lower_prefetch(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
+    let pointer = call.value(0);
+    call.builder().issue(AsyncOp::Prefetch, &[pointer]);
+    Ok(Vec::new())
+}
+
+/// Starts to bring an element of a buffer, and its neighbours, into the cache that all processors share.
+#[device(lower = lower_prefetch)]
+#[allow(unused_variables)]
+pub fn prefetch<T>(element: &T) {
+    only_in_kernels("schedule::prefetch")
+}
+
+/// Gives the kernel a head start in a [`Graph`](crate::Graph): what comes before this may run while earlier launches
+/// still do.
+///
+/// Put loads of weights before it, and loads of those launches' results after it. A launch gets no head start if it
+/// would read such a result early, and a thread that comes to a write first waits there.
+#[device(lower = |call| issue(call, AsyncOp::AwaitEarlier))]
+pub fn wait_for_earlier() {
+    only_in_kernels("schedule::wait_for_earlier")
+}
+
+/// Lets the next launch take its [head start](wait_for_earlier) once every block has got here. Otherwise that is when
+/// the last block ends.
+#[device(lower = |call| issue(call, AsyncOp::AdmitLater))]
+pub fn admit_later() {
+    only_in_kernels("schedule::admit_later")
 }

@@ -73,6 +73,8 @@ pub(crate) struct Launch<'a> {
     pub(crate) ranges: &'a [Range<usize>],
     /// Whether all blocks must be resident at once.
     pub(crate) cooperative: bool,
+    /// Whether, in a graph, it may start before the launch before it has ended.
+    pub(crate) starts_early: bool,
 }
 
 impl Launch<'_> {

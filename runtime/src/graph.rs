@@ -13,7 +13,9 @@ use crate::{
 };
 use biplane_ir::{Access, Constant, ParamFacts, ParamKind, Scalar};
 use bytemuck::Pod;
+
 use std::{
+    collections::BTreeSet,
     fmt,
     ops::Range,
     sync::{
@@ -55,6 +57,8 @@ enum Item {
 struct Kernel {
     variant: Variant,
     tag: Tag,
+    /// The block of each buffer among the arguments, in order.
+    blocks: Vec<BlockId>,
     /// The report buffer in the arguments that the driver's graph has; `None` if those are out of date.
     bound_to: Option<u64>,
 }
@@ -103,7 +107,9 @@ impl Graph {
             .iter()
             .filter_map(|arg| if let Arg::Slice(span, access) = *arg { Some((span, access)) } else { None });
         let tag = self.engine.lock_to_run(&variant)?.1;
-        self.add(&slices.collect::<Vec<_>>(), [Item::Kernel(Box::new(Kernel { variant, tag, bound_to: None }))])?;
+        let blocks = slices.clone().map(|(span, _)| span.allocation.block).collect();
+        let kernel = Kernel { variant, tag, blocks, bound_to: None };
+        self.add(&slices.collect::<Vec<_>>(), [Item::Kernel(Box::new(kernel))])?;
         Ok(Node { graph: self.id, index: self.items.len() - 1 })
     }
 
@@ -176,7 +182,7 @@ impl Graph {
             return Ok(());
         }
         let tag = self.engine.lock_to_run(&variant)?.1;
-        **kernel = Kernel { variant, tag, bound_to: None };
+        (kernel.variant, kernel.tag, kernel.bound_to) = (variant, tag, None);
         self.discard_runs();
         Ok(())
     }
@@ -230,12 +236,15 @@ impl Graph {
                 Err(_) if chunk[0].in_run(state).is_none() => {}
                 Err(place) => {
                     let kernels = chunk.iter().filter_map(|item| item.in_run(state));
+                    let head_starts = head_starts(state, kernels.clone());
                     let kernels: Vec<_> =
                         kernels.map(|kernel| (state.kernels.get(kernel.tag), &kernel.variant)).collect();
                     let packed = kernels.iter().map(|(loaded, variant)| loaded.pack(variant, report, driver));
                     let packed = packed.collect::<Result<Vec<_>>>()?;
                     let launches =
                         kernels.iter().zip(&packed).map(|((loaded, variant), packed)| loaded.launch(variant, packed));
+                    let launches =
+                        launches.zip(head_starts).map(|(launch, starts_early)| Launch { starts_early, ..launch });
                     // SAFETY: the kernels are loaded, and the graph keeps their buffers alive.
                     runs.insert(
                         place,
@@ -270,6 +279,34 @@ impl Graph {
         }
         Ok(())
     }
+}
+
+impl Kernel {
+    /// The position, the block and the access of each buffer.
+    fn buffers(&self) -> impl Iterator<Item = (u32, BlockId, Access)> {
+        let accesses = self.variant.arguments.iter().zip(0..).filter_map(|(argument, position)| match argument.kind {
+            ParamKind::Buffer(access) => Some((position, access)),
+            _ => None,
+        });
+        accesses.zip(&self.blocks).map(|((position, access), &block)| (position, block, access))
+    }
+}
+
+/// Which of a run's launches may start early: those that ask to, and until they wait read nothing that is still written.
+fn head_starts<'a>(state: &State, kernels: impl Iterator<Item = &'a Kernel>) -> Vec<bool> {
+    // By the launches since the last that had no head start, all of which may still be running.
+    let mut written = BTreeSet::new();
+    let starts_early = |kernel: &Kernel| {
+        let is_safe = state.kernels.get(kernel.tag).compiled.early_reads.as_ref().is_some_and(|early| {
+            !kernel.buffers().any(|(position, block, _)| early.contains(&position) && written.contains(&block))
+        });
+        if !is_safe {
+            written.clear();
+        }
+        written.extend(kernel.buffers().filter(|&(.., access)| access == Access::Write).map(|(_, block, _)| block));
+        is_safe
+    };
+    kernels.map(starts_early).collect()
 }
 
 impl Item {

@@ -308,6 +308,17 @@ exports! {
         rule((*node).kern.is_null() && (*node).ctx.is_null(), "a node with a function needs no library's kernel")?;
         put(added, handle(m.add_node(current(m)?, graph.addr(), after.cast(), count, &request(&*node))?))
     }
+    fn cuGraphAddDependencies_v2(
+        m, graph: CUgraph, from: *const CUgraphNode, to: *const CUgraphNode, edges: *const sys::CUgraphEdgeData,
+        count: usize,
+    ) {
+        current(m).and_then(|_| rule(count == 1 && !edges.is_null(), "one edge with its data is needed"))?;
+        let sys::CUgraphEdgeData { from_port, to_port, type_, reserved } = *edges;
+        let programmatic = sys::CUgraphDependencyType::CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC as u8;
+        let expected = (sys::CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC as u8, 0, programmatic, [0; 5]);
+        rule((from_port, to_port, type_, reserved) == expected, "the edge must be a programmatic one")?;
+        m.add_early_edge(graph.addr(), [(*from).addr(), (*to).addr()])
+    }
     fn cuGraphInstantiateWithFlags(m, executable: *mut CUgraphExec, graph: CUgraph, flags: u64) {
         current(m).and_then(|_| put(executable, handle(m.instantiate(graph.addr(), flags)?)))
     }

@@ -11,6 +11,8 @@ use std::{ffi::c_void, slice};
 /// What every kernel is said to use: registers, local bytes and shared bytes.
 pub(crate) const RESOURCES: [i32; 3] = [24, 8, 512];
 
+const IN_A_CHAIN: &str = "a node must follow the one before, or it could run beside it";
+
 pub(crate) struct Module {
     card: usize,
     image: Image,
@@ -35,6 +37,8 @@ pub struct Launched {
     pub long_arguments: Vec<Vec<u8>>,
     /// Whether all blocks were to be resident at once.
     pub cooperative: bool,
+    /// Whether its graph lets it start before the launch before it has ended.
+    pub starts_early: bool,
 }
 
 /// A launch as the caller describes it.
@@ -55,6 +59,8 @@ type Node = (usize, Launched);
 pub(crate) struct Graph {
     /// By handle, in order.
     nodes: Vec<(usize, Node)>,
+    /// Whether the last has yet to get an edge from the one before.
+    is_loose: bool,
 }
 
 pub(crate) struct Executable {
@@ -147,6 +153,7 @@ impl Machine {
                 arguments,
                 long_arguments,
                 cooperative,
+                starts_early: false,
             },
         );
         self.buffers(card, &node).map(|_| node)
@@ -204,16 +211,26 @@ impl Machine {
         let (node, after) =
             unsafe { (self.node(card, request)?, (count > 0).then(|| slice::from_raw_parts(after, count))) };
         let handle = self.handle();
-        let nodes = &mut live(self.graphs.get_mut(&graph), "graph")?.nodes;
+        let Graph { nodes, is_loose } = live(self.graphs.get_mut(&graph), "graph")?;
         let last = nodes.last().map(|(last, _)| slice::from_ref(last));
-        rule(after == last, "a node must follow the one before, or it could run beside it")?;
+        rule(!*is_loose && (after == last || after.is_none()), IN_A_CHAIN)?;
+        *is_loose = after != last;
         nodes.push((handle, node));
         Ok(handle)
+    }
+
+    pub(crate) fn add_early_edge(&mut self, graph: usize, ends: [usize; 2]) -> Outcome {
+        let Graph { nodes, is_loose } = live(self.graphs.get_mut(&graph), "graph")?;
+        let [.., (from, _), (to, (_, launch))] = &mut nodes[..] else { return rule(false, IN_A_CHAIN) };
+        rule(*is_loose && ends == [*from, *to], IN_A_CHAIN)?;
+        (launch.starts_early, *is_loose) = (true, false);
+        Ok(())
     }
 
     pub(crate) fn instantiate(&mut self, template: usize, flags: u64) -> Outcome<usize> {
         rule(flags == 0, "no flag is needed")?;
         let (graph, handle) = (live(self.graphs.get(&template), "graph")?.clone(), self.handle());
+        rule(!graph.is_loose, IN_A_CHAIN)?;
         self.executables.insert(handle, Executable { template, graph, last_launch: None });
         Ok(handle)
     }
@@ -234,7 +251,7 @@ impl Machine {
         rule(self.graphs.contains_key(&executable.template), "the node's own graph must be alive")?;
         let (_, old) = live(executable.graph.nodes.iter_mut().find(|(handle, _)| *handle == node), "node")?;
         rule(old.0 == new.0, "not every driver lets a node's kernel change")?;
-        *old = new;
+        old.1 = Launched { starts_early: old.1.starts_early, ..new.1 };
         Ok(())
     }
 

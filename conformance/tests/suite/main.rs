@@ -8,6 +8,7 @@ mod divergence;
 mod fragments;
 mod grids;
 mod halves;
+mod head_starts;
 mod indices;
 mod matrices;
 mod pipelines;

@@ -123,6 +123,12 @@ pub enum AsyncOp {
     ScheduleGroup { class: InstructionClass, count: u32 },
     /// A hint: the plane's priority for issuing, from 0 to 3.
     Priority(u32),
+    /// `pointer ->`. A hint: the memory there will soon be read.
+    Prefetch,
+    /// A hint: the next launch may start, once every block has got here.
+    AdmitLater,
+    /// Waits until earlier launches have ended. A kernel that has this may start before then.
+    AwaitEarlier,
 }
 
 /// What a scheduling hint applies to.
@@ -156,6 +162,7 @@ impl AsyncOp {
             SetRegisters { .. } => Feature::RegisterBudgets,
             StartTile(_) | LandTile(_) | CommitCopies | WaitCopies { .. } => return None,
             ScheduleBarrier | ScheduleGroup { .. } | Priority(_) => return None,
+            Prefetch | AdmitLater | AwaitEarlier => return None,
         })
     }
 
@@ -199,7 +206,8 @@ impl AsyncOp {
                 [],
             )
             | (Tally { remote: true }, [Pointer, U32, U32], [])
-            | (Arrive, [Pointer], [])
+            | (Arrive | Prefetch, [Pointer], [])
+            | (AdmitLater | AwaitEarlier, [], [])
             | (TestPhase { .. }, [Pointer, U32], [Type::BOOL])
             | (NamedBarrier { .. }, [U32], [])
             | (StoreMatrices, [Pointer, U32, U32] | [Pointer, U32, U32, U32, U32], [])

@@ -6,6 +6,7 @@ mod dead;
 mod faults;
 mod fragments;
 mod grid_barrier;
+mod head_start;
 mod hoist;
 mod launch_checks;
 mod merge_checks;
@@ -42,6 +43,7 @@ pub struct Prepared {
     checks: Vec<Message>,
     precondition: Precondition,
     cooperative: bool,
+    early_reads: Option<Vec<u32>>,
 }
 
 impl Prepared {
@@ -68,6 +70,11 @@ impl Prepared {
     /// Whether it has a grid barrier, so that all the blocks of a launch must be resident at once.
     pub fn is_cooperative(&self) -> bool {
         self.cooperative
+    }
+
+    /// If it may start before earlier launches end: the positions of the buffers that those must not write.
+    pub fn early_reads(&self) -> Option<&[u32]> {
+        self.early_reads.as_deref()
     }
 
     /// The shared memory that a block uses, apart from what a launch adds.
@@ -141,9 +148,10 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
     }
     let mut kernel = faults::lower_faults(kernel);
     dead::remove_dead_values(&mut kernel);
+    let early_reads = head_start::bound_head_start(&mut kernel);
     verify(&kernel, "once prepared")?;
     check_resources(&kernel)?;
-    Ok(Prepared { kernel, checks, precondition, cooperative })
+    Ok(Prepared { kernel, checks, precondition, cooperative, early_reads })
 }
 
 /// Verifies between passes, in debug builds.

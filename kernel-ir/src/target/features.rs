@@ -25,10 +25,12 @@ pub enum Feature {
     MatrixStores,
     /// Planes hand registers to each other.
     RegisterBudgets,
+    /// A launch starts before the one before it has ended, and then waits for that.
+    HeadStarts,
 }
 
 impl Feature {
-    const NAMES: [(Self, &str); 9] = [
+    const NAMES: [(Self, &str); 10] = [
         (Self::AsyncCopies, "asynchronous copies (cp.async)"),
         (Self::DirectLoads, "direct loads to shared memory (global_load_lds)"),
         (Self::TensorCopies, "tensor copies (TMA)"),
@@ -38,6 +40,7 @@ impl Feature {
         (Self::GroupProducts, "warpgroup products (wgmma)"),
         (Self::MatrixStores, "matrix stores (stmatrix)"),
         (Self::RegisterBudgets, "register budgets (setmaxnreg)"),
+        (Self::HeadStarts, "head starts (griddepcontrol)"),
     ];
 }
 
@@ -56,7 +59,7 @@ impl Target {
             (Isa::AmdGpu(_), _) | (_, DirectLoads) => false,
             (_, NamedBarriers) => true,
             (Isa::Ptx { capability, .. }, AsyncCopies) => capability >= 80,
-            (Isa::Ptx { capability, .. }, MatrixStores) => capability >= 90,
+            (Isa::Ptx { capability, .. }, MatrixStores | HeadStarts) => capability >= 90,
             (Isa::Ptx { capability, .. }, GroupProducts) => capability == 90,
             (Isa::Ptx { capability, .. }, TensorCopies | PhaseBarriers | Clusters | RegisterBudgets) => {
                 matches!(capability, 90 | 100)

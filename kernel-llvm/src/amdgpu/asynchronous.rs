@@ -18,7 +18,7 @@ pub(super) fn issue<'c>(e: &Emitter<'c>, issue: &Issue<'_, 'c>) -> Vec<Val<'c>> 
             );
             e.current_block().get_last_instruction().inspect(|&call| e.scope_direct_loads(call, "alias.scope"));
         }
-        AsyncOp::CommitCopies => {}
+        AsyncOp::CommitCopies | AsyncOp::Prefetch | AsyncOp::AdmitLater | AsyncOp::AwaitEarlier => {}
         // The fence of the barrier that follows waits for all of them anyway.
         AsyncOp::WaitCopies { .. } => e.call_void("llvm.amdgcn.s.waitcnt", &[e.constant(super::VECTOR_MEMORY_DONE)]),
         AsyncOp::ScheduleBarrier => e.call_void("llvm.amdgcn.sched.barrier", &[zero]),

@@ -1,7 +1,7 @@
 //! What the lowering must know of a whole kernel before it starts.
 
 use biplane_ir::{
-    Access, AtomicOp, Binary, Inst, Kernel, Label, Op, ParamKind, PlaneOp, Pure, Source, Type, Unroll, Value,
+    Access, AtomicOp, Binary, Inst, Kernel, Label, Op, ParamKind, PlaneOp, Prepared, Pure, Source, Type, Unroll, Value,
     asynchronous::AsyncOp, contains, walk,
 };
 use std::collections::{HashMap, HashSet};
@@ -28,7 +28,7 @@ pub(super) struct Survey {
     report: u32,
     /// The block that faulting threads leave.
     fault_exit: Option<Label>,
-    /// The user's writable buffers, if threads may pass values through them.
+    /// The user's writable buffers, if threads may pass values through them; all, if earlier launches may.
     shared_buffers: Vec<u32>,
     unrolled: HashSet<Label>,
     has_locals: bool,
@@ -36,7 +36,7 @@ pub(super) struct Survey {
 }
 
 impl Survey {
-    pub fn of(kernel: &Kernel) -> Self {
+    pub fn of(kernel: &Prepared) -> Self {
         let (inputs, report) = (Inputs::of(kernel), kernel.params.len().saturating_sub(2) as u32);
         let mut survey = Self {
             roots: roots(kernel),
@@ -50,7 +50,11 @@ impl Survey {
         };
         survey.fault_exit = survey.find_fault_exit(kernel);
         survey.unrolled = survey.find_unrolled(kernel, &inputs);
-        if contains(&kernel.body, &|inst| survey.synchronizes(inst)) {
+        if kernel.early_reads().is_some() {
+            // A load from a `noalias` buffer could move up past the wait, in LLVM or in the assembler.
+            let is_buffer = |&position: &u32| matches!(kernel.params[position as usize].kind, ParamKind::Buffer(_));
+            survey.shared_buffers = (0..report).filter(is_buffer).collect();
+        } else if contains(&kernel.body, &|inst| survey.synchronizes(inst)) {
             let writable = |&position: &u32| kernel.params[position as usize].kind == ParamKind::Buffer(Access::Write);
             survey.shared_buffers = (0..report).filter(writable).collect();
         }
@@ -110,6 +114,7 @@ impl Survey {
 
     fn synchronizes(&self, inst: &Inst) -> bool {
         match inst.op {
+            Op::Async(AsyncOp::Prefetch | AsyncOp::AdmitLater | AsyncOp::AwaitEarlier) => false,
             Op::Barrier | Op::Fence(..) | Op::Async(_) | Op::Plane(PlaneOp::Sync) => true,
             Op::Assembly(ref assembly) => !assembly.pure,
             Op::Atomic(..) => self.buffer(inst.args[0]) != Some(self.report),

@@ -10,7 +10,7 @@ use biplane_ir::{
     Inst, Op,
     asynchronous::{AsyncOp, group::Descriptor},
     contains,
-    target::{Element, GroupInstruction},
+    target::{Element, Feature, GroupInstruction},
 };
 use inkwell::{
     attributes::AttributeLoc,
@@ -131,6 +131,10 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
             e.current_block().get_parent().inspect(|function| function.add_attribute(AttributeLoc::Function, bound));
             (format!("setmaxnreg.{}.sync.aligned.u32 {count};", if more { "inc" } else { "dec" }), vec![])
         }
+        Prefetch => ("prefetch.L2 [$0];".into(), vec![args[0]]),
+        AdmitLater | AwaitEarlier if !kernel.target.has(Feature::HeadStarts) => return Vec::new(),
+        AdmitLater => ("griddepcontrol.launch_dependents;".into(), vec![]),
+        AwaitEarlier => ("griddepcontrol.wait;".into(), vec![]),
         // The assembler schedules by itself.
         ScheduleBarrier | ScheduleGroup { .. } | Priority(_) => return Vec::new(),
         StartTile(_) | LandTile(_) | LoadTile { .. } | StoreTile { .. } | DirectLoad { .. } => {

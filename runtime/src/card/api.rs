@@ -43,6 +43,11 @@ type CooperativeFn = unsafe extern "C" fn(usize, U, U, U, U, U, U, shared: U, Ra
 type AddNodeFn<Node> =
     unsafe extern "C" fn(*mut usize, graph: usize, after: *const usize, usize, *const Node) -> Status;
 
+/// The graph, the edges' starts, their ends, what each waits for, and their number.
+pub(crate) type AddEdgesFn = unsafe extern "C" fn(usize, *const usize, *const usize, *const [u8; 8], usize) -> Status;
+/// `CUgraphEdgeData` of the programmatic type, from the programmatic port.
+pub(super) const EARLY_EDGE: [u8; 8] = [1, 0, 1, 0, 0, 0, 0, 0];
+
 /// `Node` describes a launch in a graph.
 pub(crate) struct Api<Node> {
     pub(crate) device_name: Function<unsafe extern "C" fn(*mut c_char, len: c_int, device: c_int) -> Status>,

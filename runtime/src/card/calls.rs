@@ -77,10 +77,16 @@ impl<V: Vendor> Card<V> {
         for launch in launches {
             let mut pointers = launch.pointers();
             let node = V::node(launch, pointers.as_mut_ptr());
-            let (after, count) = graph.nodes.last().map_or((ptr::null(), 0), |last| (ptr::from_ref(last), 1));
+            let (last, early_edge) = (graph.nodes.last(), self.vendor.early_edge().filter(|_| launch.starts_early));
+            let awaited = last.filter(|_| early_edge.is_none());
+            let (after, count) = awaited.map_or((ptr::null(), 0), |last| (ptr::from_ref(last), 1));
             // SAFETY: the node and what it points to are copied during the call.
             let added =
                 self.get(self.api.add_node, 0, |f, added| unsafe { f(added, graph.template, after, count, &node) })?;
+            if let (Some(last), Some(add)) = (last, early_edge) {
+                // SAFETY: both nodes are the template's, and each list has one entry.
+                self.run(add, |f| unsafe { f(graph.template, last, &added, &api::EARLY_EDGE, 1) })?;
+            }
             graph.nodes.push(added);
         }
         // SAFETY: the template is alive.

@@ -88,6 +88,10 @@ pub(crate) trait Vendor: Sized + Send + Sync + 'static {
         Ok(())
     }
     fn node(launch: &Launch<'_>, pointers: Pointers) -> Self::Node;
+    /// What adds an edge to a graph along which a launch starts early, if the driver has such edges.
+    fn early_edge(&self) -> Option<Function<api::AddEdgesFn>> {
+        None
+    }
     /// Lets this card, which is current, reach the peer's memory directly.
     fn enable_peer(&self, peer: &Self) -> Status;
     /// # Safety

@@ -102,6 +102,7 @@ impl Interface {
             shared_bytes: shared.bytes,
             shared_from_launch: shared.from_launch,
             cooperative: kernel.is_cooperative(),
+            early_reads: kernel.early_reads().map(Vec::from),
             cluster: kernel.cluster.unwrap_or(1),
             tensor_maps: kernel.tensor_maps.clone(),
         }

@@ -115,6 +115,8 @@ pub(crate) struct Interface {
     pub(crate) shared_from_launch: bool,
     /// Whether all its blocks must be resident at once.
     pub(crate) cooperative: bool,
+    /// If it may start before earlier launches end: the parameters whose buffers those must not write.
+    pub(crate) early_reads: Option<Vec<u32>>,
     /// The blocks along x in a cluster.
     pub(crate) cluster: u32,
     pub(crate) tensor_maps: Vec<TensorMap>,

@@ -4,7 +4,7 @@ use crate::{
     Result,
     card::{
         Function, Library,
-        api::{Api, Pointers, Status},
+        api::{AddEdgesFn, Api, Pointers, Status},
     },
     driver::RawStream,
 };
@@ -73,6 +73,8 @@ pub(super) struct Own {
     pub(super) encode_tensor_map: Function<EncodeFn>,
     pub(super) enable_peer: Function<unsafe extern "C" fn(Context, flags: c_uint) -> Status>,
     pub(super) copy_from_peer: Function<unsafe extern "C" fn(u64, Context, u64, Context, usize, RawStream) -> Status>,
+    /// From CUDA 12.3 on.
+    pub(super) add_edges: Option<Function<AddEdgesFn>>,
 }
 
 pub(super) fn own(library: &Library) -> Result<Own> {
@@ -90,6 +92,7 @@ pub(super) fn own(library: &Library) -> Result<Own> {
             encode_tensor_map: library.get("cuTensorMapEncodeTiled")?,
             enable_peer: library.get("cuCtxEnablePeerAccess")?,
             copy_from_peer: library.get("cuMemcpyPeerAsync")?,
+            add_edges: library.get("cuGraphAddDependencies_v2").ok(),
         })
     }
 }

@@ -7,8 +7,8 @@ pub(crate) mod cudarc;
 use crate::{
     Error, Result,
     card::{
-        self, Attributes, Library, Vendor,
-        api::{Api, Pointers, SUCCESS, Status},
+        self, Attributes, Function, Library, Vendor,
+        api::{AddEdgesFn, Api, Pointers, SUCCESS, Status},
     },
     driver::{Launch, RawStream, Transfer},
     error::targets,
@@ -196,6 +196,10 @@ impl Vendor for Cuda {
             extra: ptr::null_mut(),
             unused: [0; 2],
         }
+    }
+
+    fn early_edge(&self) -> Option<Function<AddEdgesFn>> {
+        self.own.add_edges
     }
 
     fn enable_peer(&self, peer: &Self) -> Status {

@@ -67,6 +67,7 @@ impl Loaded {
             arguments,
             ranges,
             cooperative: *cooperative,
+            starts_early: false,
         }
     }
 }

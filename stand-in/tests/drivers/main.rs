@@ -4,6 +4,7 @@ mod calls;
 mod cudarc;
 mod dlpack;
 mod failures;
+mod head_starts;
 mod interop;
 #[path = "../../../runtime/tests/devices/kernels.rs"]
 mod kernels;

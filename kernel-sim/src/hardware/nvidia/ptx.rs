@@ -75,6 +75,9 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
             (Action::Test { repeats: false }, 90, operands.len().clamp(2, 3))
         }
         ["fence", "mbarrier_init", "release", "cluster"] => return (capability >= 90).then_some((None, operands)),
+        // Launches run one after another here, which is all that a kernel can tell of these on a card.
+        ["griddepcontrol", "wait" | "launch_dependents"] => return (capability >= 90).then_some((None, operands)),
+        ["prefetch", "L2"] => return Some((None, operands)),
         ["fence", "proxy", "async", "shared::cta"] => (Action::ProxyFence, 90, 0),
         ["bar", form @ ("sync" | "arrive")] => (Action::Named { waits: form == "sync" }, 0, 2),
         ["barrier", "cluster", "arrive", "aligned"] => (Action::ClusterArrive, 90, 0),
