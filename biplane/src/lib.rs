@@ -57,6 +57,8 @@ pub use atomic::Atomic;
 pub use biplane_ir::target::Feature;
 pub use biplane_ir::target::Target;
 pub use biplane_macros::{device, fuse, kernel};
+#[cfg(feature = "foreign")]
+pub use biplane_runtime::foreign;
 pub use biplane_runtime::{
     Bench, Buffer, Call, Cause, Ceilings, Channel, CompileCounts, Count, Device, DeviceKind, Elapsed, Error, Event,
     Extent, Graph, Grid, Measurement, MemoryStats, Node, Pinned, Properties, Resources, Result, Slice, SliceArg,

@@ -1,6 +1,6 @@
 //! A kernel with its arguments, ready to launch.
 
-use crate::slice::{Slice, SliceMut, Span};
+use crate::slice::{Part, Slice, SliceMut, Span};
 use biplane_ir::{Access, Constant, Kernel, Specialization};
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -19,6 +19,8 @@ pub struct Call<'a> {
     pub(crate) comptime: SmallVec<[u64; 6]>,
     /// What the launch adds to the kernel's own shared memory.
     pub(crate) shared_bytes: u64,
+    #[cfg(feature = "foreign")]
+    pub(crate) foreign: Option<&'a std::sync::Arc<crate::foreign::Declared>>,
 }
 
 /// One argument. A slice stands for two parameters of the IR.
@@ -29,6 +31,8 @@ pub(crate) enum Arg<'a> {
     /// A `u64` that is 1, which the kernel is compiled for.
     One,
     Slice(Span<'a>, Access),
+    /// A slice of memory that no buffer stands for, and whose uses are so not ordered.
+    Raw(Part, Access),
 }
 
 impl<'a> Call<'a> {
@@ -41,7 +45,15 @@ impl<'a> Call<'a> {
     /// A launch checks the rest: the number and kinds of the parameters.
     #[inline]
     pub unsafe fn new(name: &'static str, build: BuildFn) -> Self {
-        Self { name, build, args: SmallVec::new(), comptime: SmallVec::new(), shared_bytes: 0 }
+        Self {
+            name,
+            build,
+            args: SmallVec::new(),
+            comptime: SmallVec::new(),
+            shared_bytes: 0,
+            #[cfg(feature = "foreign")]
+            foreign: None,
+        }
     }
 
     /// The kernel's name.

@@ -116,6 +116,12 @@ pub(crate) trait Driver: Any + Send + Sync {
 
     /// The caller keeps `kernel` alive until it is unloaded.
     unsafe fn load(&self, kernel: &Compiled) -> Result<RawKernel>;
+    /// Finds another compiler's kernel in a module, or else loads its image, which ends with a zero as the symbol does.
+    /// Also gives the shared memory that the kernel declares. Only a card is asked.
+    #[cfg(feature = "foreign")]
+    unsafe fn load_foreign(&self, _image: &[u8], _symbol: &[u8], _module: Option<usize>) -> Result<(RawKernel, u64)> {
+        Err(Error::Driver { call: "loading a module", code: 0, description: "this device is no card".into() })
+    }
     unsafe fn resources(&self, kernel: RawKernel, threads: u32, launch_shared_bytes: u32) -> Result<Resources>;
     unsafe fn launch(&self, stream: RawStream, launch: Launch<'_>) -> Result<()>;
     unsafe fn unload(&self, kernel: RawKernel) -> Result<()>;

@@ -86,6 +86,10 @@ pub enum Error {
     NotBundled { kernel: String, target: &'static Target, problem: String },
     #[error("cannot make the bundle: {problem}")]
     Recipe { problem: String },
+    #[error("cannot read this object: {problem}")]
+    Object { problem: String },
+    #[error("the declaration does not fit kernel `{kernel}`: {problem}")]
+    Declaration { kernel: String, problem: String },
 
     /// Where Rust would have panicked.
     #[error(

@@ -187,13 +187,13 @@ impl Graph {
         Ok(())
     }
 
-    /// Compiles each different kernel of the graph anew, in order, as [`Call::compile`] does.
+    /// Compiles each different kernel of the graph anew, but for foreign ones, in order, as [`Call::compile`] does.
     #[cfg(feature = "jit")]
     pub fn compilations(&self) -> impl Iterator<Item = Result<crate::Compilation>> {
         let mut seen = Vec::new();
         self.items.iter().filter_map(move |item| {
             let Item::Kernel(kernel) = item else { return None };
-            (!seen.contains(&kernel.tag)).then(|| {
+            (!seen.contains(&kernel.tag) && !kernel.variant.is_foreign()).then(|| {
                 seen.push(kernel.tag);
                 kernel.variant.launched_compilation()
             })

@@ -15,6 +15,8 @@ mod driver;
 mod engine;
 mod error;
 mod event;
+#[cfg(feature = "foreign")]
+pub mod foreign;
 mod graph;
 mod grid;
 mod hip;

@@ -196,20 +196,20 @@ exports! {
         let log = value(CUjit_option::CU_JIT_ERROR_LOG_BUFFER).zip(value(CUjit_option::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES));
         let start = CStr::from_ptr(text.cast());
         if start.to_bytes().starts_with(b"\x7fELF") {
-            let image = live(image::of_cubin(text.cast()), "cubin")?;
-            if !runs_cubin(&m.cards[card], &image.chip) {
+            let images = live(image::of_cubin(text.cast()), "cubin")?;
+            if !runs_cubin(&m.cards[card], &images[0].chip) {
                 return status(CUresult::CUDA_ERROR_NO_BINARY_FOR_GPU);
             }
             *m.counts.entry("cubins").or_default() += 1;
-            return put(module, handle(m.load(card, image)));
+            return put(module, handle(m.load(card, images)));
         }
-        let image = live(start.to_str().ok().and_then(image::of_ptx), "PTX module")?;
-        if !runs(&m.cards[card], &image.chip) {
-            let words = format!("this card cannot run {}", image.chip);
+        let images = live(start.to_str().ok().and_then(image::of_ptx), "PTX module")?;
+        if !runs(&m.cards[card], &images[0].chip) {
+            let words = format!("this card cannot run {}", images[0].chip);
             log.map_or(Ok(()), |(log, len)| put_text(log.cast(), len.addr(), &words))?;
             return status(CUresult::CUDA_ERROR_INVALID_PTX);
         }
-        put(module, handle(m.load(card, image)))
+        put(module, handle(m.load(card, images)))
     }
     fn cuModuleGetFunction(m, function: *mut CUfunction, module: CUmodule, symbol: *const c_char) hollow {} {
         put(function, handle(m.function(current(m)?, module.addr(), CStr::from_ptr(symbol).to_bytes())?))

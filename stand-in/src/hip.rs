@@ -157,11 +157,11 @@ exports! {
     fn hipEventDestroy(m, event: hipEvent_t) { m.destroy_event(event.addr()) }
 
     fn hipModuleLoadData(m, module: *mut hipModule_t, object: *const c_void) {
-        let image = live(image::of_code_object(object.cast()), "linked code object")?;
-        if m.cards[current()].architecture.split(':').next() != Some(&image.chip) {
+        let images = live(image::of_code_object(object.cast()), "linked code object")?;
+        if m.cards[current()].architecture.split(':').next() != Some(&images[0].chip) {
             return Err(Refusal::Status(sys::hipError_t_hipErrorNoBinaryForGpu));
         }
-        put(module, handle(m.load(current(), image)))
+        put(module, handle(m.load(current(), images)))
     }
     fn hipModuleGetFunction(m, function: *mut hipFunction_t, module: hipModule_t, symbol: *const c_char) {
         put(function, handle(m.function(current(), module.addr(), CStr::from_ptr(symbol).to_bytes())?))

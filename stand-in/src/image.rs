@@ -1,4 +1,4 @@
-//! What a module says of its kernel, read from the PTX, the cubin or the code object alone.
+//! What a module says of its kernels, read from the PTX, the cubin or the code object alone.
 
 use elf::{ElfBytes, abi, endian::LittleEndian, file::FileHeader, note::Note};
 use rmpv::Value;
@@ -49,9 +49,14 @@ fn sizes(list: &str) -> Option<[u32; 3]> {
     Some(sizes)
 }
 
-pub(crate) fn of_ptx(text: &str) -> Option<Image> {
+/// Here and below, there is at least one.
+pub(crate) fn of_ptx(text: &str) -> Option<Vec<Image>> {
     directive(text, ".version")?;
-    let (symbol, rest) = text.split_once(".entry ")?.1.split_once('(')?;
+    text.split_once(".entry ")?.1.split(".entry ").map(|entry| of_entry(text, entry)).collect()
+}
+
+fn of_entry(text: &str, entry: &str) -> Option<Image> {
+    let (symbol, rest) = entry.split_once('(')?;
     let (list, rest) = rest.split_once(')')?;
     let head = rest.split_once('{')?.0;
     let mut end = 0_usize;
@@ -68,7 +73,7 @@ pub(crate) fn of_ptx(text: &str) -> Option<Image> {
     Some(Image {
         chip: directive(text, ".target")?.split(',').next()?.into(),
         symbol: symbol.trim().into(),
-        parameters: list.split(',').map(parameter).collect::<Option<_>>()?,
+        parameters: list.split_terminator(',').map(parameter).collect::<Option<_>>()?,
         block: directive(head, ".reqntid").and_then(sizes),
         max_threads: directive(head, ".maxntid").and_then(sizes).map_or(1024, |sizes| sizes.iter().product()),
         max_launch_shared: if text.contains(".extern .shared") { 48 << 10 } else { 0 },
@@ -97,24 +102,33 @@ unsafe fn elf_file<'a>(start: *const u8) -> Option<ElfBytes<'a, LittleEndian>> {
 /// # Safety
 ///
 /// `start` is followed by a whole ELF file, or by 64 bytes that do not start one.
-pub(crate) unsafe fn of_cubin(start: *const u8) -> Option<Image> {
-    /// An attribute of this form has a length and so many bytes. Others have a value in the length's place.
-    const SIZED: u8 = 4;
-    const PARAMETER: u8 = 0x17;
-    const REQUIRED_BLOCK: u8 = 0x10;
-    const GLOBAL_SPACE: u32 = 4;
+pub(crate) unsafe fn of_cubin(start: *const u8) -> Option<Vec<Image>> {
     // SAFETY: as the caller says.
     let file = unsafe { elf_file(start) }.filter(|file| file.ehdr.e_machine == abi::EM_CUDA)?;
     let (Some(sections), Some(names)) = file.section_headers_with_strtab().ok()? else { return None };
     let symbol_of = |name: u32| names.get(name as usize).ok()?.strip_prefix(".nv.info.");
-    let (symbol, section) = sections.iter().find_map(|section| Some((symbol_of(section.sh_name)?, section)))?;
-    let (mut rest, mut flags, mut block) = (file.section_data(&section).ok()?.0, BTreeMap::new(), None);
+    // CUDA 13 moved the chip to the flags' second byte.
+    let chip = (file.ehdr.e_flags >> if file.ehdr.abiversion >= 8 { 8 } else { 0 }) as u8;
+    let described = sections.iter().filter_map(|section| Some((symbol_of(section.sh_name)?, section)));
+    let images = described.map(|(symbol, section)| of_attributes(chip, symbol, file.section_data(&section).ok()?.0));
+    images.collect::<Option<Vec<_>>>().filter(|images| !images.is_empty())
+}
+
+fn of_attributes(chip: u8, symbol: &str, mut rest: &[u8]) -> Option<Image> {
+    /// An attribute of this form has a length and so many bytes. Others have a value in the length's place.
+    const SIZED: u8 = 4;
+    const PARAMETER: u8 = 0x17;
+    const LARGE_PARAMETER: u8 = 0x45;
+    const REQUIRED_BLOCK: u8 = 0x10;
+    const GLOBAL_SPACE: u32 = 4;
+    let (mut flags, mut block) = (BTreeMap::new(), None);
     while let Some((&[form, attribute, low, high], tail)) = rest.split_first_chunk() {
         let value;
         (value, rest) =
             tail.split_at_checked(if form == SIZED { u16::from_le_bytes([low, high]).into() } else { 0 })?;
         match (attribute, &Vec::from_iter(value.as_chunks().0.iter().copied().map(u32::from_le_bytes))[..]) {
             (PARAMETER, &[_, place, own]) => drop(flags.insert(place as u16, own)),
+            (LARGE_PARAMETER, &[_, place, own]) => drop(flags.insert(place as u16, own << 18)),
             (REQUIRED_BLOCK, &[x, y, z]) => block = Some([x, y, z]),
             _ => {}
         }
@@ -127,8 +141,6 @@ pub(crate) unsafe fn of_cubin(start: *const u8) -> Option<Image> {
         end = offset + bytes;
         Parameter { offset, bytes, is_pointer: flags >> 8 & 15 == GLOBAL_SPACE }
     };
-    // CUDA 13 moved the chip to the flags' second byte.
-    let chip = (file.ehdr.e_flags >> if file.ehdr.abiversion >= 8 { 8 } else { 0 }) as u8;
     let (chip, parameters) = (format!("sm_{chip}"), flags.into_values().map(parameter).collect());
     Some(Image { chip, symbol: symbol.into(), parameters, block, max_threads: 1024, max_launch_shared: 48 << 10 })
 }
@@ -136,7 +148,7 @@ pub(crate) unsafe fn of_cubin(start: *const u8) -> Option<Image> {
 /// # Safety
 ///
 /// `start` is followed by a whole ELF file, or by 64 bytes that do not start one.
-pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Image> {
+pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Vec<Image>> {
     // SAFETY: as the caller says.
     let file = unsafe { elf_file(start) }?;
     if (file.ehdr.e_machine, file.ehdr.e_type) != (abi::EM_AMDGPU, abi::ET_DYN) {
@@ -147,9 +159,14 @@ pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Image> {
         Note::Unknown(note) if note.name.starts_with(b"AMDGPU") => rmpv::decode::read_value(&mut &*note.desc).ok(),
         _ => None,
     })?;
-    let kernel = metadata["amdhsa.kernels"].as_array()?.first()?;
+    let (target, kernels) = (metadata["amdhsa.target"].as_str()?, metadata["amdhsa.kernels"].as_array()?);
+    kernels.first()?;
+    kernels.iter().map(|kernel| of_metadata(&target[target.find("gfx")?..], kernel)).collect()
+}
+
+fn of_metadata(chip: &str, kernel: &Value) -> Option<Image> {
     let number = |value: &Value| value.as_u64().map(|number| number as usize);
-    let arguments = kernel[".args"].as_array()?.iter();
+    let arguments = kernel[".args"].as_array().into_iter().flatten();
     let explicit =
         arguments.filter(|argument| argument[".value_kind"].as_str().is_some_and(|kind| !kind.starts_with("hidden_")));
     let parameter = |argument: &Value| {
@@ -158,7 +175,7 @@ pub(crate) unsafe fn of_code_object(start: *const u8) -> Option<Image> {
     };
     let required = &kernel[".reqd_workgroup_size"];
     let image = Image {
-        chip: metadata["amdhsa.target"].as_str()?.rsplit_once("--")?.1.into(),
+        chip: chip.into(),
         symbol: kernel[".name"].as_str()?.into(),
         parameters: explicit.map(parameter).collect::<Option<_>>()?,
         block: required.is_array().then(|| [0, 1, 2].map(|axis| number(&required[axis]).unwrap_or(0) as u32)),

@@ -15,7 +15,8 @@ const IN_A_CHAIN: &str = "a node must follow the one before, or it could run bes
 
 pub(crate) struct Module {
     card: usize,
-    image: Image,
+    /// One for each kernel.
+    images: Vec<Image>,
     /// How many queued launches use it.
     pub(crate) users: usize,
 }
@@ -52,7 +53,7 @@ pub(crate) struct Request {
     pub(crate) cooperative: bool,
 }
 
-/// A launch with the handle of its module.
+/// A launch with the handle of its function.
 type Node = (usize, Launched);
 
 #[derive(Clone, Default)]
@@ -70,9 +71,10 @@ pub(crate) struct Executable {
 }
 
 impl Machine {
-    pub(crate) fn load(&mut self, card: usize, image: Image) -> usize {
+    pub(crate) fn load(&mut self, card: usize, images: Vec<Image>) -> usize {
         let handle = self.handle();
-        self.modules.insert(handle, Module { card, image, users: 0 });
+        self.handles += images.len().next_multiple_of(16);
+        self.modules.insert(handle, Module { card, images, users: 0 });
         handle
     }
 
@@ -81,14 +83,19 @@ impl Machine {
         rule(module.card == card, "the module's card must be current").map(|()| module)
     }
 
-    /// A function's handle follows its module's.
+    /// The handles of a module's functions follow its own.
     pub(crate) fn function(&self, card: usize, module: usize, symbol: &[u8]) -> Outcome<usize> {
-        rule(self.module(card, module)?.image.symbol.as_bytes() == symbol, "the module has no such kernel")?;
-        Ok(module + 1)
+        let position = self.module(card, module)?.images.iter().position(|image| image.symbol.as_bytes() == symbol);
+        Ok(module + 1 + live(position, "kernel of the module")?)
+    }
+
+    fn module_of(&self, function: usize) -> Outcome<usize> {
+        Ok(*live(self.modules.range(..function).next_back(), "module")?.0)
     }
 
     pub(crate) fn image(&self, card: usize, function: usize) -> Outcome<&Image> {
-        Ok(&self.module(card, function.wrapping_sub(1))?.image)
+        let module = self.module_of(function)?;
+        live(self.module(card, module)?.images.get(function - module - 1), "function")
     }
 
     pub(crate) fn unload(&mut self, card: usize, module: usize) -> Outcome {
@@ -101,7 +108,8 @@ impl Machine {
         rule(self.image(card, function)?.max_launch_shared > 0, "the kernel has no dynamic shared memory")?;
         let most = self.image(card, function)?.chip_shared_bytes();
         rule(u32::try_from(bytes).is_ok_and(|bytes| bytes <= most), "the chip has not so much shared memory")?;
-        self.modules.entry(function - 1).and_modify(|module| module.image.max_launch_shared = bytes as u32);
+        let module = self.module_of(function)?;
+        self.modules.entry(module).and_modify(|own| own.images[function - module - 1].max_launch_shared = bytes as u32);
         Ok(())
     }
 
@@ -137,14 +145,15 @@ impl Machine {
         for (parameter, &pointer) in image.parameters.iter().zip(pointers) {
             // Pointers say nothing of sizes. Biplane's are into one packed buffer, whose layout does.
             let offset = pointer.addr().wrapping_sub(pointers[0].addr());
-            rule(offset == parameter.offset, "the arguments are not laid out as the module's")?;
+            let is_placed = offset == parameter.offset || !image.symbol.starts_with("biplane_");
+            rule(is_placed, "the arguments are not laid out as the module's")?;
             // SAFETY: as the caller says.
             let bytes = unsafe { slice::from_raw_parts(pointer.cast::<u8>(), parameter.bytes) };
             arguments.push(bytes.iter().take(8).rfold(0, |high, &byte| high << 8 | u64::from(byte)));
             long_arguments.extend((bytes.len() > 8).then(|| bytes.to_vec()));
         }
         let node = (
-            function - 1,
+            function,
             Launched {
                 symbol: image.symbol.clone(),
                 blocks,
@@ -159,17 +168,17 @@ impl Machine {
         self.buffers(card, &node).map(|_| node)
     }
 
-    /// The allocation that each pointer is in.
-    fn buffers(&self, card: usize, (module, launched): &Node) -> Outcome<Vec<u64>> {
-        let parameters = self.module(card, *module)?.image.parameters.iter().zip(&launched.arguments);
+    /// The allocation that each pointer is in, unless it is null.
+    fn buffers(&self, card: usize, (function, launched): &Node) -> Outcome<Vec<u64>> {
+        let parameters = self.image(card, *function)?.parameters.iter().zip(&launched.arguments);
         parameters
-            .filter(|(parameter, _)| parameter.is_pointer)
+            .filter(|&(parameter, &at)| parameter.is_pointer && at != 0)
             .map(|(_, &at)| self.holder(Some(card), at, 0))
             .collect()
     }
 
     fn queue_node(&mut self, card: usize, stream: usize, node: Node) -> Outcome {
-        let (uses, (module, launched)) = (self.buffers(card, &node)?, node);
+        let (uses, module, launched) = (self.buffers(card, &node)?, self.module_of(node.0)?, node.1);
         let (report, tag) = (uses.last().copied(), launched.arguments.last().copied().unwrap_or_default());
         self.queue(card, stream, Work::Launch { module, launched }, uses)?;
         if let Some((mut words, to)) = self.next_report.take().zip(report) {

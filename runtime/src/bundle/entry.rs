@@ -1,17 +1,18 @@
 //! A bundle's kernels by name, for callers that lack their source.
 
 use super::{
-    Bundle, Mode,
+    Bundle, Mode, Passed, RawValue, Value,
     format::{self, damaged},
     layout::Layout,
     listed,
 };
-use crate::{Call, Device, Error, Extent, Grid, Result, SliceArg, SliceMutArg, Stream, call::Arg, lock, slice::Span};
+use crate::{
+    Call, Device, Error, Extent, Grid, Result, Stream, call::Arg, engine::Engine, lock, slice::Part, view::View,
+};
 use biplane_ir::{Access, Constant, Scalar};
-use bytemuck::Pod;
 use std::{
     collections::BTreeSet,
-    sync::{Mutex, OnceLock},
+    sync::{Arc, Mutex, OnceLock},
 };
 
 /// One instance of a kernel in a bundle, for one chip and block size.
@@ -66,32 +67,6 @@ pub enum ParameterKind {
         /// The size of an element. Only a kernel whose IR was built by hand may not say.
         element_bytes: Option<u64>,
     },
-}
-
-/// What a launch by name passes for a [`Parameter`].
-pub struct Value<'a>(Passed<'a>);
-
-enum Passed<'a> {
-    Constant(Constant),
-    /// With the size of the slice's elements.
-    Binding(Span<'a>, Access, usize),
-}
-
-impl<'a> Value<'a> {
-    /// A number of the parameter's very type.
-    pub fn constant(value: impl Into<Constant>) -> Self {
-        Self(Passed::Constant(value.into()))
-    }
-
-    /// Memory for a read-only binding. Its bytes are taken as the binding's elements, whatever `T` is.
-    pub fn read<T: Pod>(slice: impl SliceArg<'a, T>) -> Self {
-        Self(Passed::Binding(slice.into_slice().span, Access::Read, size_of::<T>()))
-    }
-
-    /// The same for any binding.
-    pub fn write<T: Pod>(slice: impl SliceMutArg<'a, T>) -> Self {
-        Self(Passed::Binding(slice.into_slice_mut().span, Access::Write, size_of::<T>()))
-    }
 }
 
 impl Bundle {
@@ -169,7 +144,37 @@ impl EntryPoint {
         shared_bytes: u64,
         arguments: impl IntoIterator<Item = Value<'a>>,
     ) -> Result<()> {
-        let view = stream.engine.view(&self.bundle, Mode::ByName)?;
+        // SAFETY: as the caller says.
+        let (view, mut call) = unsafe { self.start_call(&stream.engine, shared_bytes) }?;
+        let mut parameters = self.parameters.iter();
+        for Value(passed) in arguments {
+            match (passed, parameters.next()) {
+                (Passed::Constant(value), _) => push_constant(&mut call, value),
+                (Passed::Binding(span, access, own_bytes), parameter) => {
+                    let part = span.part()?;
+                    let len = parameter.map_or(Ok(None), |own| own.count(call.name, (part.len * own_bytes) as u64))?;
+                    call.args.push(Arg::Slice(span.with_len(len.unwrap_or(part.len)), access));
+                }
+                #[cfg(feature = "foreign")]
+                (Passed::Bytes(_), _) => {
+                    return Err(Error::Arguments {
+                        kernel: call.name,
+                        problem: "it takes a struct field by field".into(),
+                    });
+                }
+            }
+        }
+        stream.viewed(Some(view)).launch(Grid::new(blocks, self.block), call)
+    }
+
+    /// A call with no arguments yet, and the view in which it finds its code.
+    ///
+    /// # Safety
+    ///
+    /// Its arguments will be as [`launch`](Self::launch) asks.
+    #[inline]
+    unsafe fn start_call<'a>(&self, engine: &Engine, shared_bytes: u64) -> Result<(Arc<View>, Call<'a>)> {
+        let view = engine.view(&self.bundle, Mode::ByName)?;
         if view.shipment().is_none_or(|shipment| shipment.executable != self.positions[0]) {
             let (device, target) = (view.properties.name.clone(), view.properties.target);
             return Err(Error::WrongChip { device, target, has: format!("{} in this entry point", self.chip) });
@@ -179,39 +184,84 @@ impl EntryPoint {
         let mut call = unsafe { Call::new(name, |_, _| Err("a kernel that is launched by name has no source".into())) };
         call.push_comptime(self.positions[1] as u64);
         call.reserve_shared(shared_bytes);
-        let mut parameters = self.parameters.iter();
-        for Value(passed) in arguments {
-            match (passed, parameters.next()) {
-                // Any `u64` may be a stride, of which a variant may assume that it is 1.
-                (Passed::Constant(value), _) if value == 1_u64.into() => call.push_stride(1),
-                (Passed::Constant(value), _) => call.push_scalar(value),
-                (Passed::Binding(span, access, own_bytes), parameter) => {
-                    let span = parameter.map_or(Ok(span), |parameter| parameter.recount(name, span, own_bytes))?;
-                    call.args.push(Arg::Slice(span, access));
+        Ok((view, call))
+    }
+
+    /// A call on another program's memory, and its view.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Guest::launch`](crate::interop::Guest::launch).
+    #[inline]
+    pub(crate) unsafe fn raw_call(
+        &self,
+        engine: &Engine,
+        shared_bytes: u64,
+        values: &[RawValue],
+    ) -> Result<(Arc<View>, Call<'static>)> {
+        // SAFETY: as the caller says.
+        let (view, mut call) = unsafe { self.start_call(engine, shared_bytes) }?;
+        let (kernel, wanted) = (call.name, self.parameters.len());
+        let refuse = |problem| Err(Error::Arguments { kernel, problem });
+        if values.len() != wanted {
+            let names = Vec::from_iter(self.parameters.iter().map(|parameter| &*parameter.name)).join(", ");
+            return refuse(format!("it takes {wanted} values and was given {}: {names}", values.len()));
+        }
+        for (parameter @ Parameter { name, kind, .. }, &value) in self.parameters.iter().zip(values) {
+            match (*kind, value) {
+                (ParameterKind::Constant(scalar), RawValue::Constant(value)) if value.scalar() == scalar => {
+                    push_constant(&mut call, value)
                 }
+                (ParameterKind::Binding { is_read_only, element_bytes, .. }, RawValue::Buffer { address, bytes }) => {
+                    // A bundle keeps no alignments, and none is more than this.
+                    let align = 1 << element_bytes.map_or(0, |bytes| bytes.trailing_zeros().min(4));
+                    if !address.is_multiple_of(align)
+                        || address == 0 && bytes > 0
+                        || address.checked_add(bytes).is_none()
+                    {
+                        return refuse(format!(
+                            "`{name}` cannot be {bytes} bytes at {address:#x}; it needs memory at a multiple of {align}"
+                        ));
+                    }
+                    let Some(len) = parameter.count(kernel, bytes)? else {
+                        return refuse(format!("the elements of `{name}` have no size to count them by"));
+                    };
+                    let part = Part { address, len };
+                    call.args.push(Arg::Raw(part, if is_read_only { Access::Read } else { Access::Write }));
+                }
+                (ParameterKind::Constant(scalar), _) => {
+                    return refuse(format!("`{name}` takes a number of the type {scalar}"));
+                }
+                (ParameterKind::Binding { .. }, _) => return refuse(format!("`{name}` takes a buffer")),
             }
         }
-        stream.viewed(Some(view)).launch(Grid::new(blocks, self.block), call)
+        Ok((view, call))
     }
 }
 
+#[inline]
+fn push_constant(call: &mut Call<'_>, value: Constant) {
+    // Any `u64` may be a stride, of which a variant may assume that it is 1.
+    if value == 1_u64.into() { call.push_stride(1) } else { call.push_scalar(value) }
+}
+
 impl Parameter {
-    /// A slice with its length in this parameter's elements.
-    fn recount<'a>(&self, kernel: &'static str, span: Span<'a>, own_bytes: usize) -> Result<Span<'a>> {
+    /// How many of this parameter's elements so many bytes are, if they have a size.
+    #[inline]
+    fn count(&self, kernel: &'static str, bytes: u64) -> Result<Option<usize>> {
         let ParameterKind::Binding { element_bytes: Some(element_bytes @ 1..), .. } = self.kind else {
-            return Ok(span);
+            return Ok(None);
         };
-        let bytes = (span.part()?.len * own_bytes) as u64;
         if !bytes.is_multiple_of(element_bytes) {
             let problem = format!("`{}` has elements of {element_bytes} bytes, and cannot take {bytes}", self.name);
             return Err(Error::Arguments { kernel, problem });
         }
-        Ok(span.with_len((bytes / element_bytes) as usize))
+        Ok(Some((bytes / element_bytes) as usize))
     }
 }
 
 /// Errors and profiles name kernels by static text. Each different name is kept once, for good.
-fn lasting(name: &str) -> &'static str {
+pub(crate) fn lasting(name: &str) -> &'static str {
     static NAMES: Mutex<BTreeSet<&str>> = Mutex::new(BTreeSet::new());
     let mut names = lock(&NAMES);
     let name = names.get(name).copied().unwrap_or_else(|| String::leak(name.into()));

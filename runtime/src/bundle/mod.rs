@@ -10,15 +10,20 @@ mod layout;
 #[cfg(feature = "jit")]
 mod recipe;
 mod shipment;
+mod value;
 
 pub use biplane_ir::{Constant, Scalar};
-pub use entry::{EntryPoint, Parameter, ParameterKind, Value};
+#[cfg(feature = "foreign")]
+pub(crate) use entry::lasting;
+pub use entry::{EntryPoint, Parameter, ParameterKind};
 pub use format::ObjectFormat;
 #[cfg(feature = "jit")]
 pub(crate) use recipe::Listing;
 #[cfg(feature = "jit")]
 pub use recipe::{Built, Card, Recipe};
 pub(crate) use shipment::{Choice, Mode, Shipment};
+pub(crate) use value::Passed;
+pub use value::{RawValue, Value};
 
 use crate::Result;
 use format::{Blob, Contents, Details, Entry, damaged, refusal};
@@ -119,7 +124,7 @@ impl Bundle {
 }
 
 /// Each name once, in order, as a list for people.
-fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
+pub(crate) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
     let mut names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
     names.sort();
     names.dedup();

@@ -183,7 +183,7 @@ impl<V: Vendor> Driver for Card<V> {
 
     unsafe fn load(&self, kernel: &Compiled) -> Result<RawKernel> {
         let failed = |cause| Error::Load { kernel: kernel.name, device: self.properties.to_string(), cause };
-        #[cfg_attr(not(feature = "jit"), expect(irrefutable_let_patterns))]
+        #[cfg_attr(not(any(feature = "jit", feature = "foreign")), expect(irrefutable_let_patterns))]
         let Code::Object { symbol, image } = &kernel.code else { return Err(failed("it is simulated code".into())) };
         let module = self.vendor.current(|| unsafe { self.vendor.load(image) }).flatten();
         let module = module.map_err(|error| failed(error.to_string()))?;
@@ -203,6 +203,26 @@ impl<V: Vendor> Driver for Card<V> {
                 Err(failed(error.to_string()))
             }
         }
+    }
+
+    #[cfg(feature = "foreign")]
+    unsafe fn load_foreign(&self, image: &[u8], symbol: &[u8], loaded: Option<usize>) -> Result<(RawKernel, u64)> {
+        let module = loaded.map_or_else(|| self.vendor.current(|| unsafe { self.vendor.load(image) }).flatten(), Ok)?;
+        let find = || {
+            let function =
+                self.get(self.api.get_function, 0, |f, found| unsafe { f(found, module, symbol.as_ptr().cast()) })?;
+            let declared = self.get(self.api.function_attribute, 0, |f, bytes| unsafe {
+                f(bytes, api::FUNCTION_SHARED_BYTES, function)
+            })? as u64;
+            let rest = self.properties.target.max_shared_bytes.saturating_sub(declared);
+            self.vendor.current(|| unsafe { self.vendor.allow_shared(function, rest) })??;
+            Ok((RawKernel { module, function }, declared))
+        };
+        let found = find();
+        if found.is_err() && loaded.is_none() {
+            let _ = unsafe { self.unload(RawKernel { module, function: 0 }) };
+        }
+        found
     }
 
     unsafe fn resources(&self, RawKernel { function, .. }: RawKernel, threads: u32, shared: u32) -> Result<Resources> {

@@ -77,7 +77,7 @@ pub(crate) trait Vendor: Sized + Send + Sync + 'static {
     ///
     /// # Safety
     ///
-    /// The card is current, and the image is one that the compiler or `ptxas` made, with a zero byte after it.
+    /// The card is current, and the image is whole, with a zero byte after it.
     unsafe fn load(&self, image: &[u8]) -> Result<usize>;
     /// Lets launches of a function ask for up to so much shared memory.
     ///

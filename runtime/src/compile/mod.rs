@@ -9,7 +9,7 @@ mod identity;
 mod jit;
 mod variant;
 
-#[cfg(feature = "jit")]
+#[cfg(any(feature = "jit", feature = "foreign"))]
 pub(crate) use identity::digest;
 #[cfg(feature = "jit")]
 pub use jit::Compilation;
@@ -76,6 +76,9 @@ pub(crate) enum Code {
     Object { symbol: Vec<u8>, image: Vec<u8> },
     #[cfg(feature = "jit")]
     Simulated(Arc<biplane_sim::Program>),
+    /// Another compiler's. A parameter may be packed from several arguments, and some arguments are in none.
+    #[cfg(feature = "foreign")]
+    Foreign { _image: Arc<crate::foreign::Image>, parameters: Vec<Range<usize>>, owns_module: bool },
 }
 
 impl Code {
@@ -91,6 +94,38 @@ pub(crate) struct Compiled {
     pub(crate) interface: Interface,
 }
 
+impl Compiled {
+    /// Where the driver finds each parameter in the packed arguments.
+    #[inline]
+    pub(crate) fn parameters(&self) -> &[Range<usize>] {
+        match &self.code {
+            #[cfg(feature = "foreign")]
+            Code::Foreign { parameters, .. } => parameters,
+            _ => &self.ranges,
+        }
+    }
+
+    /// The shared memory that a launch asks the driver for, once [`Variant::check_shared`] has passed.
+    #[inline]
+    pub(crate) fn launch_shared_bytes(&self, variant: &Variant) -> u32 {
+        match self.code {
+            #[cfg(feature = "foreign")]
+            Code::Foreign { .. } => variant.shared_bytes as u32,
+            _ if self.shared_from_launch => (self.shared_bytes + variant.shared_bytes) as u32,
+            _ => 0,
+        }
+    }
+
+    /// Whether unloading it unloads its module.
+    pub(crate) fn owns_module(&self) -> bool {
+        match self.code {
+            #[cfg(feature = "foreign")]
+            Code::Foreign { owns_module, .. } => owns_module,
+            _ => true,
+        }
+    }
+}
+
 impl Deref for Compiled {
     type Target = Interface;
 
@@ -101,7 +136,7 @@ impl Deref for Compiled {
 }
 
 /// What launching a variant takes, beside its code.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub(crate) struct Interface {
     /// The name of each parameter.
     pub(crate) names: Vec<String>,
@@ -123,12 +158,6 @@ pub(crate) struct Interface {
 }
 
 impl Interface {
-    /// The shared memory that a launch asks the driver for, once [`Variant::check_shared`] has passed.
-    #[inline]
-    pub(crate) fn launch_shared_bytes(&self, variant: &Variant) -> u32 {
-        if self.shared_from_launch { (self.shared_bytes + variant.shared_bytes) as u32 } else { 0 }
-    }
-
     /// Whether the checks that were left to the host pass for this launch.
     #[inline]
     pub(crate) fn admits(&self, variant: &Variant) -> bool {

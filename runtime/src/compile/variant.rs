@@ -1,6 +1,6 @@
 //! A call's arguments as the IR's parameters, and the variant of its kernel that they need.
 
-use crate::{BuildFn, Call, Error, Result, call::Arg, grid::Shape};
+use crate::{BuildFn, Call, Error, Result, call::Arg, grid::Shape, slice::Part};
 use biplane_ir::{
     Access, Constant, Geometry, LaunchValues, ParamFacts, ParamKind, Scalar, Specialization, target::Target,
 };
@@ -64,6 +64,8 @@ pub(crate) struct Variant {
     pub(crate) cautious: bool,
     /// The number of the device's view whose bundle has the code, or zero.
     pub(crate) view: u32,
+    #[cfg(feature = "foreign")]
+    pub(crate) foreign: Option<std::sync::Arc<crate::foreign::Declared>>,
 }
 
 impl Variant {
@@ -86,6 +88,8 @@ impl Variant {
             shared_bytes,
             cautious: false,
             view: 0,
+            #[cfg(feature = "foreign")]
+            foreign: call.foreign.cloned(),
         }
     }
 
@@ -101,20 +105,20 @@ impl Variant {
                     let facts = ParamFacts { trailing_zeros: 0, magnitude: biplane_ir::Magnitude::One };
                     arguments.push(Argument { facts, ..Argument::fixed(1_u64.into()) });
                 }
-                Arg::Slice(span, access) => {
-                    let part = span.part()?;
-                    let facts = ParamFacts::of_address(part.address);
-                    arguments.push(Argument {
-                        kind: ParamKind::Buffer(*access),
-                        facts,
-                        bits: part.address,
-                        is_fixed: true,
-                    });
-                    arguments.push(Argument::fixed(part.len.into()));
-                }
+                Arg::Slice(span, access) => push_slice(arguments, span.part()?, *access),
+                Arg::Raw(part, access) => push_slice(arguments, *part, *access),
             }
         }
         Ok(())
+    }
+
+    /// Whether the kernel is another compiler's, and so has no source.
+    #[cfg(feature = "jit")]
+    pub(crate) fn is_foreign(&self) -> bool {
+        #[cfg(feature = "foreign")]
+        return self.foreign.is_some();
+        #[cfg(not(feature = "foreign"))]
+        false
     }
 
     /// An error unless a block has room for the kernel's own shared memory and the launch's.
@@ -188,6 +192,13 @@ impl Variant {
         }
         packed.truncate(len);
     }
+}
+
+#[inline(always)]
+fn push_slice(arguments: &mut SmallVec<[Argument; 24]>, Part { address, len }: Part, access: Access) {
+    let facts = ParamFacts::of_address(address);
+    arguments.push(Argument { kind: ParamKind::Buffer(access), facts, bits: address, is_fixed: true });
+    arguments.push(Argument::fixed(len.into()));
 }
 
 /// One word for a kind of parameter.

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     Error, Result,
-    driver::{Direction, Fill, Place, Transfer},
+    driver::{Direction, Fill, Place, RawStream, Transfer},
 };
 use biplane_ir::{Access, report};
 use smallvec::SmallVec;
@@ -121,7 +121,7 @@ impl Engine {
             let Some(copies) = &inspection.copies else { break };
             // SAFETY: the allocation holds a report for each suspect, and the copies are done.
             let report = unsafe { copies.host_pointer().cast::<Report>().add(index).read() };
-            match state.fault(suspect, &report) {
+            match state.fault_on(state.queues[suspect].raw, &report) {
                 Some(fault) if suspect == queue => own = Some(state.take_fault(asker, queue, taken, fault)?),
                 Some(_) => faulted_sources.push(suspect),
                 None => {}
@@ -178,8 +178,8 @@ impl Engine {
 
 impl State {
     /// A finding came before any fault in the report, and may be its cause.
-    fn fault(&self, queue: QueueId, report: &Report) -> Option<Error> {
-        if let Some(finding) = self.driver.finding(self.queues[queue].raw) {
+    pub(crate) fn fault_on(&self, stream: RawStream, report: &Report) -> Option<Error> {
+        if let Some(finding) = self.driver.finding(stream) {
             return Some(finding);
         }
         let tag = report::faulted_tag(report)?;

@@ -6,7 +6,7 @@ use crate::{
     bundle::Choice,
     call::Arg,
     compile::{self, Compiled, Form, Packed, Slot, Variant},
-    driver::{Driver, Launch, RawKernel},
+    driver::{Driver, Launch, RawKernel, RawStream},
     lock,
     view::View,
 };
@@ -59,14 +59,13 @@ impl Loaded {
 
     #[inline]
     pub(crate) fn launch<'a>(&'a self, variant: &Variant, arguments: &'a [u8]) -> Launch<'a> {
-        let compile::Interface { ranges, cooperative, .. } = &**self.compiled;
         Launch {
             kernel: self.raw,
             shape: variant.shape,
             shared_bytes: self.compiled.launch_shared_bytes(variant),
             arguments,
-            ranges,
-            cooperative: *cooperative,
+            ranges: self.compiled.parameters(),
+            cooperative: self.compiled.cooperative,
             starts_early: false,
         }
     }
@@ -78,6 +77,15 @@ impl Kernels {
         &self.loaded[tag.0 as usize]
     }
 
+    pub(super) fn find(&self, key: &[u64]) -> Option<Tag> {
+        self.tags.get(key).copied()
+    }
+
+    /// Lets another key find a kernel.
+    pub(super) fn alias(&mut self, key: &[u64], tag: Tag) {
+        self.tags.insert(key.into(), tag);
+    }
+
     pub(super) fn by_tag(&self, reported: u32) -> Option<&Loaded> {
         self.loaded.get(reported as usize)
     }
@@ -86,7 +94,7 @@ impl Kernels {
     ///
     /// All work is done, and no kernel is used again.
     pub(super) unsafe fn unload(&mut self, driver: &dyn Driver) {
-        for kernel in self.loaded.drain(..) {
+        for kernel in self.loaded.drain(..).rev().filter(|kernel| kernel.compiled.owns_module()) {
             // SAFETY: each is unloaded once.
             let _ = unsafe { driver.unload(kernel.raw) };
         }
@@ -167,6 +175,10 @@ impl Engine {
 
     #[cold]
     fn load(&self, variant: &Variant, key: &[u64]) -> Result<Tag> {
+        #[cfg(feature = "foreign")]
+        if let Some(kernel) = &variant.foreign {
+            return self.load_foreign(variant, key, kernel);
+        }
         let view = self.numbered_view(variant.view);
         let Some(shipment) = view.as_deref().and_then(View::shipment) else { return self.load_compiled(variant, key) };
         match shipment.choose(variant, self.form()) {
@@ -182,14 +194,14 @@ impl Engine {
     }
 
     fn load_bundled(&self, variant: &Variant, key: &[u64], choice: &Choice<'_>) -> Result<Tag> {
-        // Launches with many sets of facts may share the code. No other key starts with zero.
+        // Launches with many sets of facts may share the code. No launch's key starts with zero.
         let (shared_key, _loading) = ([0, variant.view.into(), choice.number()], lock(&self.loading));
-        let known = self.lock().kernels.tags.get(&shared_key[..]).copied();
+        let known = self.lock().kernels.find(&shared_key);
         let tag = match known {
             Some(tag) => tag,
             None => choice.load(variant, |compiled| self.install(Arc::new(compiled), None, &shared_key))?,
         };
-        self.lock().kernels.tags.insert(key.into(), tag);
+        self.lock().kernels.alias(key, tag);
         Ok(tag)
     }
 
@@ -218,12 +230,17 @@ impl Engine {
         crate::trace::span!(DEBUG, "load", kernel = compiled.name);
         // SAFETY: `Loaded` keeps `compiled` until the kernel is unloaded.
         let raw = unsafe { self.driver.load(&compiled) }?;
+        Ok(self.keep(compiled, raw, slot, key))
+    }
+
+    /// Keeps a loaded kernel until the device closes.
+    pub(super) fn keep(&self, compiled: Arc<Compiled>, raw: RawKernel, slot: Option<Arc<Slot>>, key: &[u64]) -> Tag {
         let can_fault = self.form() == Form::Simulated || !compiled.messages.is_empty();
         let kernels = &mut self.lock().kernels;
         let tag = Tag(kernels.loaded.len() as u32);
         kernels.loaded.push(Loaded { compiled, raw, tag, can_fault, resident_blocks: None, _slot: slot });
-        kernels.tags.insert(key.into(), tag);
-        Ok(tag)
+        kernels.alias(key, tag);
+        tag
     }
 }
 
@@ -268,6 +285,24 @@ impl State {
     /// `tag` is the variant's, the queue has any log that it needs, and the caller orders and notes the accesses to its buffers.
     #[inline]
     pub(crate) unsafe fn start(&self, queue: QueueId, tag: Tag, variant: &Variant) -> Result<()> {
+        // SAFETY: the stream and the report are the queue's, and the caller vouches for the rest.
+        unsafe { self.start_on(self.queues[queue].raw, self.queues[queue].watch.report, queue, tag, variant) }
+    }
+
+    /// The same with any stream and fault report. Only the log is the queue's.
+    ///
+    /// # Safety
+    ///
+    /// As for [`start`](Self::start), and those two are this device's.
+    #[inline(always)]
+    pub(crate) unsafe fn start_on(
+        &self,
+        stream: RawStream,
+        report: u64,
+        queue: QueueId,
+        tag: Tag,
+        variant: &Variant,
+    ) -> Result<()> {
         if variant.shape.is_empty() {
             return Ok(());
         }
@@ -275,11 +310,11 @@ impl State {
         let mut arguments = Packed::new();
         match &queue.log {
             Some(log) if !kernel.compiled.prints.is_empty() => {
-                kernel.pack_into(&log.lend(variant), queue.watch.report, &*self.driver, &mut arguments)?
+                kernel.pack_into(&log.lend(variant), report, &*self.driver, &mut arguments)?
             }
-            _ => kernel.pack_into(variant, queue.watch.report, &*self.driver, &mut arguments)?,
+            _ => kernel.pack_into(variant, report, &*self.driver, &mut arguments)?,
         }
         // SAFETY: the arguments were checked against the kernel when it was compiled.
-        unsafe { self.driver.launch(queue.raw, kernel.launch(variant, &arguments)) }
+        unsafe { self.driver.launch(stream, kernel.launch(variant, &arguments)) }
     }
 }

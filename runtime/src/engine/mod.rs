@@ -5,6 +5,8 @@
 
 mod allocation;
 mod faults;
+#[cfg(feature = "foreign")]
+mod foreign;
 mod kernels;
 mod order;
 mod output;

@@ -89,6 +89,18 @@ impl State {
         Ok(())
     }
 
+    /// The same for a launch on another stream, which is not ordered after the clearing of a new log.
+    #[inline]
+    pub(crate) fn provide_log_now(&mut self, queue: QueueId, tag: Tag) -> Result<()> {
+        let had_log = self.queues[queue].log.is_some();
+        self.provide_log(queue, tag)?;
+        if had_log || self.queues[queue].log.is_none() {
+            return Ok(());
+        }
+        // SAFETY: a queue's stream is alive.
+        unsafe { self.driver.sync_stream(self.queues[queue].raw) }
+    }
+
     /// Empties a queue's log. It waits with the device locked, so that no launch comes between reading and clearing.
     fn take_output(&mut self, queue: QueueId) -> Result<Vec<(Channel, String)>> {
         let used = self.queues[queue].log.as_ref().filter(|log| log.launches.get() > 0);

@@ -3,10 +3,12 @@
 //! A raw stream is a `CUstream` or a `hipStream_t`. CUDA devices use the primary context, as the CUDA runtime does.
 
 mod dlpack;
+mod guest;
 
 #[cfg(feature = "cudarc")]
 pub use crate::cuda::cudarc::{CudarcStream, FromCudarc, ToCudarc};
 pub use dlpack::{DlPack, Imported, NotExported};
+pub use guest::Guest;
 
 use crate::{
     Buffer, Device, Error, Result, Slice, SliceArg, SliceMut, SliceMutArg, Stream,

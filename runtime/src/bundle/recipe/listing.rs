@@ -57,7 +57,7 @@ impl Listing {
     pub(crate) fn note(&self, variant: &Variant) {
         let (mut key, mut launches) = (Key::new(), lock(&self.launches));
         variant.write_key(&mut key);
-        if launches.iter().all(|(known, _)| *known != key) {
+        if !variant.is_foreign() && launches.iter().all(|(known, _)| *known != key) {
             launches.push((key, variant.clone()));
         }
     }
