@@ -33,5 +33,5 @@ pub use query::{Instruction, Operand, best_instruction, instruction};
 
 /// Each target's matrix instructions, as data for host code. [`Device::target`](crate::Device::target) gives a card's.
 pub mod catalogue {
-    pub use biplane_ir::target::{Element, Layout, MatrixInstruction, Role, Target};
+    pub use biplane_ir::target::{Element, GroupInstruction, Layout, MatrixInstruction, Role, Target};
 }

@@ -67,6 +67,27 @@ impl Task {
         Self::checked(nest, tf32, memory, [F::kind(), G::kind(), F::Sum::kind()])
     }
 
+    /// The same for plain, aligned operands of which only the elements are known: both factors', and the result's.
+    pub fn of_elements(problem: &Problem, elements: [catalogue::Element; 3]) -> Result<Self> {
+        use catalogue::Element::{F32, F64, I8, I32, TF32};
+        let sum = |factor| match factor {
+            I8 => Some(I32),
+            F64 => Some(F64),
+            I32 | TF32 => None,
+            _ => Some(F32),
+        };
+        let [left, right, _] = elements;
+        require(sum(left) == sum(right), || format!("{left} cannot be multiplied by {right}"))?;
+        let memory = elements.map(|element| Memory {
+            bytes: element.bytes() as usize,
+            len: isize::MAX as usize / element.bytes() as usize,
+            is_aligned: true,
+            is_plain: true,
+            is_padded: false,
+        });
+        Self::checked(Nest::new(problem)?, problem.tf32, memory, [Some(left), Some(right), sum(left)])
+    }
+
     fn checked(nest: Nest, tf32: bool, memory: [Memory; 3], kinds: [Option<catalogue::Element>; 3]) -> Result<Self> {
         for ((name, Memory { len, .. }), reach) in OPERANDS.iter().zip(memory).zip(nest.reach) {
             require(reach <= len as u128, || format!("the {name} reaches {reach} elements, but its slice has {len}"))?;

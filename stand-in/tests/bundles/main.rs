@@ -3,6 +3,7 @@
 mod by_name;
 mod chips;
 mod file;
+mod guest;
 mod identity;
 mod kernels;
 mod variants;

@@ -1,0 +1,17 @@
+//! Biplane's C library. `include/biplane.h` is generated from this crate, and `docs/c.md` is its manual.
+
+// Every function asks the same of its pointers, which the header says once.
+#![allow(clippy::missing_safety_doc)]
+
+#[cfg(panic = "abort")]
+compile_error!("this library turns panics into errors, so it must be built with `panic = \"unwind\"`");
+
+mod boundary;
+mod bundle;
+mod config;
+mod device;
+mod dims;
+mod launch;
+mod memory;
+mod target;
+mod types;
