@@ -1,5 +1,4 @@
-//! Biplane's C library. `include/biplane.h` is generated from this crate, and `docs/c.md` is its manual.
-
+#![doc = include_str!("../README.md")]
 // Every function asks the same of its pointers, which the header says once.
 #![allow(clippy::missing_safety_doc)]
 
