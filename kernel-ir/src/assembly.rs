@@ -4,7 +4,7 @@ use crate::{Builder, Kernel, Op, Pure, Type, Unary, Value, Wrap, op::walk_mut};
 use std::sync::Arc;
 
 /// Text for the target's assembler, with holes for operands.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Assembly {
     /// Whether it is PTX, and not AMD's.
     pub is_ptx: bool,
@@ -15,7 +15,7 @@ pub struct Assembly {
 }
 
 /// A part of an [`Assembly`].
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub enum AssemblyPart {
     /// As the user wrote it.
     Text(&'static str),

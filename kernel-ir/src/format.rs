@@ -4,7 +4,7 @@ use crate::{Constant, Scalar};
 use std::fmt::{Debug, Display, LowerExp, UpperExp};
 
 /// What follows the colon in `{:>+8.3e}`. The default is that of `{}`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
 pub struct Format {
     /// The fill, and one of `<`, `^` and `>`.
     align: Option<(char, char)>,

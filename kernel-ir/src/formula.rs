@@ -13,10 +13,10 @@ use smallvec::SmallVec;
 const MAX_STEPS: usize = 64;
 
 /// Steps that each give one number. A [`Value`] here is a position in the list.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
 pub(crate) struct Formulas(pub Vec<(Scalar, Step)>);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub(crate) enum Step {
     Argument(usize),
     BlockCount(Axis),

@@ -7,7 +7,7 @@ use crate::{
 use serde::{Deserialize, Serialize};
 
 /// A kernel, specialised for one target and block size, with every call inlined.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Kernel {
     /// The name that the user gave it: any text, so not yet a symbol.
     pub name: String,
@@ -44,7 +44,7 @@ pub struct Kernel {
 }
 
 /// One parameter. A slice is two: a buffer and a `u64` length.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Param {
     /// For people to read.
     pub name: String,

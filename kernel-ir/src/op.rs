@@ -18,7 +18,7 @@ pub type Values = SmallVec<[Value; 4]>;
 pub type Region = Vec<Inst>;
 
 /// One instruction.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 #[allow(missing_docs)]
 pub struct Inst {
     pub op: Op,
@@ -28,7 +28,7 @@ pub struct Inst {
 }
 
 /// What an instruction does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 #[allow(missing_docs)]
 pub enum Op {
     /// A function of the operands alone, with one result.
@@ -162,7 +162,7 @@ impl Rounded {
 }
 
 /// What is proved about an integer `Add`, `Sub`, `Mul` or `Shl`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Wrap {
     /// With the bits read as unsigned, the result is exact.
     pub never_unsigned: bool,
@@ -241,7 +241,7 @@ pub enum Compare {
 }
 
 /// Atomic operations, on 32- and 64-bit numbers. Floats take `Load`, `Store`, `Swap` and `Add`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum AtomicOp {
     /// No further operand.
@@ -262,7 +262,7 @@ pub enum AtomicOp {
 }
 
 /// The orderings of `std::sync::atomic`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Ordering {
     Relaxed,
@@ -273,7 +273,7 @@ pub enum Ordering {
 }
 
 /// A set of threads.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Scope {
     Plane,
@@ -284,7 +284,7 @@ pub enum Scope {
 }
 
 /// Operations among the active lanes of a plane, on any scalar.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum PlaneOp {
     /// `value, u32 -> value` of the source lane; the lane's own where that is inactive or outside the plane.
     Shuffle(Shuffle),
@@ -305,7 +305,7 @@ pub enum PlaneOp {
 }
 
 /// How a shuffle's operand names the source lane. No arithmetic here wraps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Shuffle {
     /// `operand`
     Index,
@@ -320,7 +320,7 @@ pub enum Shuffle {
 }
 
 /// How a plane combines values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Reduction {
     Sum,
@@ -333,7 +333,7 @@ pub enum Reduction {
 }
 
 /// Whether a loop is unrolled.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Unroll {
     /// Where the count is constant and it pays.
     Auto,

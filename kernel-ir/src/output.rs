@@ -22,7 +22,7 @@ pub const CAPACITY: usize = 1 << 17;
 pub const WORDS: usize = RECORDS + CAPACITY + HEADER_WORDS + MAX_VALUE_WORDS;
 
 /// Where text goes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Channel {
     /// From `print!` and `println!`.
     Stdout,
@@ -31,7 +31,7 @@ pub enum Channel {
 }
 
 /// What one [`Op::Print`] writes.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Print {
     pub channel: Channel,

@@ -38,7 +38,7 @@ pub(crate) fn params(kernel: &Kernel) -> [Value; 2] {
 }
 
 /// Text with holes for values that a kernel computes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Message {
     /// The source that reports it.
     pub location: Location,
@@ -47,7 +47,7 @@ pub struct Message {
 }
 
 /// A part of a message.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Piece {
     /// Shown as it is.
     Text(String),

@@ -105,6 +105,14 @@ impl ParamFacts {
         Self { trailing_zeros: if address.is_multiple_of(16) { 4 } else { 0 }, magnitude: Magnitude::Any }
     }
 
+    /// What holds of both.
+    pub fn in_common_with(self, other: Self) -> Self {
+        Self {
+            trailing_zeros: self.trailing_zeros.min(other.trailing_zeros),
+            magnitude: self.magnitude.max(other.magnitude),
+        }
+    }
+
     /// The facts of a scalar: the magnitude of an integer of 32 bits or more, and whether 4, 8 or 16 divides it.
     #[inline]
     pub fn of_scalar(value: Constant) -> Self {

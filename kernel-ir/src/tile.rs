@@ -10,7 +10,7 @@ const SPANS: [u32; 3] = [128, 64, 32];
 const PATTERN_ROWS: u32 = 8;
 
 /// How a tile is asked to be laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Arrangement {
     /// The swizzle that suits the target, or padding where the shape allows none.
     Best,
@@ -26,7 +26,7 @@ pub enum Arrangement {
 ///
 /// A swizzled tile is cut into *panels* as wide as its span, which follow each other. Within a panel, the number of
 /// each chunk in its row is XORed with a key that depends on the row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct TileLayout {
     element: Scalar,
     shape: [u32; 2],
@@ -34,7 +34,7 @@ pub struct TileLayout {
     key: Key,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 enum Key {
     None,
     /// The number of the 128-byte line that the row starts in.

@@ -11,7 +11,7 @@ use crate::{
     slice::Span,
     view::View,
 };
-use biplane_ir::{Access, Constant, ParamFacts, ParamKind, Scalar};
+use biplane_ir::{Access, Constant, ParamKind, Scalar};
 use bytemuck::Pod;
 
 use std::{
@@ -173,8 +173,7 @@ impl Graph {
             return Err(refuse(format!("`{name}` has the type {scalar}, not {}", value.scalar())));
         }
         // Only what holds of both, so that values which alternate settle on one variant.
-        let trailing_zeros = old.facts.trailing_zeros.min(new.facts.trailing_zeros);
-        let facts = ParamFacts { trailing_zeros, magnitude: old.facts.magnitude.max(new.facts.magnitude) };
+        let facts = old.facts.in_common_with(new.facts);
         let mut variant = kernel.variant.clone();
         variant.arguments[index] = Argument { facts, ..new };
         if facts == old.facts && compiled.admits(&variant) {

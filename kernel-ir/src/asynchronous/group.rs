@@ -12,7 +12,7 @@ const M: u32 = GroupInstruction::M;
 const PLANE_ROWS: u32 = M / GroupInstruction::PLANES;
 
 /// How an instruction finds its part of a tile. All is in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Descriptor {
     /// From the pointer to the part's first element.
     pub start: u32,

@@ -21,7 +21,7 @@ pub const MAX_CLUSTER_BLOCKS: u32 = 8;
 pub const PHASE_BARRIER_BYTES: u64 = 24;
 
 /// Some blocks of a cluster: those whose ranks differ only in `rank / stride % count`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Peers {
     pub count: u32,
@@ -39,7 +39,7 @@ impl Peers {
 }
 
 /// Each variant's comment gives `operands -> results`. A *window* is [several](Window::operands).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum AsyncOp {
     /// `tiles, which, phase barrier, window ->`. The block starts to fill a tile in the best way that the target has.
@@ -132,7 +132,7 @@ pub enum AsyncOp {
 }
 
 /// What a scheduling hint applies to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum InstructionClass {
     Arithmetic,

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 const MAX_GUARDS: usize = 8;
 
 /// A tensor in one of a kernel's slices, and the box that one copy moves.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Hash, Serialize, Deserialize)]
 pub struct TensorMap {
     pub(crate) tensor: Tensor,
     /// Columns and rows.
@@ -23,7 +23,7 @@ pub struct TensorMap {
 }
 
 /// Its values are positions in its formulas.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 pub(crate) struct Tensor {
     /// The position of the parameter's pointer, which its length follows; and the size of its elements.
     pub buffer: (u32, u64),

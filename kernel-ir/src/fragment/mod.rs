@@ -23,7 +23,7 @@ const DEPTH_STEP_BYTES: u32 = 32;
 const MAX_SIDE: u32 = 256;
 
 /// Which elements of a matrix are neighbours in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Major {
     /// Those of a row.
     Row,
@@ -40,7 +40,7 @@ impl Major {
 
 /// The type of a fragment. Its value is a list of vectors, its *parts*: one for each operand of the instruction, row
 /// by row.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FragmentType {
     instruction: &'static MatrixInstruction,
     role: Role,

@@ -5,7 +5,7 @@ use crate::Scalar;
 use std::fmt;
 
 /// One instruction: `D = A × B + D`, where A is 64×k, and B is k×n. B is in shared memory; A is there or in registers.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct GroupInstruction {
     /// The columns of B and D.
     pub n: u32,

@@ -4,7 +4,7 @@
 /// operand is `outer` repeats of `thread` lanes that each hold `element` neighbours.
 ///
 /// A lane's slots count through `element` row by row, then through `outer` column by column.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct Layout {
     pub outer: [u32; 2],

@@ -5,7 +5,7 @@ use crate::{Scalar, Type};
 use std::fmt::{self, Write};
 
 /// One instruction: `D = A × B + C`, where A is m×k, B is k×n, and C and D are m×n.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub struct MatrixInstruction {
     /// The mnemonic in the vendor's newest assembly, with any modifiers that pick the types.

@@ -20,7 +20,7 @@ pub use format::ObjectFormat;
 #[cfg(feature = "jit")]
 pub(crate) use recipe::Listing;
 #[cfg(feature = "jit")]
-pub use recipe::{Built, Card, Recipe};
+pub use recipe::{Built, Card, Recipe, sizes};
 pub(crate) use shipment::{Choice, Mode, Shipment};
 pub(crate) use value::Passed;
 pub use value::{RawValue, Value};

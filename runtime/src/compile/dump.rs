@@ -30,7 +30,7 @@ impl Dump {
         fs::create_dir_all(&folder).map_err(|error| failed(&folder, error))?;
         let plain = |c: char| if c.is_ascii_alphanumeric() { c } else { '_' };
         let name: String = kernel.name.chars().map(plain).take(NAME_CHARS).collect();
-        let hash = digest(format_args!("{kernel:?}")) as u64;
+        let hash = digest(format!("{kernel:?}")) as u64;
         let dump = Self { folder, stem: format!("{name}.{}.{hash:016x}", kernel.target) };
         dump.write("ir", kernel.to_string())?;
         Ok(Some(dump))

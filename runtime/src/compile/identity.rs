@@ -6,22 +6,26 @@
 use super::{Form, Variant};
 use crate::Result;
 use biplane_ir::{Geometry, Kernel, Specialization};
-use std::fmt::{self, Write};
-use xxhash_rust::xxh3::Xxh3Default;
+use std::hash::{Hash, Hasher};
+use xxhash_rust::xxh3::xxh3_128;
 
-/// A hash of some text, which need never be held whole.
-pub(crate) fn digest(text: fmt::Arguments<'_>) -> u128 {
-    struct Sink(Xxh3Default);
-    impl Write for Sink {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.update(text.as_bytes());
-            Ok(())
+/// A hash of 128 bits that is the same in every process.
+pub(crate) fn digest(value: impl Hash) -> u128 {
+    /// Gathering the many small pieces is quicker than hashing each.
+    struct Pieces(Vec<u8>);
+    impl Hasher for Pieces {
+        #[inline]
+        fn write(&mut self, bytes: &[u8]) {
+            self.0.extend_from_slice(bytes);
+        }
+
+        fn finish(&self) -> u64 {
+            xxh3_128(&self.0) as u64
         }
     }
-    let mut sink = Sink(Xxh3Default::new());
-    // The sink never fails.
-    let _ = sink.write_fmt(text);
-    sink.0.digest128()
+    let mut pieces = Pieces(Vec::new());
+    value.hash(&mut pieces);
+    xxh3_128(&pieces.0)
 }
 
 impl Variant {
@@ -35,7 +39,7 @@ impl Variant {
     pub(crate) fn identify<T: Send>(&self, inspect: impl FnOnce(&Kernel) -> T + Send) -> Result<(u128, T)> {
         self.on_compiler_thread(|| {
             let kernel = self.built(&self.general(), Form::Object)?.without_folders();
-            Ok((digest(format_args!("{kernel:?}")), inspect(&kernel)))
+            Ok((digest(&kernel), inspect(&kernel)))
         })
     }
 }

@@ -138,7 +138,7 @@ pub(crate) fn compile(variant: &Variant, form: Form) -> Result<Compiled> {
 /// The key is the IR as it was built, because preparing it would be most of the cost of a hit.
 fn generate(variant: &Variant, form: Form) -> Result<Compiled> {
     let (built, options) = (variant.built(&variant.specialization(), form)?, (form, wants_lines()?, variant.cautious));
-    let entry = Entry::of(|| digest(format_args!("{} {options:?} {built:?}", biplane_llvm::identity())))?;
+    let entry = Entry::of(|| digest((biplane_llvm::identity(), options, &built)))?;
     if let Some(compiled) =
         entry.as_ref().filter(|_| !Dump::is_wanted()).and_then(|entry| recall(entry, variant, &built, form))
     {

@@ -13,7 +13,7 @@ use std::{any::type_name, fmt};
 const MAX_ARGUMENT_BYTES: usize = 32 << 10;
 
 /// What a foreign kernel takes, for [`Object::declare`](super::Object::declare).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 #[must_use]
 pub struct Declaration {
     pub(super) symbol: String,
@@ -24,7 +24,7 @@ pub struct Declaration {
 }
 
 /// One parameter in a [`Declaration`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub struct Parameter {
     /// With their offsets.
     pub(super) fields: Vec<(usize, Field)>,
@@ -34,13 +34,13 @@ pub struct Parameter {
 }
 
 /// A parameter, or a field of one that is a struct.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 pub(super) struct Field {
     pub name: String,
     pub kind: Kind,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Hash)]
 pub(super) enum Kind {
     Scalar(Scalar),
     Buffer {

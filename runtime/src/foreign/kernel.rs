@@ -82,7 +82,7 @@ impl Kernel {
         let Declaration { block, shared_bytes, cooperative, .. } = *declaration;
         Ok(Self(Arc::new(Declared {
             name: lasting(&declaration.symbol),
-            hash: digest(format_args!("{code:?} {declaration:?}")),
+            hash: digest((code, declaration)),
             places,
             fields,
             counted,

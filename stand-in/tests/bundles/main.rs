@@ -2,6 +2,7 @@
 
 mod by_name;
 mod chips;
+mod embedding;
 mod file;
 mod guest;
 mod identity;

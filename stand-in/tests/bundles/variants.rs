@@ -7,8 +7,11 @@ use crate::{
 };
 use biplane::{
     Result, Simulation, Target, asm,
+    bundle::sizes,
+    pipeline,
     prelude::*,
     tensor::{TensorArg, TensorMutArg},
+    tile::Tile,
 };
 use biplane_stand_in::StandIn;
 use std::sync::{Arc, Mutex};
@@ -134,4 +137,68 @@ fn the_simulator_gets_its_own_code_where_that_differs_and_grids_still_meet() -> 
     assert_eq!(launched, [(false, 0), (true, 12)]);
     assert_clean(&stand_in);
     Ok(())
+}
+
+#[kernel]
+fn stage(from: &[u32], to: &mut [u32]) {
+    let (tile, row) = (Tile::<u32, 8, 32>::shared(), block::thread());
+    tile.start_copy::<4>(row, 0, from, row, true);
+    pipeline::commit_copies();
+    pipeline::wait_for_copies::<0>();
+    to[row] = tile.read_run::<4>(row, 0).get(0);
+}
+
+/// Such copies need alignment by their nature, so the compiler refuses some launches too.
+#[test]
+fn a_kernel_with_asynchronous_copies_takes_just_the_launches_that_the_compiler_takes() -> Result<()> {
+    type Launch = fn(&Device, start: usize, [usize; 2], blocks: [u32; 2]) -> Result<()>;
+    let by_engine: Launch = |device, start, shape, blocks| {
+        let (x, mut y) = (device.alloc(start + shape[0] * shape[1])?, device.alloc(shape[0] * shape[1])?);
+        let x = x.slice(start..);
+        device.launch(Grid::new(blocks, 32), move_tile(TensorArg::new(&x, shape)?, TensorMutArg::new(&mut y, shape)?))
+    };
+    let by_threads: Launch = |device, start, [rows, columns], blocks| {
+        let x = device.alloc(start + rows * columns)?;
+        device.launch(Grid::new(blocks, 8), stage(&x.slice(start..), &mut device.alloc(rows + 8)?))
+    };
+    let stand_in = StandIn::load();
+    let compiling = card(&stand_in, "cuda:0")?;
+    for launch in [by_engine, by_threads] {
+        let bundled =
+            compiling.with_only_bundle(&bundle(&["sm_90a"], |device| launch(device, 0, [16, 32], [1, 1]))?)?;
+        let cases = [(4, [7, 12], [1, 1]), (8, [3, 24], [2, 3]), (0, [9, 33], [1, 1]), (1, [16, 32], [1, 1])];
+        let taken = |device: &Device| cases.map(|(start, shape, blocks)| launch(device, start, shape, blocks).is_ok());
+        assert_eq!(taken(&bundled), taken(&compiling));
+        assert!(matches!(taken(&bundled), [true, true, _, false]));
+    }
+    Ok(())
+}
+
+#[test]
+fn many_cases_share_one_variant_for_what_they_have_in_common() -> Result<()> {
+    let run = |device: &Device, len: usize| {
+        let (x, mut y) = (device.upload(&vec![3.0; len])?, device.upload(&vec![1.0; len])?);
+        device.launch(Grid::new(len.div_ceil(256), 64), saxpy(2.0, &x, &mut y)).map(|()| y)
+    };
+    let (mut each, mut common) = (recipe(&["sm_80"])?, recipe(&["sm_80"])?);
+    each.list(|device| [16, 8, 4].into_iter().try_for_each(|len| run(device, len).map(drop)))?;
+    common.list_all([16, 8, 4], |device, len| run(device, len).map(drop))?;
+    let [each, common] = [each.build()?.bundle, common.build()?.bundle];
+    assert_eq!(each.entry_points()?[0].variants, common.entry_points()?[0].variants + 2);
+
+    let mut simulation = Simulation::default();
+    simulation.options.profile = true;
+    let device = Device::simulated(Target::named("sm_80").unwrap(), simulation)?.with_only_bundle(&common)?;
+    for len in [4, 300, 512] {
+        assert_eq!(run(&device, len)?.to_vec()?, vec![7.0; len]);
+        assert!(device.take_profiles()?[0].1.total().wide_bytes > 0, "{len}");
+    }
+    Ok(())
+}
+
+#[test]
+fn sizes_stand_for_a_range() {
+    assert_eq!(sizes(3..=6), [3, 4, 5, 6]);
+    assert_eq!(sizes(8100..=8300), [8100, 8128, 8192, 8193, 8194, 8196, 8200, 8208, 8224, 8256, 8300]);
+    assert_eq!(sizes(0..=usize::MAX).len(), 4096 + 52 * 32 * 8 + 1);
 }

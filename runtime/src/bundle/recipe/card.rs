@@ -23,7 +23,7 @@ const TYPICAL: [(&str, [u32; 4]); 14] = [
 ];
 
 /// What operations choose their kernels by. Each field is as in a device's [`Properties`].
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Hash)]
 #[non_exhaustive]
 #[allow(missing_docs)]
 pub struct Card {

@@ -7,7 +7,8 @@ use biplane_ir::{Magnitude, Specialization};
 #[derive(Clone, Copy)]
 enum Loss {
     Grid,
-    Magnitude(usize),
+    /// Any narrower class of an argument.
+    Magnitude(usize, Magnitude),
     /// All but so many of an argument's trailing zeros.
     Zeros(usize, u8),
 }
@@ -22,9 +23,12 @@ pub(super) fn covers(general: &Specialization, launch: &Specialization) -> bool 
 /// The facts of a launch that compiles, without each one that it can spare.
 pub(super) fn least_facts(sample: &Variant) -> Specialization {
     let (mut launch, positions) = (sample.specialization(), 0..sample.arguments.len());
-    let bounded = positions.clone().filter(|&at| launch.facts[at].magnitude != Magnitude::Any);
-    let losses = Vec::from_iter([Loss::Grid].into_iter().chain(bounded.map(Loss::Magnitude)));
-    forget(sample, &mut launch, &losses);
+    forget(sample, &mut launch, &[Loss::Grid]);
+    for class in [Magnitude::Any, Magnitude::Large, Magnitude::Small] {
+        let narrower = positions.clone().filter(|&at| launch.facts[at].magnitude < class);
+        let losses = Vec::from_iter(narrower.map(|at| Loss::Magnitude(at, class)));
+        forget(sample, &mut launch, &losses);
+    }
     // A launch knows whether 4, 8 or 16 divides a number.
     for zeros in [0, 2, 3] {
         let aligned = positions.clone().filter(|&at| launch.facts[at].trailing_zeros > zeros);
@@ -40,7 +44,7 @@ fn forget(sample: &Variant, launch: &mut Specialization, losses: &[Loss]) {
     for &loss in losses {
         match loss {
             Loss::Grid => fewer.geometry = sample.general().geometry,
-            Loss::Magnitude(at) => fewer.facts[at].magnitude = Magnitude::Any,
+            Loss::Magnitude(at, class) => fewer.facts[at].magnitude = class,
             Loss::Zeros(at, zeros) => fewer.facts[at].trailing_zeros = zeros,
         }
     }

@@ -9,6 +9,7 @@ use crate::{
     view::{Purpose, View},
 };
 use biplane_ir::{Access, Kernel, Op, ParamKind, stored};
+use rustc_hash::FxHashMap;
 use std::{
     collections::BTreeMap,
     sync::{
@@ -19,7 +20,16 @@ use std::{
 
 pub(crate) struct Listing {
     attachments: BTreeMap<String, Vec<u8>>,
-    launches: Mutex<Vec<(Key, Variant)>>,
+    keeping: Keeping,
+    /// In order, and their positions by their keys.
+    launches: Mutex<(Vec<Variant>, FxHashMap<Key, usize>)>,
+}
+
+/// What becomes of launches of one kernel whose arguments have different facts.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Keeping {
+    EachLaunch,
+    WhatIsCommon,
 }
 
 /// One instance of a kernel for one target and block size, with a launch for each set of facts that it was given.
@@ -34,8 +44,8 @@ pub(super) struct Listed {
 }
 
 impl Listing {
-    pub(super) fn new(attachments: BTreeMap<String, Vec<u8>>) -> Arc<Self> {
-        Arc::new(Self { attachments, launches: Mutex::default() })
+    pub(super) fn new(attachments: BTreeMap<String, Vec<u8>>, keeping: Keeping) -> Arc<Self> {
+        Arc::new(Self { attachments, keeping, launches: Mutex::default() })
     }
 
     /// A device that looks like a card. Its memory is the simulator's.
@@ -55,23 +65,34 @@ impl Listing {
 
     #[cold]
     pub(crate) fn note(&self, variant: &Variant) {
-        let (mut key, mut launches) = (Key::new(), lock(&self.launches));
+        if variant.is_foreign() {
+            return;
+        }
+        let (mut key, (launches, positions)) = (Key::new(), &mut *lock(&self.launches));
         variant.write_key(&mut key);
-        if !variant.is_foreign() && launches.iter().all(|(known, _)| *known != key) {
-            launches.push((key, variant.clone()));
+        if self.keeping == Keeping::WhatIsCommon {
+            // A key ends with a word for each argument.
+            key.truncate(key.len() - variant.arguments.len());
+        }
+        let position = *positions.entry(key).or_insert_with(|| {
+            launches.push(variant.clone());
+            launches.len() - 1
+        });
+        for (known, new) in launches[position].arguments.iter_mut().zip(&variant.arguments) {
+            known.facts = known.facts.in_common_with(new.facts);
         }
     }
 
     /// The kernel of each launch that was noted.
     pub(super) fn kernels(&self) -> Result<Vec<Listed>> {
-        let kernel = |(_, sample): (Key, Variant)| {
+        let kernel = |sample: Variant| {
             let asks = |kernel: &Kernel| biplane_ir::contains(&kernel.body, &|inst| matches!(inst.op, Op::IsSimulated));
             let (fingerprint, (parameters, knows_simulator)) =
                 sample.identify(|kernel| (parameters(kernel), asks(kernel)))?;
             let (name, samples) = (sample.name.into(), vec![sample]);
             Ok(Listed { name, fingerprint, parameters: parameters?, knows_simulator, samples })
         };
-        std::mem::take(&mut *lock(&self.launches)).into_iter().map(kernel).collect()
+        std::mem::take(&mut *lock(&self.launches)).0.into_iter().map(kernel).collect()
     }
 }
 

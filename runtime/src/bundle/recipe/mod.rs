@@ -4,15 +4,17 @@ mod card;
 mod facts;
 mod listing;
 mod ptxas;
+mod sizes;
 mod variants;
 mod write;
 
 pub use card::Card;
 pub(crate) use listing::Listing;
+pub use sizes::sizes;
 
 use super::{Bundle, RELEASE, format, listed};
 use crate::{Device, Error, Result, compile::digest, variable};
-use listing::Listed;
+use listing::{Keeping, Listed};
 use ptxas::Ptxas;
 use std::{
     collections::BTreeMap,
@@ -93,18 +95,35 @@ impl Recipe {
     /// Each gets a variant for the alignments and sizes that it was given, and a general one for all others. Buffers
     /// from `alloc` cost no memory here, however large they are.
     pub fn list<E: From<Error>>(&mut self, launch: impl FnMut(&Device) -> Result<(), E>) -> Result<(), E> {
-        let found = self.find(launch)?;
+        let found = self.find(Keeping::EachLaunch, launch)?;
         found.into_iter().flatten().for_each(|kernel| kernel.join(&mut self.kernels));
         Ok(())
     }
 
-    /// The same for one instance of one kernel, whose [entry point](Bundle::entry_point) gets a name of its own.
+    /// Adds the kernels of many cases, such as [all the sizes](sizes) that an operation is to take.
+    ///
+    /// Operations choose their kernels by the shapes, but most shapes share them. Here each kernel gets one variant for
+    /// what its launches have in common, beside its general one, so a further case costs only the time to list it.
+    pub fn list_all<T, E: From<Error>>(
+        &mut self,
+        cases: impl IntoIterator<Item = T> + Clone,
+        mut launch: impl FnMut(&Device, T) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let launch_all = |device: &Device| cases.clone().into_iter().try_for_each(|case| launch(device, case));
+        self.find(Keeping::WhatIsCommon, launch_all)?
+            .into_iter()
+            .flatten()
+            .for_each(|kernel| kernel.join(&mut self.kernels));
+        Ok(())
+    }
+
+    /// As [`list`](Self::list), for one instance of one kernel, whose [entry point](Bundle::entry_point) gets a name of its own.
     pub fn list_as<E: From<Error>>(
         &mut self,
         name: &str,
         launch: impl FnMut(&Device) -> Result<(), E>,
     ) -> Result<(), E> {
-        let found = self.find(launch)?;
+        let found = self.find(Keeping::EachLaunch, launch)?;
         if let Some(kernels) = found.iter().find(|kernels| kernels.len() != 1) {
             let (count, names) = (kernels.len(), listed(kernels.iter().map(|kernel| &kernel.name)));
             return Err(
@@ -116,9 +135,13 @@ impl Recipe {
     }
 
     /// For each card.
-    fn find<E: From<Error>>(&self, mut launch: impl FnMut(&Device) -> Result<(), E>) -> Result<Vec<Vec<Listed>>, E> {
+    fn find<E: From<Error>>(
+        &self,
+        keeping: Keeping,
+        mut launch: impl FnMut(&Device) -> Result<(), E>,
+    ) -> Result<Vec<Vec<Listed>>, E> {
         let kernels = |card| {
-            let (listing, mut kernels) = (Listing::new(self.attachments.clone()), Vec::new());
+            let (listing, mut kernels) = (Listing::new(self.attachments.clone(), keeping), Vec::new());
             launch(&listing.device(card)?)?;
             listing.kernels()?.into_iter().for_each(|kernel| kernel.join(&mut kernels));
             Ok(kernels)
@@ -129,7 +152,7 @@ impl Recipe {
     fn digest(&self) -> u128 {
         let launches = |kernel: &Listed| Vec::from_iter(kernel.samples.iter().map(|sample| sample.specialization()));
         let kernels = Vec::from_iter(self.kernels.iter().map(|each| (&each.name, each.fingerprint, launches(each))));
-        digest(format_args!("{:?}", (RELEASE, &self.cards, &self.attachments, self.for_simulator, kernels)))
+        digest((RELEASE, &self.cards, &self.attachments, self.for_simulator, kernels))
     }
 
     /// An error unless a file is a bundle of just what is listed, from today's source. It needs no LLVM.
