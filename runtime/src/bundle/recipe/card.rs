@@ -5,14 +5,17 @@ use crate::{Properties, Result, bundle::format, error::targets};
 use biplane_ir::target::Target;
 
 /// For each target, a common card: its processors as its driver counts them, their threads, and its GiB and cache MiB.
+///
+/// They are what drivers report, or else from ROCm's table of GPU specifications. On RDNA a processor is two compute
+/// units, and of a card with several dies HIP reports one die's cache.
 const TYPICAL: [(&str, [u32; 4]); 14] = [
-    ("sm_75", [40, 1024, 16, 4]),       // T4
+    ("sm_75", [40, 1024, 15, 4]),       // T4
     ("sm_80", [108, 2048, 80, 40]),     // A100
     ("sm_86", [82, 1536, 24, 6]),       // RTX 3090
     ("sm_89", [128, 1536, 24, 72]),     // RTX 4090
     ("sm_90a", [132, 2048, 80, 50]),    // H100 SXM
-    ("sm_100a", [148, 2048, 180, 126]), // B200
-    ("sm_120", [170, 1536, 32, 96]),    // RTX 5090
+    ("sm_100a", [148, 2048, 178, 126]), // B200
+    ("sm_120", [170, 1536, 31, 96]),    // RTX 5090
     ("gfx90a", [110, 2048, 64, 8]),     // Half an MI250X
     ("gfx942", [304, 2048, 192, 4]),    // MI300X
     ("gfx950", [256, 2048, 288, 4]),    // MI355X
