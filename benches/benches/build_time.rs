@@ -56,8 +56,11 @@ fn measure(name: &str, dependency: &str, program: &str) -> Result<Cost> {
     ensure!(program.contains(TERM), "the program on {name} has no `{TERM}` to edit");
     let folder = tempfile::tempdir()?;
     let (folder, source) = (folder.path(), folder.path().join("src/main.rs"));
-    let manifest =
-        format!("[package]\nname = \"saxpy\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{dependency}\n");
+    // Cargo builds what comes from a registry or from git without incremental state, and so should a path here.
+    let manifest = format!(
+        "[package]\nname = \"saxpy\"\nedition = \"2024\"\n[workspace]\n[dependencies]\n{dependency}\n\
+         [profile.dev.package.\"*\"]\nincremental = false\n"
+    );
     fs::write(folder.join("Cargo.toml"), manifest)?;
     fs::create_dir(folder.join("src"))?;
     fs::write(&source, program)?;
@@ -82,13 +85,13 @@ fn measure(name: &str, dependency: &str, program: &str) -> Result<Cost> {
 /// Without the variables that change how it builds, or that would lend it an earlier build's work.
 fn cargo(folder: &Path, verb: &str) -> Command {
     const UNWANTED: [&str; 6] =
-        ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "RUSTC_", "RUSTFLAGS", "CARGO_PKG_"];
+        ["CARGO_BUILD_", "CARGO_PROFILE_", "CARGO_TARGET_", "RUSTC_", "RUSTFLAGS", "CARGO_INCREMENTAL"];
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     for (name, _) in env::vars_os() {
         if UNWANTED.iter().any(|prefix| name.as_encoded_bytes().starts_with(prefix.as_bytes())) {
             cargo.env_remove(name);
         }
     }
-    cargo.current_dir(folder).env("CARGO_INCREMENTAL", "1").arg(verb);
+    cargo.current_dir(folder).env_remove("CI").arg(verb);
     cargo
 }
