@@ -1,4 +1,4 @@
-//! What the programs of `cargo xtask fuzz` are linked with. It is built once and optimised; they are not.
+//! What the programs of `cargo xtask fuzz` are linked with.
 
 mod compare;
 pub mod digest;

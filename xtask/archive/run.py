@@ -124,8 +124,8 @@ class Results:
         return "error" not in self.header and "passed" in statuses and statuses <= set(GOOD)
 
 
-def list_tests(runner, results, suite):
-    """Plans a suite's tests. A suite that cannot list any is itself a failed case."""
+def list_tests(runner, results, suite, most):
+    """Plans a suite's first tests. A suite that cannot list any is itself a failed case."""
     listings = []
     for flags in ([], ["--ignored"]):
         ended = runner.run([suite["path"], "--list", "--format=terse", *flags], 20, keep=1 << 24)
@@ -136,10 +136,11 @@ def list_tests(runner, results, suite):
     names, ignored = listings
     for name in ignored:
         results.plan(suite, name)["status"] = "ignored"
-    return [(suite, results.plan(suite, name)) for name in names if name not in ignored]
+    wanted = [name for name in names if name not in ignored][:most]
+    return [(suite, results.plan(suite, name)) for name in wanted]
 
 
-def run_tests(runner, results, suites, jobs, limit):
+def run_tests(runner, results, suites, jobs, limit, most):
     def run(suite, case):
         return runner.run([suite["path"], "--exact", case["name"], "--nocapture"], min(limit, runner.left(TESTS_SHARE)))
 
@@ -150,7 +151,7 @@ def run_tests(runner, results, suites, jobs, limit):
         results.record(job[1], status=status, wall_seconds=ended.seconds, **output)
 
     # In turns, so that a short budget leaves no suite out.
-    turns = itertools.zip_longest(*(list_tests(runner, results, suite) for suite in suites))
+    turns = itertools.zip_longest(*(list_tests(runner, results, suite, most) for suite in suites))
     planned = [job for turn in turns for job in turn if job]
     with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
         list(pool.map(first_run, planned))
@@ -235,6 +236,7 @@ def main():
     parser.add_argument("--budget", type=float, default=BUDGET_SECONDS, help="seconds for everything")
     parser.add_argument("--case-limit", type=float, default=CASE_SECONDS, help="seconds for one test")
     parser.add_argument("--jobs", type=int, default=min(MOST_JOBS, len(os.sched_getaffinity(0))), help="tests at once")
+    parser.add_argument("--most-tests", type=int, metavar="N", help="of each suite, for a quick look")
     parser.add_argument("--operations", default="", metavar="ARGUMENTS", help="for the benchmark of operations")
     options = parser.parse_args()
 
@@ -263,7 +265,7 @@ def main():
         environment["BIPLANE_DEVICE"] = header["device"]["name"]
         timed = [(p, results.plan(p, "main")) for p in programs if p["kind"] in ("example", "bench")]
         suites = [program for program in programs if program["kind"] == "test"]
-        run_tests(runner, results, suites, max(1, options.jobs), options.case_limit)
+        run_tests(runner, results, suites, max(1, options.jobs), options.case_limit, options.most_tests)
         run_timed(runner, results, timed, options.operations)
     header["wall_seconds"] = round(time.monotonic() - runner.start, 1)
     results.save()

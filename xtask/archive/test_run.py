@@ -72,6 +72,10 @@ class Script(unittest.TestCase):
         self.assertEqual([out, Path(folder).name, budget, rest], ["--out", "out", "--budget", ["--resume", "softmax f32"]])
         self.assertTrue(200 < int(seconds) < 290, seconds)
 
+    def test_a_quick_look_takes_the_first_tests_that_are_not_ignored(self):
+        code, _, statuses = run({"test": suite("passes", "fails")}, "--most-tests=1")
+        self.assertEqual((code, statuses), (0, {"skips": "ignored", "passes": "passed"}))
+
     def test_an_empty_suite_fails(self):
         self.assertEqual(run({"test": "true", "bench": "true"})[0], 1)
 

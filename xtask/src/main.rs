@@ -18,13 +18,13 @@ mod flags {
 
     xflags::xflags! {
         cmd xtask {
-            /// Runs the checks that need outside tools, and installs those under the target folder.
+            /// Runs all that a change must pass, and installs the outside tools for it under the target folder.
             cmd verify {
                 /// The steps to run. With none, all of them.
                 repeated steps: String
                 /// Lists the steps instead.
                 optional --list
-                /// Runs every test and every case on every target, where some take the targets in turn.
+                /// Leaves nothing out to save time: every case on every target, and the slow forms of some checks.
                 optional --thorough
                 /// The folder with the vendors' tables of matrix layouts.
                 optional --data folder: PathBuf

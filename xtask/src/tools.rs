@@ -42,6 +42,7 @@ pub const TRANSFORMERS: Toolset = Toolset {
 const TRITON_FOR_TORCH: Toolset =
     Toolset { name: "torch-triton", source: Source::Pypi, packages: &["--python-version=3.11", TRITON.packages[0]] };
 pub const LLVM: Toolset = Toolset { name: "llvm", source: Source::CondaForge, packages: &["llvm-tools=22.1.2"] };
+pub const NEXT_LLVM: Toolset = Toolset { name: "llvm23", source: Source::CondaForge, packages: &["libllvm23=23.1.3"] };
 pub const XZ: Toolset = Toolset { name: "xz", source: Source::CondaForge, packages: &["xz-tools=5.8.3"] };
 pub const DRIVERS: Toolset = Toolset {
     name: "drivers",
@@ -63,22 +64,31 @@ impl Toolset {
         }
         eprintln!("installing {wanted}");
         remove_folder(&folder)?;
+        // Python compiles the few modules that it imports, and the installers would compile them all.
         let (program, arguments, needs) = match self.source {
-            Source::Pypi => (
-                "python3",
-                ["-m", "pip", "install", "--no-deps", "--only-binary=:all:", "--target"],
-                "Python 3 with pip",
-            ),
+            Source::Pypi => {
+                ("python3", "-m pip install --no-compile --no-deps --only-binary=:all: --target", "Python 3 with pip")
+            }
             Source::CondaForge => (
                 "micromamba",
-                ["create", "--yes", "--quiet", "--override-channels", "--channel=conda-forge", "--prefix"],
+                "create --yes --quiet --no-pyc --override-channels --channel=conda-forge --prefix",
                 "micromamba",
             ),
         };
-        let installed = Command::new(program).args(arguments).arg(&folder).args(self.packages).collect();
+        // One installer's runs share its cache.
+        let installer = File::create(tools.join(program).with_extension("lock"))?;
+        installer.lock()?;
+        let installed = Command::new(program).args(arguments.split(' ')).arg(&folder).args(self.packages).collect();
         installed.with_context(|| format!("cannot install {wanted}, which takes {needs} and a network"))?;
         fs::write(stamp, wanted)?;
         Ok(folder)
+    }
+}
+
+/// Installs what a whole `verify` needs, while that builds. A step whose tool failed tries again, and says why.
+pub fn install_ahead(workspace: &Workspace) {
+    for toolset in [CUDA, LLVM, TRANSFORMERS, TORCH, TRITON, SENTRYWARD, NEXT_LLVM, XZ, DRIVERS] {
+        drop(toolset.install(workspace));
     }
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use biplane_inspect::Run;
 use serde::Deserialize;
+use serde_json::Value;
 use std::{
     env,
     ffi::OsStr,
@@ -23,10 +24,16 @@ pub struct Workspace {
 #[derive(Deserialize)]
 pub struct Package {
     pub name: String,
+    #[serde(default)]
+    pub version: String,
+    /// The registries that it may go to, unless that is all.
+    pub publish: Option<Vec<String>>,
     pub manifest_path: PathBuf,
     pub dependencies: Vec<Named>,
     pub targets: Vec<Target>,
     metadata: Option<Metadata>,
+    #[serde(flatten)]
+    pub rest: Value,
 }
 
 #[derive(Deserialize)]
@@ -44,6 +51,8 @@ pub struct Target {
 #[derive(Deserialize)]
 struct Metadata {
     xtask: Option<Marks>,
+    #[serde(default)]
+    docs: Value,
 }
 
 /// `[package.metadata.xtask]`: how a package's programs are run.
@@ -60,6 +69,12 @@ pub struct Marks {
 impl Package {
     pub fn marks(&self) -> Option<&Marks> {
         self.metadata.as_ref()?.xtask.as_ref()
+    }
+
+    /// The features that docs.rs turns on.
+    pub fn docs_features(&self) -> Vec<&str> {
+        let features = self.metadata.as_ref().and_then(|metadata| metadata.docs["rs"]["features"].as_array());
+        features.into_iter().flatten().filter_map(Value::as_str).collect()
     }
 }
 

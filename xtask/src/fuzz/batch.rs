@@ -97,7 +97,8 @@ fn for_model(program: &str) -> String {
 impl Builder {
     pub fn new(workspace: &Workspace, folder: PathBuf) -> Result<Self> {
         let mut cargo = workspace.cargo();
-        cargo.args(["build", "--release", "--package=biplane-fuzz", "--message-format=json-render-diagnostics"]);
+        // Naming a suite turns on the features that the tests have, so their libraries serve.
+        cargo.args(["build", "--workspace", "--lib", "--test=errors", "--message-format=json-render-diagnostics"]);
         let artifacts = cargo.stderr(Stdio::inherit()).text()?;
         let library = |name: &str| {
             let mut messages = artifacts.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
@@ -107,7 +108,7 @@ impl Builder {
             file.map(|file| (name.to_owned(), file)).with_context(|| format!("cargo did not build `{name}`"))
         };
         let externs = vec![library("biplane")?, library("biplane_fuzz")?];
-        Ok(Self { externs, dependencies: workspace.target.join("release/deps"), folder })
+        Ok(Self { externs, dependencies: workspace.target.join("debug/deps"), folder })
     }
 
     /// The first error of each program that has one. Without any, there is a program beside the file.

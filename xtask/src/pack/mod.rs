@@ -24,9 +24,17 @@ use std::{
 pub const FOLDER: &str = "biplane-card";
 const MAX_BYTES: u64 = 55_000_000;
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    /// The examples and benchmarks are release builds, and the archive keeps to its size.
+    Card,
+    /// Only to see that it works: debug builds, compressed in a hurry.
+    Trial,
+}
+
 pub fn run(workspace: &Workspace, output: Option<PathBuf>) -> Result<()> {
     let output = output.unwrap_or_else(|| workspace.target.join(format!("{FOLDER}.tar.xz")));
-    let bytes = write(workspace, &Programs::build_for_timing(workspace)?, true, &output)?;
+    let bytes = write(workspace, &Programs::build_for_timing(workspace)?, Purpose::Card, &output)?;
     println!("wrote {} ({:.1} MB)", output.display(), bytes as f64 / 1e6);
     println!("unpack it with `python3 -m tarfile -e ARCHIVE`, then run `python3 {FOLDER}/run.py`");
     Ok(())
@@ -36,11 +44,11 @@ pub fn sysroot() -> Result<PathBuf> {
     Ok(Command::new("rustc").args(["--print", "sysroot"]).text()?.trim_end().into())
 }
 
-/// Gives the archive's size. `optimized` says whether the examples and benchmarks are release builds.
-pub fn write(workspace: &Workspace, programs: &Programs, optimized: bool, output: &Path) -> Result<u64> {
+/// Gives the archive's size.
+pub fn write(workspace: &Workspace, programs: &Programs, purpose: Purpose, output: &Path) -> Result<u64> {
     let toolchain = Toolchain::find()?;
     let xz = tools::XZ.install(workspace)?.join("bin/xz");
-    let new_part = || Part::new(&toolchain, &xz);
+    let new_part = || Part::new(&toolchain, &xz, purpose);
 
     let (mut own, mut listed) = (new_part()?, Vec::new());
     let probe = programs.named(Kind::Bin, "probe")?;
@@ -59,7 +67,7 @@ pub fn write(workspace: &Workspace, programs: &Programs, optimized: bool, output
     let manifest = json!({
         "commit": commit(workspace),
         "rustc": Command::new("rustc").arg("--version").text()?.trim_end(),
-        "optimized": optimized,
+        "optimized": purpose == Purpose::Card,
         "machine": std::env::consts::ARCH,
         "glibc": libraries::oldest_glibc(&sources, &llvm_name)?,
         "llvm": format!("lib/{llvm_name}"),
@@ -70,8 +78,9 @@ pub fn write(workspace: &Workspace, programs: &Programs, optimized: bool, output
 
     // Both formats allow joining, so LLVM, which takes minutes to compress, is a part that is kept.
     let cache = workspace.cache("pack")?;
+    let form = if purpose == Purpose::Card { "trimmed" } else { "trial" };
     let (llvm_part, own_part) =
-        (cache.join(format!("{llvm_name}.trimmed.xz")), tempfile::NamedTempFile::new_in(&cache)?);
+        (cache.join(format!("{llvm_name}.{form}.xz")), tempfile::NamedTempFile::new_in(&cache)?);
     let compress_llvm = || -> Result<()> {
         if !llvm_part.exists() {
             eprintln!("compressing {llvm_name}");
@@ -90,7 +99,8 @@ pub fn write(workspace: &Workspace, programs: &Programs, optimized: bool, output
     llvm_done.and(own_done)?;
 
     let [llvm_bytes, own_bytes] = [fs::metadata(&llvm_part)?.len(), fs::metadata(own_part.path())?.len()];
-    ensure!(llvm_bytes + own_bytes < MAX_BYTES, "{llvm_bytes} bytes of LLVM and {own_bytes} others exceed {MAX_BYTES}");
+    let fits = llvm_bytes + own_bytes < MAX_BYTES || purpose == Purpose::Trial;
+    ensure!(fits, "{llvm_bytes} bytes of LLVM and {own_bytes} others exceed {MAX_BYTES}");
     let mut archive = File::create(output).with_context(|| format!("cannot write {}", output.display()))?;
     for part in [&llvm_part, own_part.path()] {
         io::copy(&mut File::open(part)?, &mut archive)?;

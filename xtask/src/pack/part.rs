@@ -1,6 +1,6 @@
 //! A run of the archive's files, compressed on its own.
 
-use super::{FOLDER, Toolchain};
+use super::{FOLDER, Purpose, Toolchain};
 use anyhow::Result;
 use biplane_inspect::Run;
 use std::{
@@ -17,11 +17,12 @@ pub(super) struct Part<'a> {
     tar: tar::Builder<NamedTempFile>,
     toolchain: &'a Toolchain,
     xz: &'a Path,
+    purpose: Purpose,
 }
 
 impl<'a> Part<'a> {
-    pub(super) fn new(toolchain: &'a Toolchain, xz: &'a Path) -> Result<Self> {
-        Ok(Self { tar: tar::Builder::new(NamedTempFile::new()?), toolchain, xz })
+    pub(super) fn new(toolchain: &'a Toolchain, xz: &'a Path, purpose: Purpose) -> Result<Self> {
+        Ok(Self { tar: tar::Builder::new(NamedTempFile::new()?), toolchain, xz, purpose })
     }
 
     /// Adds a program or library without its symbols. GNU's `strip` would corrupt the toolchain's LLVM.
@@ -61,6 +62,7 @@ impl<'a> Part<'a> {
     fn compress(self, cut_bytes: u64, level: &str, output: &Path) -> Result<()> {
         let tar = self.tar.into_inner()?;
         tar.as_file().set_len(tar.as_file().metadata()?.len() - cut_bytes)?;
+        let level = if self.purpose == Purpose::Trial { "--lzma2=preset=0" } else { level };
         let mut xz = Command::new(self.xz);
         xz.args(["--threads=1", "--x86", level]).stdin(tar.reopen()?).stdout(File::create(output)?).aloud()
     }

@@ -1,7 +1,11 @@
 //! Packs the archive and runs it on the simulator, with the toolchain, the checkout and the network out of reach.
 
 use super::{Context, Outcome, Step};
-use crate::{pack, workspace::Workspace};
+use crate::{
+    pack::{self, Purpose},
+    programs::Programs,
+    workspace::Workspace,
+};
 use anyhow::{Context as _, Result, ensure};
 use biplane_inspect::Run;
 use std::{
@@ -11,7 +15,7 @@ use std::{
 };
 
 pub(super) const STEP: Step =
-    Step { name: "archive", claim: "the archive is small enough, and passes on sim:sm_90a with no toolchain", run };
+    Step { name: "archive", claim: "the archive passes on sim:sm_90a with no toolchain", run };
 
 /// Covers each folder before `--` with an empty one, and runs what follows.
 const HIDE: &str =
@@ -25,9 +29,14 @@ fn run(context: &Context) -> Result<Outcome> {
     let mut tests = Command::new(python);
     tests.args(["-B", "-m", "unittest", "--quiet"]).current_dir(workspace.root.join("xtask/archive")).collect()?;
 
-    // The programs are unoptimised, which saves a second build of everything and errs on the large side.
     let archive = workspace.scratch("archive")?.join("archive.tar.xz");
-    let bytes = pack::write(workspace, context.programs()?, false, &archive)?;
+    let size = if context.thorough {
+        let bytes = pack::write(workspace, &Programs::build_for_timing(workspace)?, Purpose::Card, &archive)?;
+        format!("{:.1} MB", bytes as f64 / 1e6)
+    } else {
+        pack::write(workspace, context.programs()?, Purpose::Trial, &archive)?;
+        "size not checked".into()
+    };
     let folder = tempfile::tempdir()?;
     Command::new(python).args(["-m", "tarfile", "--extract"]).arg(&archive).arg(folder.path()).collect()?;
 
@@ -40,9 +49,9 @@ fn run(context: &Context) -> Result<Outcome> {
     script.env("BIPLANE_DEVICE", "sim:sm_90a").env("OUT", folder.path().join("out"));
     // The simulator's speed depends on this machine. The script's own tests show that it keeps to a budget.
     script.arg(Path::new(pack::FOLDER).join("run.py")).args(["--budget=3000", "--case-limit=600"]);
-    // Other steps take the rest of its cases.
-    script.arg("--operations=sample_");
-    let outcome = script.aloud();
+    // Other steps take the rest of the cases and the tests.
+    script.arg("--operations=sample_").args((!context.thorough).then_some("--most-tests=2"));
+    let outcome = script.collect();
 
     let results = archive.with_file_name("results.json");
     let kept = fs::copy(folder.path().join("out/results.json"), &results);
@@ -51,8 +60,7 @@ fn run(context: &Context) -> Result<Outcome> {
     let results: serde_json::Value = serde_json::from_slice(&fs::read(results)?)?;
     ensure!(results["device"]["is_card"] == false, "the results do not say that they are the simulator's");
     let isolation = if can_hide { "hidden" } else { "only off the path, because unshare cannot hide it here" };
-    let (megabytes, passed) = (bytes as f64 / 1e6, &results["counts"]["passed"]);
-    Ok(Outcome::Passed(format!("{megabytes:.1} MB, {passed} cases; the toolchain was {isolation}")))
+    Ok(Outcome::Passed(format!("{} cases; {size}; the toolchain was {isolation}", results["counts"]["passed"])))
 }
 
 fn hidden_folders(workspace: &Workspace) -> Result<Vec<PathBuf>> {

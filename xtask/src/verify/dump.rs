@@ -9,19 +9,11 @@ use std::{
 
 /// The compiled kernels in a folder. There must be some.
 pub fn objects(folder: &Path) -> Result<Vec<PathBuf>> {
-    let objects = objects_if_any(folder)?;
-    ensure!(!objects.is_empty(), "found no kernels in {}", folder.display());
-    Ok(objects)
-}
-
-/// The compiled kernels in a folder, which a program without kernels does not make.
-pub fn objects_if_any(folder: &Path) -> Result<Vec<PathBuf>> {
-    if !folder.exists() {
-        return Ok(Vec::new());
-    }
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
+    let entries = fs::read_dir(folder).with_context(|| format!("found no kernels in {}", folder.display()))?;
+    let mut paths = entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;
     paths.retain(|path| Format::of(path).is_ok());
     paths.sort();
+    ensure!(!paths.is_empty(), "found no kernels in {}", folder.display());
     Ok(paths)
 }
 

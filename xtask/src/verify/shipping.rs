@@ -1,11 +1,10 @@
 //! The shipping example: a library with a bundle, and a program with no compiler.
 
-use super::{Context, Outcome, Step};
-use crate::{
-    programs::{Kind, Programs},
-    tools,
-    workspace::command,
+use super::{
+    Context, Outcome, Step,
+    project::{self, Project},
 };
+use crate::{programs::Kind, tools, workspace::command};
 use anyhow::{Context as _, Result, ensure};
 use biplane_inspect::Run;
 use std::{
@@ -23,36 +22,34 @@ pub(super) const STEP: Step = Step {
 /// A change of a kernel that the program's check of its results must notice.
 const EDIT: [&str; 2] = ["value.min(ceiling)", "value.min(ceiling + 1.0)"];
 
-/// A copy of the example, which can be edited. It is built in a folder that lasts between runs.
-struct Example<'a> {
-    context: &'a Context,
-    folder: PathBuf,
-    target: PathBuf,
+/// A copy of the example that can be edited, on the packages of Biplane's crates.
+struct Example {
+    project: Project,
     ptxas: PathBuf,
 }
 
-impl Example<'_> {
+impl Example {
     fn cargo(&self, verb: &str) -> Command {
-        let mut cargo = self.context.workspace.cargo();
-        cargo.current_dir(&self.folder).args([verb, "--locked", "--package=layers-program"]);
-        cargo.env("CARGO_TARGET_DIR", &self.target).env("BIPLANE_PTXAS", &self.ptxas);
+        let mut cargo = self.project.cargo(verb);
+        cargo.arg("--package=layers-program").env("BIPLANE_PTXAS", &self.ptxas);
         cargo
     }
 
     fn build(&self, features: &str) -> Result<PathBuf> {
-        self.cargo("build").args(["--features", features]).collect()?;
-        Ok(self.target.join("debug/layers-program"))
+        project::build(self.cargo("build").args(["--features", features]))?;
+        Ok(self.project.program("layers-program"))
     }
 }
 
-fn copy(from: &Path, to: &Path, root: &Path) -> Result<()> {
+fn copy(from: &Path, to: &Path) -> Result<()> {
     if from.is_file() {
         let text = fs::read_to_string(from).with_context(|| from.display().to_string())?;
-        return Ok(fs::write(to, text.replace("path = \"../../", &format!("path = \"{}/", root.display())))?);
+        let paths = ["path = \"../../biplane\"", "path = \"../../ops\""];
+        return Ok(fs::write(to, paths.iter().fold(text, |text, path| text.replace(path, "version = \"*\"")))?);
     }
     fs::create_dir_all(to)?;
     let names = fs::read_dir(from)?.map(|entry| Ok(entry?.file_name())).collect::<Result<Vec<_>>>()?;
-    names.iter().filter(|name| *name != "target").try_for_each(|name| copy(&from.join(name), &to.join(name), root))
+    names.iter().filter(|name| *name != "target").try_for_each(|name| copy(&from.join(name), &to.join(name)))
 }
 
 /// Runs the program, and gives all that it printed if it ended as expected and said this.
@@ -72,15 +69,8 @@ fn on(program: &Path, device: &str) -> Command {
 fn run(context: &Context) -> Result<Outcome> {
     let workspace = &context.workspace;
     let ptxas = tools::inspectors(workspace)?.ptxas;
-    let suite = Programs::with(workspace, &["--test=bundles"])?;
-    let suite = suite.named(Kind::Test, "bundles")?;
-    suite.run_ignored("ptxas", &[("BIPLANE_PTXAS", ptxas.clone())])?;
-    // Cargo builds it beside the tests that use it.
-    let stand_in = suite.path.with_file_name("libbiplane_stand_in.so");
-
-    let example =
-        Example { context, folder: workspace.scratch("shipping")?, target: workspace.cache("shipping-target")?, ptxas };
-    copy(&workspace.root.join("examples/shipping"), &example.folder, &workspace.root)?;
+    let example = Example { project: Project::outside(context, "shipping")?.patched(context.packages()?), ptxas };
+    copy(&workspace.root.join("examples/shipping"), &example.project.folder)?;
     let program = example.build("")?;
     let crates = example.cargo("tree").args(["--edges=normal", "--prefix=none"]).text()?;
     ensure!(crates.contains("biplane-ops"), "cargo listed something else:\n{crates}");
@@ -88,6 +78,10 @@ fn run(context: &Context) -> Result<Outcome> {
         ensure!(!crates.contains(unwanted), "the program depends on {unwanted}:\n{crates}");
     }
 
+    let suite = context.programs()?.named(Kind::Test, "bundles")?;
+    suite.run_ignored("ptxas", &[("BIPLANE_PTXAS", example.ptxas.clone())])?;
+    // Cargo builds it beside the tests that use it.
+    let stand_in = suite.path.with_file_name("libbiplane_stand_in.so");
     for (device, variable) in [("cuda:0", "BIPLANE_CUDA_DRIVER"), ("hip:0", "BIPLANE_HIP_DRIVER")] {
         // The dynamic loader then names each library that it loads.
         let mut program = on(&program, device);
@@ -111,7 +105,7 @@ fn run(context: &Context) -> Result<Outcome> {
         "code for gfx1100, but the bundle has it for gfx942, sm_80, sm_90a",
     )?;
 
-    let source = example.folder.join("kernels/src/lib.rs");
+    let source = example.project.folder.join("kernels/src/lib.rs");
     fs::write(&source, fs::read_to_string(&source)?.replace(EDIT[0], EDIT[1]))?;
     expect(&mut on(&example.build("simulator")?, "sim:gfx942"), false, "is 7, and not 6")?;
     Ok(Outcome::Passed("two stand-in drivers, three simulated chips and an edit".into()))
