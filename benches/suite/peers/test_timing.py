@@ -53,7 +53,7 @@ class Timing(unittest.TestCase):
     def time(self, waits):
         card = Card(waits)
         with mock.patch.object(torch, "cuda", card):
-            found = timing.time(card.function, [{"turn": turn} for turn in range(3)], True)
+            found = timing.time(card.function, [{"turn": turn} for turn in range(3)], True, 0.002)
         self.assertEqual(card.turns[-6:], [0, 1, 2] * 2)
         return round(found["seconds"] * 1e6, 3), found["captured"]
 

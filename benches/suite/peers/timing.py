@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from time import perf_counter
 
 import torch
 
@@ -10,7 +11,6 @@ import registry
 import tensors
 
 WARM_UP_SECONDS = 0.1
-SAMPLE_SECONDS = 0.002
 SAMPLES = 31
 MOST_RUNS = 1024
 
@@ -67,13 +67,13 @@ def seconds(queue, runs):
     return max(start.elapsed_time(end) / 1e3 / runs, 1e-7)
 
 
-def percentiles(queue):
+def percentiles(queue, batch_seconds):
     seconds(queue, 1)
     runs, warmed = 1, 0
     while warmed < WARM_UP_SECONDS:
         each = seconds(queue, runs)
         warmed += each * runs
-        runs = math.ceil(SAMPLE_SECONDS / each)
+        runs = math.ceil(batch_seconds / each)
     samples = sorted(seconds(queue, runs) for _ in range(SAMPLES))
     return [samples[SAMPLES * tenths // 10] for tenths in (1, 5, 9)]
 
@@ -91,7 +91,19 @@ def waits_for_card(call):
     return False
 
 
-def time(function, sets, captures):
+def host_seconds(call, calls=40):
+    def batch():
+        start = perf_counter()
+        for _ in range(calls):
+            call()
+        each = (perf_counter() - start) / calls
+        torch.cuda.synchronize()
+        return each
+
+    return min(batch() for _ in range(5))
+
+
+def time(function, sets, captures, batch_seconds):
     # Each set keeps its last results, or the allocator would hand out the same cached memory each time.
     results = [None] * len(sets)
 
@@ -111,9 +123,9 @@ def time(function, sets, captures):
     if captured:
         first = capture(1)
         seconds(first.replay, 1)
-        rounds = max(1, min(math.ceil(SAMPLE_SECONDS / seconds(first.replay, 1)), MOST_RUNS // len(sets)))
+        rounds = max(1, min(math.ceil(batch_seconds / seconds(first.replay, 1)), MOST_RUNS // len(sets)))
         queue = (first if rounds == 1 else capture(rounds)).replay
-    low, median, high = (each / rounds / len(sets) for each in percentiles(queue))
+    low, median, high = (each / rounds / len(sets) for each in percentiles(queue, batch_seconds))
     return {"seconds": median, "spread": [low, high], "sets": len(sets), "captured": captured}
 
 
@@ -131,7 +143,10 @@ def check_and_time(case, peer, sets):
     try:
         copies = [copy_of(arguments) for _ in range(sets)]
         with machine.turn():
-            return {"time": time(peer.function, copies, peer.captures)}
+            found = time(peer.function, copies, peer.captures, case["batch_seconds"])
+            if case["is_small"]:
+                found["host_seconds"] = host_seconds(lambda: peer.function(**copies[0]))
+        return {"time": found}
     finally:
         copies = None
         torch.cuda.empty_cache()

@@ -8,7 +8,7 @@ use crate::{
 use biplane::{Device, Stream, Target};
 use biplane_reference::Tolerance;
 use serde::{Deserialize, Serialize};
-use std::{cell::RefCell, marker::PhantomData};
+use std::{cell::RefCell, marker::PhantomData, time::Duration};
 
 /// What a case is for. A card takes them in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
@@ -102,6 +102,12 @@ pub struct Case {
 }
 
 impl Case {
+    /// Of runs, for one sample. Heavy arithmetic meets the card's power limit, where a short time says little.
+    pub(crate) fn batch(&self) -> Duration {
+        let is_heavy = self.size == Size::Large && self.flops > 300 * self.least_bytes();
+        Duration::from_millis(if is_heavy { 30 } else { 2 })
+    }
+
     /// The operation's name is also that of its PyTorch form in `peers/forms/`.
     pub fn new(operation: &'static str, size: Size) -> Self {
         Self {

@@ -15,7 +15,13 @@ pub fn card_run(records: Vec<Record>) -> Run {
 /// With our microseconds, and each peer's.
 pub fn timed(name: &str, ours: f64, peers: &[(&str, f64)]) -> Record {
     let figures = |micros: f64| {
-        let time = Time { seconds: micros / 1e6, spread: [micros / 1.01e6, micros / 0.99e6], sets: 2, captured: true };
+        let time = Time {
+            seconds: micros / 1e6,
+            spread: [micros / 1.01e6, micros / 0.99e6],
+            sets: 2,
+            captured: true,
+            host_seconds: None,
+        };
         Answer::Done(Figures { time: Some(time), ..Figures::default() })
     };
     let peers = peers.iter().map(|&(name, micros)| (name.into(), figures(micros))).collect();

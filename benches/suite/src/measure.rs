@@ -1,7 +1,7 @@
 //! Our side of a case: its time, its counts on the simulator, or its machine code.
 
 use crate::{
-    Case, check,
+    Case, Size, check,
     helper::Answer,
     operands::{Host, Set},
     python,
@@ -28,11 +28,13 @@ pub(crate) fn time<Turn>(
     for_peers: Option<&Path>,
     take_turn: impl FnOnce() -> Result<Turn>,
 ) -> Result<Figures> {
-    let checked = check::run(device, case)?;
+    let mut checked = check::run(device, case)?;
     for_peers.map_or(Ok(()), |folder| python::hand_over(case, &checked, folder))?;
     let turn = take_turn()?;
-    let measured =
-        Bench::new(device).run_captured(|| checked.set.duplicate(device), |stream, set| set.queue(stream, case))?;
+    let measured = Bench::new(device)
+        .batch(case.batch())
+        .run_captured(|| checked.set.duplicate(device), |stream, set| set.queue(stream, case))?;
+    let host_seconds = (case.size == Size::Small).then(|| host_seconds(device, case, &mut checked.set)).transpose()?;
     drop(turn);
     drop(checked);
     // The peers need the room.
@@ -40,8 +42,20 @@ pub(crate) fn time<Turn>(
     let seconds =
         [measured.median, measured.spread[0], measured.spread[1]].map(|time| Some(time.on_card()?.as_secs_f64()));
     let [Some(seconds), Some(low), Some(high)] = seconds else { return Ok(Figures::default()) };
-    let time = Time { seconds, spread: [low, high], sets: measured.inputs, captured: true };
+    let time = Time { seconds, spread: [low, high], sets: measured.inputs, captured: true, host_seconds };
     Ok(Figures { time: Some(time), ..Figures::default() })
+}
+
+/// The least of five batches, each too short to fill the driver's queue. `peers/timing.py` does the same.
+fn host_seconds(device: &Device, case: &Case, set: &mut Set) -> Result<f64> {
+    const CALLS: u32 = 40;
+    (0..5).try_fold(f64::INFINITY, |least, _| {
+        let start = Instant::now();
+        (0..CALLS).try_for_each(|_| set.queue(device, case))?;
+        let each = start.elapsed() / CALLS;
+        device.sync()?;
+        Ok(each.as_secs_f64().min(least))
+    })
 }
 
 /// Tunes the case's contraction, for the rest of the process.
@@ -114,7 +128,7 @@ pub(crate) fn read_code(path: &Path) -> Answer<Code> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Size, worker::Place};
+    use crate::worker::Place;
     use biplane::prelude::*;
     use biplane_reference::Tolerance;
 

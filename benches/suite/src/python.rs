@@ -1,7 +1,7 @@
 //! The Python process that holds the peers. `peers/serve.py` is the other side.
 
 use crate::{
-    Case,
+    Case, Size,
     check::Checked,
     element::Values,
     helper::{Answer, Helper},
@@ -80,6 +80,8 @@ pub(crate) fn describe(case: &Case, folder: &Path) -> Value {
         "name": case.name(),
         "operation": case.operation,
         "parameters": case.parameters,
+        "batch_seconds": case.batch().as_secs_f64(),
+        "is_small": case.size == Size::Small,
         "inputs": inputs.map(|index| tensor("input", index)).collect::<Value>(),
         "results": case.expected.iter().map(|expected| tensor("result", expected.operand)).collect::<Value>(),
     })

@@ -77,6 +77,9 @@ pub(crate) struct Time {
     pub sets: usize,
     /// Whether it was replayed from a graph, and so leaves out the host's time.
     pub captured: bool,
+    /// What the host's thread spends on a call that is not captured. Only small cases have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host_seconds: Option<f64>,
 }
 
 /// Of all a case's kernels.

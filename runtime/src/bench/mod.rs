@@ -44,6 +44,7 @@ pub struct Bench<'a> {
     stream: &'a Stream,
     bytes: Option<u64>,
     flops: Option<u64>,
+    batch: Duration,
 }
 
 /// What a [`Bench`] found. It prints as one line.
@@ -67,7 +68,13 @@ pub struct Measurement {
 impl<'a> Bench<'a> {
     /// For work on a stream, or on a device from this thread.
     pub fn new(stream: &'a Stream) -> Self {
-        Self { stream, bytes: None, flops: None }
+        Self { stream, bytes: None, flops: None, batch: Duration::from_millis(2) }
+    }
+
+    /// How long each of the 31 batches lasts on a card, if not 2 ms. At its power limit, as in a large matrix product,
+    /// a card's clocks swing by a tenth within a second, so such work needs 30 ms or more.
+    pub fn batch(self, batch: Duration) -> Self {
+        Self { batch, ..self }
     }
 
     /// States the bytes of global memory that one run must read and write.
@@ -90,7 +97,7 @@ impl<'a> Bench<'a> {
         queue_work: impl FnMut(&mut I) -> Result<()>,
     ) -> Result<Measurement> {
         let ceilings = self.ceilings()?;
-        Ok(Measurement { ceilings, ..self.follow(&Plan::of(self.stream), make_inputs, queue_work)? })
+        Ok(Measurement { ceilings, ..self.follow(&Plan::of(self), make_inputs, queue_work)? })
     }
 
     /// As [`run`](Self::run), but the runs are [captured](crate::Device::capture) and replayed, so that the host's time
@@ -100,7 +107,7 @@ impl<'a> Bench<'a> {
         make_inputs: impl FnMut() -> Result<I>,
         mut queue_work: impl FnMut(&Stream, &mut I) -> Result<(), E>,
     ) -> Result<Measurement, E> {
-        let (ceilings, plan) = (self.ceilings()?, Plan::of(self.stream));
+        let (ceilings, plan) = (self.ceilings()?, Plan::of(self));
         let (mut inputs, may_be_cached) = self.rotation(&plan, make_inputs)?;
         let sets = inputs.len() as u32;
         let mut capture = |rounds: u32| {
@@ -182,13 +189,13 @@ impl Plan {
         (self.sample.div_duration_f64(each.max(SHORTEST_RUN)).ceil() as u32).clamp(1, LONGEST_BATCH)
     }
 
-    fn of(stream: &Stream) -> Self {
-        let properties = stream.engine.properties();
+    fn of(bench: Bench<'_>) -> Self {
+        let properties = bench.stream.engine.properties();
         if properties.kind != DeviceKind::Card {
             return Self { warm_up: Duration::ZERO, sample: Duration::ZERO, samples: 3, rotation_bytes: 0 };
         }
         let rotation_bytes = 2 * properties.cache_bytes.max(UNREPORTED_CACHE_BYTES);
-        Self { warm_up: Duration::from_millis(100), sample: Duration::from_millis(2), samples: 31, rotation_bytes }
+        Self { warm_up: Duration::from_millis(100), sample: bench.batch, samples: 31, rotation_bytes }
     }
 }
 

@@ -64,7 +64,7 @@ pub(super) fn aims(run: &Run) -> Table {
 /// All but [`aims`], without the empty ones.
 pub(super) fn details(run: &Run) -> Vec<Table> {
     let mut tables: Vec<_> = [Size::Large, Size::Odd, Size::Small].map(|size| times(run, size)).into();
-    tables.push(traffic(run));
+    tables.extend([host_times(run), traffic(run)]);
     let mut by_target = BTreeMap::<&str, Vec<_>>::new();
     for record in run.records.iter().filter(|record| record.size < Size::Counted) {
         by_target.entry(&record.target).or_default().push(record);
@@ -103,6 +103,23 @@ fn times(run: &Run, size: Size) -> Table {
         note: "Under a peer is its time over ours: above 1, Biplane is faster. Roof is the share of what the ceilings allow.",
         columns: [&["Case", "µs", "GB/s", "TFLOP/s", "Roof"][..], &USUAL_PEERS, &["Fastest other", ""]].concat(),
         rows: run.records.iter().filter(|record| record.size == size).filter_map(row).collect(),
+    }
+}
+
+fn host_times(run: &Run) -> Table {
+    let row = |record: &Record| {
+        let micros = |side: &str| {
+            let times = record.times().filter(|(name, _)| name.starts_with(side));
+            times.filter_map(|(_, time)| Some(1e6 * time.host_seconds?)).min_by(f64::total_cmp)
+        };
+        let figures = [Some(micros("Biplane")?)].into_iter().chain(USUAL_PEERS.map(micros)).map(Cell::figure);
+        Some([Cell::text(&record.name)].into_iter().chain(figures).collect())
+    };
+    Table {
+        title: "The host's time for a call".into(),
+        note: "In µs, with the driver's share, and with no graph.",
+        columns: [&["Case", "Biplane"][..], &USUAL_PEERS].concat(),
+        rows: run.records.iter().filter_map(row).collect(),
     }
 }
 
