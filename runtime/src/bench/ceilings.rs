@@ -36,7 +36,7 @@ impl Device {
     }
 
     fn measure(&self, copy_bytes: usize, rounds: u32) -> Result<Ceilings> {
-        let (properties, plan) = (self.properties(), Plan::of(self));
+        let (properties, plan) = (self.properties(), Plan::of(Bench::new(self)));
         let pair = || Ok((self.zeros::<u8>(copy_bytes)?, self.zeros(copy_bytes)?));
         let copy = Bench::new(self).follow(&plan, pair, |(to, from)| self.copy(to, &*from))?;
 
