@@ -1,4 +1,4 @@
-//! Runs each program on the host and on the simulator, and prints a line with the verdict.
+//! Runs each program on the host and on a device, and prints a line with the verdict.
 
 use crate::{
     ALL, Group, Input, Launch, Native, OUT,
@@ -53,6 +53,8 @@ fn catch<R>(run: impl FnOnce() -> R) -> Result<R, Panic> {
 
 /// With an argument, starts at that program and gives each a kernel of its own, so that a crash shows which it was.
 ///
+/// They run on the device that `BIPLANE_DEVICE` names, or else on their group's simulated targets.
+///
 /// Prints `same FAULTS`, or the kind of difference and its description.
 #[track_caller]
 pub fn main(groups: &[Group]) {
@@ -62,13 +64,13 @@ pub fn main(groups: &[Group]) {
         *PANIC.lock().unwrap() = Some(Panic { line, message: info.payload_as_str().unwrap_or_default().into() });
     }));
     let first: Option<usize> = env::args().nth(1).and_then(|first| first.parse().ok());
-    let mut devices = HashMap::new();
+    let (chosen, mut devices) = (env::var("BIPLANE_DEVICE").ok().filter(|name| !name.is_empty()), HashMap::new());
     let programs = groups.iter().flat_map(|group| (0..group.native.len() as u8).map(move |which| (group, which)));
     let mut alone = true;
     for (group, which) in programs.skip(first.unwrap_or(0)) {
         alone = first.is_some() || alone && which > 0;
-        let on_target = |target: &'static str| {
-            let device = devices.entry(target).or_insert_with(|| Device::named(&format!("sim:{target}")));
+        let on_target = |target: String| {
+            let device = devices.entry(target.clone()).or_insert_with(|| Device::named(&target));
             let device = device.as_ref().map_err(|error| format!("finding {error}"))?;
             let check = |only| {
                 catch(|| Trial::new(group, device, which, only).check())
@@ -84,7 +86,14 @@ pub fn main(groups: &[Group]) {
                 Failure::Differs(kind, how) => format!("{kind} on {target}: {how}"),
             })
         };
-        match group.targets.into_iter().map(on_target).sum::<Result<usize, String>>() {
+        let simulated = group.targets.map(|target| format!("sim:{target}")).into();
+        match chosen
+            .clone()
+            .map_or(simulated, |name| vec![name])
+            .into_iter()
+            .map(on_target)
+            .sum::<Result<usize, String>>()
+        {
             Ok(faults) => println!("same {faults}"),
             Err(difference) => println!("{}", difference.replace('\n', " ")),
         }

@@ -1,6 +1,6 @@
 //! Compiles many programs in one run of rustc, against libraries that are built once, and runs them.
 
-use super::{Case, GROUP, text};
+use super::{Case, GROUP};
 use crate::workspace::{Workspace, command};
 use anyhow::{Context, Result, bail, ensure};
 use biplane_inspect::Run;
@@ -56,7 +56,7 @@ impl Source {
             let (setting, first) = (group[0].setting, lines.len());
             let (mut arms, mut natives) = (String::new(), String::new());
             for (which, case) in group.iter().enumerate() {
-                let (number, program) = (lines.len(), text::plain(&case.text));
+                let (number, program) = (lines.len(), case.rust());
                 let mut module = format!("mod p{number} {{\nuse super::*;\n{program}}}\n");
                 if setting.planes {
                     module +=
@@ -175,6 +175,7 @@ fn execute(program: &Path, count: usize) -> Result<Vec<Verdict>> {
     while verdicts.len() < count {
         let mut batch = command(program);
         batch.args(alone.then(|| verdicts.len().to_string()));
+        batch.envs(env::vars_os().filter(|(name, _)| name == "BIPLANE_DEVICE"));
         // Far more rounds than any of these programs has.
         let output = batch.env("BIPLANE_SIM_CORES", "1").env("BIPLANE_SIM_STEPS", "20000000").attempt()?;
         for line in String::from_utf8_lossy(&output.stdout).lines() {

@@ -1,6 +1,7 @@
 //! `cargo xtask fuzz`: random programs must do on the simulator what they do on the host.
 
 mod batch;
+mod brackets;
 mod generate;
 mod reduce;
 mod text;
@@ -58,6 +59,13 @@ impl Case {
         };
         Self { number, setting, text: generate::program(Rng::with_seed(rng.u64(..) ^ number as u64).fork(), setting) }
     }
+
+    /// The generator brackets every operand, which would hide a fault in precedence. So every other program loses
+    /// the brackets that it does not need.
+    fn rust(&self) -> String {
+        let text = text::plain(&self.text);
+        if self.number % 2 == 1 { brackets::only_needed(&text).unwrap_or(text) } else { text }
+    }
 }
 
 /// What was compared.
@@ -92,7 +100,7 @@ pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
                 Verdict::Same(faults) => tally.faults += faults,
                 Verdict::Differs(how) => {
                     eprintln!("program {}: {how}", case.number);
-                    fs::write(builder.folder.join(format!("program{}.rs", case.number)), text::indented(&case.text))?;
+                    fs::write(builder.folder.join(format!("program{}.rs", case.number)), text::indented(&case.rust()))?;
                     tally.failures.push((case, verdict));
                 }
             }
@@ -117,7 +125,7 @@ pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
     let Verdict::Differs(how) = alone.unwrap_or(verdict) else { return Ok(tally) };
     bail!(
         "{how}\n\n{}\nThe whole crate is {}. To find it again: cargo xtask fuzz --seed {} --first {} --count {GROUP}",
-        text::indented(&case.text),
+        text::indented(&case.rust()),
         builder.folder.join("reduced.rs").display(),
         plan.seed,
         case.number / GROUP * GROUP,

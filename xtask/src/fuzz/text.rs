@@ -36,7 +36,7 @@ pub fn plain(text: &str) -> String {
     text.split(OPEN).map(|piece| piece.split_once(MIDDLE).map_or(piece, |(_, rest)| rest).replace(CLOSE, "")).collect()
 }
 
-/// The same, indented for people.
+/// Rust, indented for people.
 pub fn indented(text: &str) -> String {
     let mut depth = 0_usize;
     let line = |line: &str| {
@@ -44,7 +44,7 @@ pub fn indented(text: &str) -> String {
         depth = (depth + line.matches('{').count()).saturating_sub(line.matches('}').count());
         format!("{indent}{line}\n")
     };
-    plain(text).lines().map(str::trim).filter(|line| !line.is_empty()).map(line).collect()
+    text.lines().map(str::trim).filter(|line| !line.is_empty()).map(line).collect()
 }
 
 /// Generated names are one of a few letters and a number. Each is declared where it first appears.
