@@ -74,6 +74,7 @@ impl<T: AtomicNumber> Known for Atomic<T> {
             visibilities: &[],
             derives: &[],
             default: "",
+            unmarked: &[],
         };
         Some(Shape::new::<Self>(Form::Struct(declaration, vec![0]), |atomic| (0, vec![address(&atomic.0)])))
     }

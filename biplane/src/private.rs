@@ -15,6 +15,7 @@ pub use biplane_front::{
     },
     rival::{LastStep, Unrivalled, Witness, gate},
     shape::{Declaration, Form, Known, Shape, Shapes, Variant, address},
+    steps::steps,
 };
 
 use crate::{Atomic, Call, math};
@@ -27,6 +28,7 @@ pub mod probing {
         overload::NoOverload as _,
         probe::{Named as _, NumberOwner as _, Otherwise as _, Shallow as _},
         rival::{ArrayGate as _, ClosedGate as _, NoNumberTrait as _},
+        steps::NoSteps as _,
     };
 }
 

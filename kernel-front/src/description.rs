@@ -29,6 +29,8 @@ pub struct Description {
     pub(crate) lower: Option<Lower>,
     /// The method that it is, if it is taken for a standard trait's.
     pub(crate) implements: Option<&'static str>,
+    /// Whether it is in an `impl` of no trait.
+    pub(crate) is_inherent: bool,
     /// The variables that names mean, where the macro could not tell.
     variables: FxHashMap<Variable, Variable>,
     /// A free function's path.
@@ -65,6 +67,10 @@ pub(crate) struct Callee {
     pub written: Option<Receiver>,
     /// How a `#[device]` trait's method of that name takes `self`, if one applies.
     pub trait_takes: Option<Receiver>,
+    /// Whether the receiver is known to be a `#[device]` type where the call is written, as a type parameter is not.
+    pub is_known: bool,
+    /// Whether a step before the method's has another of that name, if that was asked.
+    pub preceded: Option<bool>,
 }
 
 impl Fact {
@@ -77,6 +83,8 @@ impl Fact {
             unrivalled: false,
             written: None,
             trait_takes: None,
+            is_known: false,
+            preceded: None,
         })
     }
 }
@@ -145,6 +153,11 @@ impl Description {
         self.implements = Some(type_name::<F>());
     }
 
+    /// Says that the function is in an `impl` of no trait.
+    pub fn inherent(&mut self) {
+        self.is_inherent = true;
+    }
+
     /// Gives a free function's path, which is that of its twin's type.
     pub fn path<T>(&mut self) {
         self.path = Some(type_name::<T>());
@@ -185,7 +198,7 @@ impl Description {
     }
 
     /// Gives a method call's callee.
-    pub fn method<R, D: Describe>(&mut self, probe: Probe, _: Slot<Twin<R, D>>, owner: Owner) {
+    pub fn method<R, D: Describe, const TAKES: u8>(&mut self, probe: Probe, _: Slot<Twin<R, D, TAKES>>, owner: Owner) {
         self.set(probe, Fact::callee(D::DESCRIBER, Origin::Method(owner)));
     }
 
@@ -218,18 +231,32 @@ impl Description {
     }
 
     /// Gives a method's receiver, and how a trait's method of that name would take it.
-    pub fn receiver<T: ?Sized, const TAKES: u8>(&mut self, probe: Probe, _: Slot<T>, _: Slot<Takes<TAKES>>) {
-        self.receiver_as(probe, type_name::<T>(), TAKES);
+    pub fn receiver<T: ?Sized, const TAKES: u8>(
+        &mut self,
+        probe: Probe,
+        _: Slot<T>,
+        _: Slot<Takes<TAKES>>,
+        is_known: bool,
+    ) {
+        self.receiver_as(probe, type_name::<T>(), TAKES, is_known);
     }
 
-    fn receiver_as(&mut self, probe: Probe, name: &str, takes: u8) {
+    fn receiver_as(&mut self, probe: Probe, name: &str, takes: u8, is_known: bool) {
         let written = match name.strip_prefix('&') {
             Some(to) if to.starts_with("mut ") => Receiver::Mutable,
             Some(_) => Receiver::Shared,
             None => Receiver::Value,
         };
         let takes = [Receiver::Value, Receiver::Shared, Receiver::Mutable].into_iter().find(|&own| own as u8 == takes);
-        self.callee(probe, |callee| (callee.written, callee.trait_takes) = (Some(written), takes));
+        self.callee(probe, |callee| {
+            (callee.written, callee.trait_takes, callee.is_known) = (Some(written), takes, is_known)
+        });
+    }
+
+    /// Gives what a call gave at the [steps before](crate::steps) its method's.
+    pub fn steps<R>(&mut self, probe: Probe, _: Slot<R>) {
+        let preceded = type_name::<R>() != type_name::<(Unrivalled, (Unrivalled, Unrivalled))>();
+        self.callee(probe, |callee| callee.preceded = Some(preceded));
     }
 
     /// Gives what the hidden method of Biplane's traits for numbers gave.
@@ -238,7 +265,12 @@ impl Description {
     }
 
     /// Gives the function that a path names.
-    pub fn function<R, D: Describe, F>(&mut self, probe: Probe, _: Slot<Twin<R, D>>, _: Slot<F>) {
+    pub fn function<R, D: Describe, const TAKES: u8, F>(
+        &mut self,
+        probe: Probe,
+        _: Slot<Twin<R, D, TAKES>>,
+        _: Slot<F>,
+    ) {
         self.set(probe, Fact::callee(D::DESCRIBER, Origin::Item(type_name::<F>())));
     }
 

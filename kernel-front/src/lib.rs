@@ -13,6 +13,7 @@ pub mod peel;
 pub mod probe;
 pub mod rival;
 pub mod shape;
+pub mod steps;
 mod types;
 mod world;
 

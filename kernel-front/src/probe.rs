@@ -84,16 +84,17 @@ pub(crate) fn conjure<T: Copy>() -> T {
     unsafe { std::mem::zeroed() }
 }
 
-/// What a twin returns. Only its type matters: `D` describes the function, and `R` is any `impl Trait` result.
-pub struct Twin<R, D>(Slot<R>, Slot<D>);
+/// What a twin returns. Only its type matters: `D` describes the function, and `R` is any `impl Trait` result. For a
+/// method, `TAKES` is its `Receiver` as a number.
+pub struct Twin<R, D, const TAKES: u8 = { u8::MAX }>(Slot<R>, Slot<D>);
 
 /// Makes a twin's result.
-pub fn twin<R, D: Fn(&mut Description) + Copy>(result: Slot<R>, _: D) -> Twin<R, D> {
+pub fn twin<R, D: Fn(&mut Description) + Copy, const TAKES: u8>(result: Slot<R>, _: D) -> Twin<R, D, TAKES> {
     Twin(result, slot())
 }
 
 /// Ties a slot to a twin's result before its closure is written.
-pub fn linked<R, D>(result: Slot<R>) -> Twin<R, D> {
+pub fn linked<R, D, const TAKES: u8>(result: Slot<R>) -> Twin<R, D, TAKES> {
     Twin(result, slot())
 }
 
@@ -103,7 +104,9 @@ pub fn describer<D: Fn(&mut Description) + Copy>(_: D) -> Describer {
 }
 
 /// The describer of the twin that a closure calls.
-pub fn describer_of<R, D: Fn(&mut Description) + Copy>(_: impl FnOnce() -> Twin<R, D>) -> Describer {
+pub fn describer_of<R, D: Fn(&mut Description) + Copy, const TAKES: u8>(
+    _: impl FnOnce() -> Twin<R, D, TAKES>,
+) -> Describer {
     describer(conjure::<D>())
 }
 
@@ -169,7 +172,7 @@ impl<T: ?Sized> Named for T {}
 pub struct OfTrait<D>(Slot<D>);
 
 /// Makes that of a twin's result.
-pub fn of_trait<R, D>(_: Twin<R, D>) -> Slot<OfTrait<D>> {
+pub fn of_trait<R, D, const TAKES: u8>(_: Twin<R, D, TAKES>) -> Slot<OfTrait<D>> {
     slot()
 }
 
@@ -221,6 +224,13 @@ impl<T: ?Sized + Concrete> Slot<T> {
 }
 
 #[allow(missing_docs)]
+impl<T: ?Sized + Known> Slot<T> {
+    pub fn is_known(self) -> bool {
+        true
+    }
+}
+
+#[allow(missing_docs)]
 impl<T: ?Sized + Known<true>> Slot<T> {
     pub fn shape(self) -> Option<Register> {
         Some(Shapes::add_to::<T, true>)
@@ -263,6 +273,10 @@ impl<T: Primitive> NumberOwner for Slot<T> {}
 pub trait Otherwise {
     fn owner(&self) -> Owner {
         Owner::Other
+    }
+
+    fn is_known(&self) -> bool {
+        false
     }
 
     fn shape(&self) -> Option<Register> {

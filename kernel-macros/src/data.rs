@@ -160,7 +160,7 @@ fn known(
     let (unqualified, derives) = (derives.iter().filter_map(Path::get_ident), derives.iter().map(last_name));
     let (module, visibilities) = (module(), fields.iter().map(|field| visible_in(field)));
     let crate::body::Position { file, line, column } = crate::body::Position::of(name.span());
-    let deep = known_deeply(name, generics, &fields);
+    let (deep, unmarked) = (known_deeply(name, generics, &fields), crate::unmarked::methods_of(name));
     let scrutinee = if variants.is_empty() { quote!(*value) } else { quote!(value) };
     Ok(quote! {
         #deep
@@ -179,6 +179,7 @@ fn known(
                     visibilities: &[#(#visibilities),*],
                     derives: &[#(#derives),*],
                     default: #default,
+                    unmarked: &[#(#unmarked),*],
                 };
                 ::core::option::Option::Some(#private::Shape::new::<Self>(#private::Form::#form, |value| match #scrutinee { #(#arms),* }))
             }

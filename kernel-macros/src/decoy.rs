@@ -1,9 +1,10 @@
-//! The traits whose methods stand just before the built-in ones, for `biplane_front::rival`.
+//! The traits whose methods stand just before the ones that kernels call, for `biplane_front::{rival, steps}`.
 
-use crate::names::private;
+use crate::names::{private, text};
 use biplane_syntax::{Receiver, listed, methods};
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{format_ident, quote};
+use std::collections::BTreeMap;
 
 /// The decoy for a built-in method: its trait's name, and the `TAKES` of the last step before the method.
 fn class(name: &str, takes: Receiver) -> (Ident, u8) {
@@ -41,4 +42,52 @@ pub fn traits() -> TokenStream {
     });
     let cast = quote!(fn cast<U>(&mut self) -> #result { #result });
     classes.into_iter().chain([declare((format_ident!("BeforeCast"), Receiver::Value as u8), cast)]).collect()
+}
+
+/// The decoys for one function's calls: each name's numbers of arguments, which are in a module each.
+#[derive(Default)]
+pub struct Decoys(BTreeMap<String, Vec<usize>>);
+
+fn module(position: usize) -> Ident {
+    format_ident!("__decoys{position}")
+}
+
+impl Decoys {
+    /// Gives the module whose traits have a method with this many arguments.
+    pub fn add(&mut self, method: &Ident, arguments: usize) -> Ident {
+        let counts = self.0.entry(text(method)).or_default();
+        module(counts.iter().position(|&count| count == arguments).unwrap_or_else(|| {
+            counts.push(arguments);
+            counts.len() - 1
+        }))
+    }
+
+    /// rustc's error names these traits where a rival is at the very step of a decoy.
+    pub fn modules(&self) -> TokenStream {
+        let private = private(Span::call_site());
+        let declare = |position: usize| {
+            let ways = [(quote!(pub), quote!(self)), (quote!(), quote!(self)), (quote!(), quote!(&mut self))];
+            let [own, by_value, by_reference] = ways.map(|(visibility, receiver)| {
+                let method = |(name, counts): (&String, &Vec<usize>)| {
+                    let arguments = (0..*counts.get(position)?).map(|_| quote!(_: impl Sized));
+                    let name = Ident::new_raw(name, Span::call_site());
+                    Some(quote!(#visibility fn #name(#receiver, #(#arguments),*) -> #private::Unrivalled { loop {} }))
+                };
+                self.0.iter().filter_map(method).collect::<TokenStream>()
+            });
+            let name = module(position);
+            quote! {
+                mod #name {
+                    pub(super) trait AnotherOfThatName: Sized { #by_value }
+                    pub(super) trait AnotherOfTheSameName { #by_reference }
+                    pub struct Skip;
+                    impl Skip { #own }
+                    impl<T> AnotherOfThatName for T {}
+                    impl<T> AnotherOfTheSameName for &T {}
+                    impl<T> AnotherOfTheSameName for &mut T {}
+                }
+            }
+        };
+        (0..self.0.values().map(Vec::len).max().unwrap_or(0)).map(declare).collect()
+    }
 }

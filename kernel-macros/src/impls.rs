@@ -48,6 +48,8 @@ pub fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
         let options = options::Device::take(&mut method.attrs)?;
         let describe =
             body::describe(&Source::new(&method.attrs, &method.sig, &method.block, &options).within(&block.generics));
+        let description = hidden("description", method.sig.ident.span());
+        let describe = if let Within::Impl = within { quote!(#description.inherent(); #describe) } else { describe };
         let twin = twin::function(
             &twin_of(&method.sig.ident),
             (&method.attrs, &method.sig),

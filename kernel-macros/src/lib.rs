@@ -12,6 +12,7 @@ mod names;
 mod options;
 mod plain;
 mod twin;
+mod unmarked;
 
 use proc_macro::TokenStream;
 use proc_macro2::TokenStream as Tokens;

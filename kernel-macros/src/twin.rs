@@ -125,8 +125,9 @@ pub fn function(
         generics.make_where_clause().predicates.push(parse_quote!(Self: ::core::marker::Sized));
     }
     let (params, bounds, description) = (&generics.params, &generics.where_clause, hidden("description", at));
-    let output =
-        quote!(#private::Twin<#opaque, impl ::core::ops::Fn(&mut #private::Description) + ::core::marker::Copy>);
+    let mode = self::receiver(signature).map(|mode| mode as u8);
+    let (takes, describer) = (mode.iter(), quote!(::core::ops::Fn(&mut #private::Description) + ::core::marker::Copy));
+    let output = quote!(#private::Twin<#opaque, impl #describer #(, #takes)*>);
 
     // rustc checks functions with opaque results first, and the original's errors must come before the copy's. So the
     // copy is in a plain function, unless the original has an opaque result too.
@@ -156,12 +157,12 @@ pub fn function(
     let of_trait = if let Within::Trait(own, _) = within {
         let (finder, takes) = (finder_of(own, &signature.ident), takes_of(&signature.ident));
         let this = hidden("self", at);
-        let mode = self::receiver(signature).map(|mode| mode as u8).into_iter();
+        let mode = mode.into_iter();
         Some(quote! {
             #conditions
             #quiet
             fn #finder<#params>(#this: &Self, #result_name: #result_param, #first_name: #first, #rest_name: #rest_type)
-                -> #private::Slot<#private::OfTrait<impl ::core::ops::Fn(&mut #private::Description) + ::core::marker::Copy>>
+                -> #private::Slot<#private::OfTrait<impl #describer>>
             #bounds
             {
                 #private::of_trait(#owner::#name::<#(#names),*>(#this, #result_name, #first_name, #rest_name))

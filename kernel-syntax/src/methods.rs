@@ -120,3 +120,17 @@ pub fn receiver_of(name: &str, arguments: usize) -> Option<Receiver> {
         LazyLock::new(|| built_in().map(|(name, takes, count)| (name, (takes, count))).collect());
     BY_NAME.get(name).filter(|(_, count)| *count == arguments).map(|(takes, _)| *takes)
 }
+
+/// How the standard library's method with this name and number of arguments takes `self`, if every one of that name
+/// that kernels have borrows it.
+pub fn borrowing(name: &str, arguments: usize) -> Option<Receiver> {
+    match name {
+        // An iterator's takes it by value.
+        "last" => None,
+        _ if listed("clone eq ne lt le gt ge cmp partial_cmp", name) => Some(Receiver::Shared),
+        _ if listed("next next_back nth by_ref any all find position", name) || name.ends_with("_assign") => {
+            Some(Receiver::Mutable)
+        }
+        _ => receiver_of(name, arguments).filter(|takes| *takes != Receiver::Value),
+    }
+}

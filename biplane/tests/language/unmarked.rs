@@ -161,7 +161,7 @@ fn a_method_is_not_taken_for_the_standard_one_of_its_name() {
     says(failure!(|n: u32| n.add(n), 1), "method `add`");
     says(failure!(|n: u32| [n; 3].len(), 1), "method `len`");
     says(failure!(|x: f32| Point(x, 1.0).min(Point(2.0, 0.0)).1, 1.0), "method `min`");
-    says(failure!(|n: u32| (n..n).eq(5..5) as u32, 1), "method `eq`");
+    says(failure!(|n: u32| (n..n).lt(5..5) as u32, 1), "method `lt`");
 }
 
 #[device]

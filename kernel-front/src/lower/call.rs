@@ -5,7 +5,9 @@ use crate::{
     Describer, Description, Error, Flow,
     builtin::{self, MethodCall, Resolution},
     description::{Callee, Origin, Owner},
+    steps,
     syntax::{Expr, Pattern, Probe, Receiver, Site},
+    types::Head,
 };
 use std::rc::Rc;
 
@@ -97,9 +99,10 @@ impl Lowering {
         let Origin::Item(path) = item.callee.origin else { return self.stale() };
         let declarer = declarer(path);
         let own = is_built_in(declarer) && !declarer.starts_with("biplane::");
-        // A function can shadow another's name without shadowing its twin's.
-        let is_its = |twin: &Describer| {
-            self.world.describe(*twin).path.is_none_or(|own| path.split('<').next() == own.split('<').next())
+        // A function can hide another's name without hiding its twin's.
+        let is_its = |twin: &Describer| match &*self.world.describe(*twin) {
+            Description { path: Some(own), .. } => path.split('<').next() == own.split('<').next(),
+            twin => twin.is_inherent == (declarer == path),
         };
         match item.callee.twin.filter(is_its) {
             Some(twin) if !own => self.call(twin, args),
@@ -155,7 +158,13 @@ impl Lowering {
         let args = self.exprs(args)?;
         let call = MethodCall { name, written, place, args, result, mutable };
 
+        if self.has_unmarked(&call, &callee) {
+            return self.refuse_method(&call);
+        }
         let Some(twin) = callee.twin else {
+            if callee.preceded == Some(true) {
+                return self.refuse_method(&call);
+            }
             let resolution = Resolution::of(&call, &callee, owner);
             return match self.builtin_method(&call, resolution)? {
                 Some(val) => Ok(val),
@@ -188,13 +197,31 @@ impl Lowering {
     /// Whether rustc finds a trait's method before the twin's, for the way in which each takes `self`.
     fn trait_comes_first(&mut self, call: &MethodCall, callee: &Callee, takes: Option<Receiver>) -> Flow<bool> {
         let Some(takes) = takes else { return Ok(false) };
+        let references = std::iter::successors(call.written.ty().pointee(), |ty| ty.pointee()).count();
+        if callee.preceded.is_some_and(|preceded| preceded || references > steps::MOST_REFERENCES) {
+            return Ok(true);
+        }
         let standard = callee.standard == Some(true) && builtin::is_operation_by_value(call.name)
             || builtin::takes_iterator(call.name) && self.is_iterator(call.place.ty())?;
         // First as the receiver is written, then by value, by `&` and by `&mut`.
         let order = |takes| (callee.written.unwrap_or(Receiver::Value) != takes, takes as u8);
         let mut others = callee.trait_takes.into_iter().chain(standard.then_some(Receiver::Value));
-        let deep = call.written.ty().pointee().is_some_and(|to| to.pointee().is_some());
-        Ok(others.any(|other| if deep { other != takes } else { order(other) < order(takes) }))
+        Ok(others.any(|other| if references > 1 { other != takes } else { order(other) < order(takes) }))
+    }
+
+    /// Whether the receiver's type may have a method of this name without `#[device]`, which would hide a trait's.
+    fn has_unmarked(&mut self, call: &MethodCall, callee: &Callee) -> bool {
+        if callee.twin.is_some_and(|twin| self.world.describe(twin).is_inherent) {
+            return false;
+        }
+        match call.place.ty().head() {
+            Some(Head::User(_, shape)) => {
+                callee.is_known && shape.declaration().is_some_and(|own| own.unmarked.contains(&call.name))
+            }
+            // Nothing is known of its methods.
+            Some(Head::Blob(_)) => callee.twin.is_some(),
+            _ => false,
+        }
     }
 
     fn refuse_namesake<T>(&self, name: &str) -> Flow<T> {
@@ -207,8 +234,9 @@ impl Lowering {
     fn refuse_method<T>(&self, MethodCall { name, place, .. }: &MethodCall) -> Flow<T> {
         let ty = Place::ty(place);
         self.refuse(format!(
-            "kernels cannot call the method `{name}` of `{ty}`. If it is yours, mark its `impl` (and its trait) with \
-             `#[device]`; the manual lists the standard methods that kernels have"
+            "kernels cannot call the method `{name}` of `{ty}`. If it is yours, mark its type, its `impl` and its trait \
+             with `#[device]`; if there are two of that name, call one by its path. The manual lists the standard \
+             methods that kernels have"
         ))
     }
 }

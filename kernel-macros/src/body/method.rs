@@ -10,6 +10,7 @@ use super::{
 use crate::{
     names::{beside, hidden, private, text, twin_of},
     twin::rest_tuple,
+    unmarked,
 };
 use biplane_syntax::{Closure, Kind, Site, listed, methods};
 use proc_macro2::TokenStream;
@@ -94,6 +95,8 @@ impl Translator {
         let standard = (!has_closure && written.is_none()).then(|| self.standard_trait(&rival, &slots)).flatten();
         let earlier = (!is_value && !continues_chain(call)).then(|| self.earlier_method(&rival)).flatten();
         let other = (!is_value).then(|| self.device_trait(&rival));
+        // rustc would offer the decoys as the cure for a misspelt name, so only a name that may have a rival gets them.
+        let steps = unmarked::is_of_a_trait(&name).then(|| self.earlier_steps(&rival, call.paren_token.span.join()));
         let needs_trait = methods::is_of_a_number(&name) && !listed("min max clamp", &name);
         let number = needs_trait.then(|| self.number_trait(&rival));
 
@@ -103,7 +106,7 @@ impl Translator {
             #fallback
             #peeling
             #private::hold(#callee, #private::receiver(#peeled).#twin::<#(#generics),*>(#tied, #private::Free, #rest));
-            #standard #earlier #other #number
+            #standard #earlier #other #steps #number
             #private::never(#result)
         }};
         let (hint, site) = (hint.after(&name), Site { name, callee: probe, result: result.probe });

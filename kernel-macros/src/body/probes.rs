@@ -1,8 +1,11 @@
 //! The slots that carry types out of the copy, and the statements that then report them.
 
-use crate::names::{beside, hidden, method_id, private};
+use crate::{
+    decoy::Decoys,
+    names::{beside, hidden, method_id, private},
+};
 use biplane_syntax::Probe;
-use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream};
+use proc_macro2::{Delimiter, Group, Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote, quote_spanned};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +16,7 @@ pub const GROUP: usize = 24;
 #[derive(Clone)]
 pub struct Slot {
     name: Ident,
-    at: Span,
+    pub at: Span,
     pub probe: Probe,
 }
 
@@ -39,7 +42,6 @@ pub fn either(at: Span, expr: &TokenStream, other: &TokenStream) -> TokenStream 
 
 /// An arm ends with a block that it starts with, so `if a { b } else { c } as T` needs brackets there.
 fn arm_body(at: Span, expr: TokenStream) -> TokenStream {
-    use proc_macro2::{Delimiter, TokenTree};
     let tokens: Vec<_> = expr.clone().into_iter().collect();
     let goes_on = tokens.windows(2).any(|pair| {
         matches!(&pair[0], TokenTree::Group(group) if group.delimiter() == Delimiter::Brace)
@@ -101,6 +103,7 @@ pub struct Probes {
     /// The same for what says how a trait's method takes `self`, and for what finds a twin by a trait's path.
     pub takes: BTreeSet<String>,
     pub finders: BTreeSet<String>,
+    pub decoys: Decoys,
 }
 
 /// The code around the copy.
@@ -247,8 +250,9 @@ impl Probes {
                 impl<T: ?Sized> __Types for T {}
             }
         });
+        let decoys = self.decoys.modules();
         Finished {
-            before: quote!(#fallback #types #(let #names = #private::slot();)*),
+            before: quote!(#decoys #fallback #types #(let #names = #private::slot();)*),
             slots,
             after: quote!(#(#groups)* #(#apart)*),
         }

@@ -7,7 +7,7 @@ use crate::{
     names::{beside, method_id, private, takes_of, text},
 };
 use biplane_syntax::{listed, methods};
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::GenericArgument;
 
@@ -45,8 +45,31 @@ impl Translator {
         let (at, probe, takes) = (beside(method.span()), callee.probe, takes_of(method));
         let (private, found) = (private(at), self.probes.slot(at));
         self.probes.takes.insert(takes.to_string());
-        self.probes.report(quote!(receiver(#probe, #own, #found)));
+        self.probes.report(quote!(receiver(#probe, #own, #found, #peeled.is_known())));
         quote_spanned!(at=> #private::hold(#found, #private::receiver(#peeled).#takes());)
+    }
+
+    /// Makes the call again at each step that rustc tries before the method's.
+    pub(super) fn earlier_steps(&mut self, call: &Call<'_>, parens: Span) -> TokenStream {
+        let Call { method, own, callee, peeled, args, .. } = *call;
+        let (at, probe) = (beside(method.span()), callee.probe);
+        let (private, found, receivers) = (private(at), self.probes.slot(at), Ident::new("__receivers", own.at));
+        let standard = methods::borrowing(&text(method), args.len()).map_or(u8::MAX, |takes| takes as u8);
+        let decoys = self.probes.decoys.add(method, args.len());
+        // With the user's spans, rustc's advice on two methods at one step is about the user's call.
+        let [first, second, third] = [0, 1, 2].map(|index| {
+            let position = syn::Index { index, span: own.at };
+            let receiver = quote_spanned!(own.at=> #receivers.#position);
+            quote_spanned!(parens=> #receiver.#method(#(#args),*))
+        });
+        self.probes.report(quote!(steps(#probe, #found)));
+        quote_spanned! {at=>
+            let #receivers = #private::steps::<#standard, _, _, _, _>(#callee, #own, #peeled, #decoys::Skip).receivers();
+            #private::hold(#found, (
+                { use #decoys::AnotherOfThatName as _; #first },
+                { use #decoys::AnotherOfTheSameName as _; (#second, #third) },
+            ));
+        }
     }
 
     /// Asks whether the one of Biplane's traits for numbers that could have the method applies here.

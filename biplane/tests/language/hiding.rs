@@ -1,0 +1,206 @@
+//! A method without `#[device]` that hides another of its name on the same type is refused.
+
+use crate::harness::{SMALL, assert_says};
+use biplane::prelude::*;
+use std::ops::Add;
+
+#[track_caller]
+fn says(message: String, method: &str) {
+    assert_says(&message, &["hiding.rs:", method]);
+}
+
+#[device]
+trait Weigh {
+    fn weight(&self) -> u32 {
+        1
+    }
+
+    fn bulk(&self) -> u32 {
+        2
+    }
+
+    fn spare(&self) -> u32 {
+        3
+    }
+
+    fn stamp(&self) -> u32 {
+        4
+    }
+
+    fn grow(&mut self) -> u32 {
+        5
+    }
+
+    fn finish(self) -> u32
+    where
+        Self: Sized,
+    {
+        6
+    }
+}
+
+#[device]
+impl<T: Copy + Default> Weigh for T {}
+
+#[device]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Parcel<T>(T);
+
+#[device]
+impl Add for Parcel<u32> {
+    type Output = u32;
+
+    fn add(self, _: Self) -> u32 {
+        1
+    }
+}
+
+impl<T> Parcel<T> {
+    fn weight(&self) -> u32 {
+        77
+    }
+
+    fn clone(&self) -> u32 {
+        77
+    }
+
+    fn add(self, _: Self) -> u32 {
+        77
+    }
+
+    fn max(self, _: Self) -> Self {
+        self
+    }
+}
+
+#[device]
+fn by_bound<T: Weigh + Ord>(a: T, b: T) -> u32 {
+    a.weight() + a.max(b).bulk()
+}
+
+#[test]
+fn an_inherent_method_hides_a_traits() {
+    says(failure!(|n: u32| Parcel(n).weight(), 1), "method `weight`");
+    says(failure!(|n: u32| (&&Parcel(n)).weight(), 1), "method `weight`");
+    says(failure!(|n: u32| Parcel::weight(&Parcel(n)), 1), "weight` is not marked");
+    says(failure!(|n: u32| Parcel(n).clone(), 1), "method `clone`");
+    says(failure!(|n: u32| Parcel(n).add(Parcel(n)), 1), "method `add`");
+    says(failure!(|n: u32| Parcel(n).max(Parcel(9)).0, 1), "method `max`");
+}
+
+#[test]
+fn the_traits_method_is_still_there_by_its_path_or_a_bound() {
+    agree!(|n: u32| [Weigh::weight(&Parcel(n)), by_bound(Parcel(n), Parcel(2)), Parcel(n) + Parcel(n)], SMALL);
+    agree!(
+        |n: u32| [Parcel(n).min(Parcel(4)).0, n.weight() + n.spare() + n.stamp(), Parcel(n).grow(), Parcel(n).finish()],
+        SMALL
+    );
+}
+
+mod elsewhere {
+    use super::{Parcel as Renamed, Weigh, says};
+
+    impl Renamed<u8> {
+        fn spare(&self) -> u32 {
+            77
+        }
+    }
+
+    macro_rules! stamped {
+        ($($ty:ty),*) => {$(
+            impl $ty {
+                fn stamp(&self) -> u32 {
+                    77
+                }
+            }
+        )*};
+    }
+
+    stamped!(Renamed<u8>);
+
+    #[test]
+    fn it_may_be_private_under_another_name_or_from_a_macro() {
+        says(failure!(|n: u8| Renamed(n).spare(), 1), "method `spare`");
+        says(failure!(|n: u8| Renamed(n).stamp(), 1), "method `stamp`");
+        agree!(|n: u8| Renamed(n).bulk(), [1]);
+    }
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Counter(u32);
+
+#[device]
+impl Counter {
+    fn step(&mut self) -> u32 {
+        1
+    }
+
+    fn take(self) -> u32 {
+        2
+    }
+
+    fn read(&self) -> u32 {
+        3
+    }
+}
+
+/// Each takes `self` in a way that rustc tries sooner. One that takes it by value is among the errors of rustc.
+trait Sooner {
+    fn step(&self) -> u32 {
+        77
+    }
+
+    fn take(&self) -> u32 {
+        77
+    }
+
+    fn read(&mut self) -> u32 {
+        77
+    }
+
+    fn clone(&mut self) -> u32 {
+        77
+    }
+
+    fn is_some(&mut self) -> bool {
+        false
+    }
+}
+
+impl Sooner for Counter {}
+impl Sooner for Option<u32> {}
+
+mod generic {
+    use super::Weigh;
+
+    pub trait Eager: Sized {
+        fn grow(self) -> u32 {
+            77
+        }
+    }
+
+    impl Eager for u32 {}
+
+    #[biplane::device]
+    pub fn grown<T: Weigh + Eager>(value: T) -> u32 {
+        value.grow()
+    }
+}
+
+#[test]
+fn a_trait_comes_first_by_how_it_takes_self() {
+    says(failure!(|n: u32| Counter(n).step(), 1), "two methods called `step`");
+    says(failure!(|n: u32| (&Counter(n)).take(), 1), "two methods called `take`");
+    says(failure!(|n: u32| (&&Counter(n)).take(), 1), "two methods called `take`");
+    says(failure!(|n: u32| (&mut Counter(n)).read(), 1), "two methods called `read`");
+    says(failure!(|n: u32| (&mut Counter(n)).clone(), 1), "method `clone`");
+    says(failure!(|n: u32| (&mut Some(n)).is_some() as u32, 1), "method `is_some`");
+    says(failure!(|n: u32| generic::grown(n), 1), "two methods called `grow`");
+    says(failure!(|n: u32| (&&&Counter(n)).read(), 1), "two methods called `read`");
+}
+
+#[test]
+fn where_it_comes_later_it_hides_nothing() {
+    agree!(|n: u32| [(&mut Counter(n)).step(), Counter(n).take(), Counter(n).read(), (&&Counter(n)).read()], SMALL);
+}
