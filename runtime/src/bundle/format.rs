@@ -14,6 +14,9 @@ const VERSION: u32 = 1;
 /// XXH3 of all that comes before it.
 const CHECKSUM_BYTES: usize = 16;
 
+/// The attachment with the outline of each listed call, as 16 bytes. A bundle need not have it.
+pub(super) const OUTLINES: &str = "biplane.outlines";
+
 /// All that opening a bundle decodes.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Contents {

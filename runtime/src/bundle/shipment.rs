@@ -161,8 +161,9 @@ impl Shipment {
         if entries.is_empty() {
             return Err(missing(call, format!("the bundle has it for blocks of {blocks}, and not of {block:?}")));
         }
-        let (count, fingerprint) = (entries.len(), self.fingerprint(call)?);
-        entries.retain(|(_, entry)| entry.fingerprint == fingerprint);
+        // An operation may try hundreds of schedules, and building each would be a stall.
+        let (count, fingerprint) = (entries.len(), self.may_have(call).then(|| self.fingerprint(call)).transpose()?);
+        entries.retain(|(_, entry)| Some(entry.fingerprint) == fingerprint);
         if entries.is_empty() {
             let release = &self.bundle.0.contents.release;
             let problem = format!(
@@ -172,6 +173,11 @@ impl Shipment {
             return Err(missing(call, problem));
         }
         Ok(entries)
+    }
+
+    fn may_have(&self, call: &Variant) -> bool {
+        let outlines = self.bundle.attachment(format::OUTLINES);
+        outlines.is_none_or(|outlines| outlines.as_chunks().0.contains(&call.outline().to_le_bytes()))
     }
 
     fn fingerprint(&self, call: &Variant) -> Result<u128> {

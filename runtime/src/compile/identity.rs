@@ -35,6 +35,14 @@ impl Variant {
         Specialization { target, geometry: Geometry { block, max_blocks: target.max_blocks(block) }, facts: Vec::new() }
     }
 
+    /// A hash of what is known of the kernel without building it. Two programs' calls of one kernel have the same.
+    pub(crate) fn outline(&self) -> u128 {
+        /// A greater word may be the address of a closure's code, which differs between programs.
+        const NO_ADDRESS: u64 = 1 << 16;
+        let words = Vec::from_iter(self.comptime.iter().map(|&word| word.min(NO_ADDRESS)));
+        digest((self.name, self.target, self.shape.block, words))
+    }
+
     /// The kernel's fingerprint, and whatever else is wanted of its general IR.
     pub(crate) fn identify<T: Send>(&self, inspect: impl FnOnce(&Kernel) -> T + Send) -> Result<(u128, T)> {
         self.on_compiler_thread(|| {

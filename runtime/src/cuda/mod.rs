@@ -141,8 +141,7 @@ impl Vendor for Cuda {
         if status == SUCCESS {
             return Ok(module);
         }
-        let advice =
-            if status == api::UNSUPPORTED_PTX_VERSION { "The driver is too old for this card's code" } else { "" };
+        let advice = if status == api::UNSUPPORTED_PTX_VERSION { "The driver is too old for this code" } else { "" };
         let mut parts = vec![Self::describe(&self.library, status), card::text(&log), advice.into()];
         parts.retain(|part| !part.is_empty());
         Err(Error::Driver { call: self.own.load.name, code: status, description: parts.join("\n") })

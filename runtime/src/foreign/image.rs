@@ -91,15 +91,15 @@ pub(super) fn whole_elf(bytes: &[u8]) -> Reading<Elf<'_>> {
 
 impl fmt::Display for Slot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = self.bytes;
+        let bytes = if self.bytes == 1 { "1 byte".into() } else { format!("{} bytes", self.bytes) };
         match self.class {
             Class::Pointer => f.write_str("a pointer"),
             Class::WrittenPointer => f.write_str("a written pointer"),
-            Class::Float => write!(f, "a float of {bytes} bytes"),
-            Class::Integer if bytes == 8 => f.write_str("an integer or pointer of 8 bytes"),
-            Class::Integer => write!(f, "an integer of {bytes} bytes"),
-            Class::Value => write!(f, "a value of {bytes} bytes"),
-            Class::Unknown => write!(f, "{bytes} bytes"),
+            Class::Float => write!(f, "a float of {bytes}"),
+            Class::Integer if self.bytes == 8 => f.write_str("an integer or pointer of 8 bytes"),
+            Class::Integer => write!(f, "an integer of {bytes}"),
+            Class::Value => write!(f, "a value of {bytes}"),
+            Class::Unknown => f.write_str(&bytes),
         }
     }
 }

@@ -1,7 +1,9 @@
 //! A launch gets its own kernel or an error, whatever names the two share.
 
 use crate::{assert_error, bundle, recipe, simulator};
-use biplane::{FnArg, Result, prelude::*};
+use biplane::{Call, FnArg, Result, prelude::*};
+use biplane_ir::Builder;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 #[kernel]
 fn apply<T: Number>(values: &mut [T], #[comptime] rounds: u32, f: impl Fn(T) -> T) {
@@ -30,6 +32,28 @@ fn instances_closures_and_comptime_values_are_told_apart() -> Result<()> {
     assert_error(applied(&device, 3, 1, next), &unlisted);
     assert_error(applied(&device, 3, 2, double), &unlisted);
     Ok(())
+}
+
+#[test]
+fn a_kernel_whose_comptime_values_were_not_listed_is_refused_without_being_built() -> Result<()> {
+    static BUILDS: AtomicUsize = AtomicUsize::new(0);
+    let launch = |device: &Device, word| {
+        // SAFETY: the kernel does nothing.
+        let mut call = unsafe {
+            Call::new("idle", |launch, _| {
+                BUILDS.fetch_add(1, Relaxed);
+                Ok(Builder::new("idle", launch).finish())
+            })
+        };
+        call.push_comptime(word);
+        device.launch(Grid::new(1, 1), call)
+    };
+    // Both give the same code.
+    let device = simulator("sm_80", &bundle(&["sm_80"], |device| launch(device, 1).and(launch(device, 2)))?)?;
+    BUILDS.store(0, Relaxed);
+    assert_error(launch(&device, 3), &["were not listed"]);
+    assert_eq!(BUILDS.load(Relaxed), 0);
+    launch(&device, 1).and(launch(&device, 2))
 }
 
 /// Two versions of a kernel, with the same name, parameters, line and column. Only a constant that it reads differs.

@@ -11,7 +11,7 @@ use crate::{
 use biplane_ir::{Access, Kernel, Op, ParamKind, stored};
 use rustc_hash::FxHashMap;
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     sync::{
         Arc, Mutex,
         atomic::{AtomicU64, Ordering},
@@ -36,6 +36,8 @@ pub(super) enum Keeping {
 pub(super) struct Listed {
     pub name: String,
     pub fingerprint: u128,
+    /// Several, if some compile-time values make no difference to it.
+    pub outlines: BTreeSet<u128>,
     pub parameters: Vec<(String, Parameter)>,
     /// Whether its code for the simulator differs from that for a card.
     pub knows_simulator: bool,
@@ -89,8 +91,8 @@ impl Listing {
             let asks = |kernel: &Kernel| biplane_ir::contains(&kernel.body, &|inst| matches!(inst.op, Op::IsSimulated));
             let (fingerprint, (parameters, knows_simulator)) =
                 sample.identify(|kernel| (parameters(kernel), asks(kernel)))?;
-            let (name, samples) = (sample.name.into(), vec![sample]);
-            Ok(Listed { name, fingerprint, parameters: parameters?, knows_simulator, samples })
+            let (name, outlines, samples) = (sample.name.into(), [sample.outline()].into(), vec![sample]);
+            Ok(Listed { name, fingerprint, outlines, parameters: parameters?, knows_simulator, samples })
         };
         std::mem::take(&mut *lock(&self.launches)).0.into_iter().map(kernel).collect()
     }
@@ -126,6 +128,7 @@ impl Listed {
             (other.fingerprint, &other.name, other.call().name) == (self.fingerprint, &self.name, self.call().name)
         };
         let Some(same) = all.iter_mut().find(is_same) else { return all.push(self) };
+        same.outlines.extend(self.outlines);
         for sample in self.samples {
             if same.samples.iter().all(|known| known.specialization() != sample.specialization()) {
                 same.samples.push(sample);

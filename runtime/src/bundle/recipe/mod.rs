@@ -86,6 +86,9 @@ impl Recipe {
         if !self.kernels.is_empty() {
             return Err(refusal(format_args!("`{name}` must be attached before any kernel is listed")));
         }
+        if name == format::OUTLINES {
+            return Err(refusal(format_args!("the name `{name}` is Biplane's own")));
+        }
         self.attachments.insert(name.into(), data.into());
         Ok(())
     }
@@ -151,7 +154,9 @@ impl Recipe {
 
     fn digest(&self) -> u128 {
         let launches = |kernel: &Listed| Vec::from_iter(kernel.samples.iter().map(|sample| sample.specialization()));
-        let kernels = Vec::from_iter(self.kernels.iter().map(|each| (&each.name, each.fingerprint, launches(each))));
+        let kernels = Vec::from_iter(
+            self.kernels.iter().map(|each| (&each.name, each.fingerprint, &each.outlines, launches(each))),
+        );
         digest((RELEASE, &self.cards, &self.attachments, self.for_simulator, kernels))
     }
 

@@ -45,7 +45,11 @@ impl Recipe {
             executable.formats.dedup();
             executable.entries.push(entry(maker.kernel, maker.made, &mut blobs)?);
         }
-        let attachments = self.attachments.iter().map(|(name, bytes)| (name.clone(), append(&mut blobs, bytes)));
+        let outlines =
+            Vec::from_iter(self.kernels.iter().flat_map(|kernel| &kernel.outlines).flat_map(|own| own.to_le_bytes()));
+        let attachments =
+            self.attachments.iter().map(|(name, bytes)| (&**name, bytes)).chain([(format::OUTLINES, &outlines)]);
+        let attachments = attachments.map(|(name, bytes)| (name.into(), append(&mut blobs, bytes)));
         let contents = Contents {
             release: RELEASE.into(),
             listing: self.digest(),
