@@ -1,6 +1,6 @@
 //! The bytes of one plain type as another.
 
-use crate::{Argument, device};
+use crate::device;
 use biplane_front::{Flow, Intrinsic};
 use biplane_ir::{Binary, Builder, Constant, Pure, Scalar, Type, Value};
 use bytemuck::Pod;
@@ -13,7 +13,7 @@ use bytemuck::Pod;
 /// assert_eq!(biplane::reinterpret::<f32, [u16; 3]>(1.0), [0, 0x3f80, 0]);
 /// ```
 #[device(lower = lower)]
-pub fn reinterpret<T: Pod + Argument, U: Pod + Argument>(value: T) -> U {
+pub fn reinterpret<T: Pod, U: Pod>(value: T) -> U {
     let (mut result, bytes) = (U::zeroed(), size_of::<T>().min(size_of::<U>()));
     bytemuck::bytes_of_mut(&mut result)[..bytes].copy_from_slice(&bytemuck::bytes_of(&value)[..bytes]);
     result

@@ -99,6 +99,11 @@ impl<'a, T: Pod, const N: usize> TensorArg<'a, T, N> {
         Ok(Self { layout: Layout::within(shape, strides, data.len())?, data })
     }
 
+    /// Whether its slice, and its first element in that, are at multiples of 16 bytes. Only then can accesses widen.
+    pub fn is_aligned(&self) -> bool {
+        self.data.is_aligned() && (self.layout.first() * size_of::<T>()).is_multiple_of(16)
+    }
+
     /// The memory from the view's first element on.
     pub fn into_data(self) -> Slice<'a, T> {
         self.data.slice(self.layout.first()..)

@@ -90,6 +90,13 @@ impl<const N: usize> Layout<N> {
         self.unchecked_tile(origin, shape)
     }
 
+    /// The same layout, with a start that the compiler sees to be a multiple.
+    pub fn aligned_to(self, multiple: usize) -> Self {
+        let start = self.start;
+        assert!(start.is_multiple_of(multiple), "a view starts at element {start}, which is no multiple of {multiple}");
+        Self { start: start / multiple * multiple, ..self }
+    }
+
     /// The last two axes at an index of the others. The layout lies in a slice of length `len`.
     pub fn matrix<const M: usize>(self, layer: [usize; M], len: usize) -> View {
         const { assert!(M + 2 == N && M <= 3, "a matrix is the last two of two to five axes; the others need indices") };

@@ -59,6 +59,12 @@ impl<'a, T, const N: usize> Tensor<'a, T, N> {
         self.layout.has_tile(origin, shape).then_some(tile)
     }
 
+    /// The same view. It faults unless its first element is at a multiple of so many in its slice, and so lets
+    /// accesses widen where that cannot be proved, as in a row of odd length after its first few elements.
+    pub fn aligned_to(&self, multiple: usize) -> Self {
+        Self { data: self.data, layout: self.layout.aligned_to(multiple) }
+    }
+
     /// What a [pipeline](crate::pipeline) or a [tensor copy](crate::tma) takes for the last two axes, at this index of
     /// the others. `M` is `N - 2`, and at most 3. Past the end of an axis, the matrix has no elements.
     pub fn matrix<const M: usize>(&self, layer: [usize; M]) -> (&'a [T], View) {
@@ -118,6 +124,11 @@ impl<'a, T, const N: usize> TensorMut<'a, T, N> {
     pub fn get_tile_mut(&mut self, origin: [usize; N], shape: [usize; N]) -> Option<TensorMut<'_, T, N>> {
         let tile = TensorMut { data: self.data, layout: self.layout.unchecked_tile(origin, shape) };
         self.layout.has_tile(origin, shape).then_some(tile)
+    }
+
+    /// As [`Tensor::aligned_to`].
+    pub fn aligned_to_mut(&mut self, multiple: usize) -> TensorMut<'_, T, N> {
+        TensorMut { data: self.data, layout: self.layout.aligned_to(multiple) }
     }
 
     /// As [`Tensor::matrix`].

@@ -75,6 +75,34 @@ fn double(from: Tensor<'_, f32, 2>, mut to: TensorMut<'_, f32, 2>) {
     }
 }
 
+/// Copies four elements from the place that a buffer gives.
+#[kernel]
+fn copy_run(from: Tensor<'_, f32, 1>, start: &[u32], mut to: TensorMut<'_, f32, 1>) {
+    let from = from.tile([start[0] as usize], [4]).aligned_to(4);
+    let mut to = to.tile_mut([start[0] as usize], [4]);
+    let mut to = to.aligned_to_mut(4);
+    for at in 0..4 {
+        to[[at]] = from[[at]];
+    }
+}
+
+#[test]
+fn a_stated_alignment_is_checked_and_widens() {
+    on_each_device(|device| {
+        let (values, mut out) = (device.upload(&[1.0, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0])?, device.zeros(8)?);
+        let (from, mut to) = (TensorArg::new(&values, [8])?, TensorMutArg::new(&mut out, [8])?);
+        assert_eq!([0, 1, 4].map(|start| from.slice(0, start..8).unwrap().is_aligned()), [true, false, true]);
+        let ([aligned, odd], grid) = ([device.upload(&[4])?, device.upload(&[2])?], Grid::new(1, 1));
+        let code = copy_run(from, &aligned, to.reborrow()).compile(device.target(), grid)?.module.text();
+        let is_wide = |access: &str| code.lines().any(|line| line.contains(access) && line.contains("align 16"));
+        assert!(is_wide("load <4 x ") && is_wide("store <4 x "), "{code}");
+        assert_mentions(&failure(device, grid, copy_run(from, &odd, to.reborrow())), &["element 2", "multiple of 4"]);
+        device.launch(grid, copy_run(from, &aligned, to))?;
+        assert_eq!(out.to_vec()?[4..], [5.0, 6.0, 7.0, 8.0]);
+        Ok(())
+    });
+}
+
 #[test]
 fn a_tile_is_checked_once_and_a_stride_of_one_widens() {
     on_each_device(|device| {
