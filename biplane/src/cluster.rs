@@ -12,7 +12,7 @@ use biplane_ir::{Binary, Op, Scalar, Value, asynchronous::AsyncOp};
 
 /// `BLOCKS` neighbours along x, at most 8. A launch's blocks along x must be a multiple of that.
 ///
-/// No block ends before the others of its cluster have, so their shared memory is there to the end.
+/// No block ends while another of its cluster can still reach its shared memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Cluster<const BLOCKS: usize>(());
 
@@ -40,7 +40,8 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
         Ok(Vec::new())
     }
 
-    fn lower_access<T: Number>(call: &mut Intrinsic<'_>, writes: bool) -> Flow<Vec<Value>> {
+    fn lower_access<T: Number>(call: &mut Intrinsic<'_>, op: AsyncOp) -> Flow<Vec<Value>> {
+        let writes = op == AsyncOp::StoreRemote;
         if !matches!(size_of::<T>(), 4 | 8) {
             return call.refuse("the blocks of a cluster exchange numbers of 32 or 64 bits");
         }
@@ -48,8 +49,7 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
         let b = call.builder();
         let rank = b.binary_with(Binary::Rem, rank, b.size(BLOCKS)? as u128);
         let args: Vec<Value> = [place, b.convert(rank, Scalar::U32)].into_iter().chain(value).collect();
-        let (op, results) =
-            if writes { (AsyncOp::StoreRemote, vec![]) } else { (AsyncOp::LoadRemote, vec![T::SCALAR.into()]) };
+        let results = if writes { vec![] } else { vec![T::SCALAR.into()] };
         Ok(b.emit(Op::Async(op), &args, &results).into_vec())
     }
 }
@@ -81,14 +81,39 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
     }
 
     /// Reads what the block `rank % BLOCKS` has at the same place in its shared memory.
-    #[device(lower = |call| Self::lower_access::<T>(call, false))]
+    #[device(lower = |call| Self::lower_access::<T>(call, AsyncOp::LoadRemote))]
     pub fn read<T: Number>(self, rank: usize, place: &T) -> T {
         only_in_kernels("Cluster::read")
     }
 
     /// Writes where [`read`](Self::read) would read.
-    #[device(lower = |call| Self::lower_access::<T>(call, true))]
+    #[device(lower = |call| Self::lower_access::<T>(call, AsyncOp::StoreRemote))]
     pub fn write<T: Number>(self, rank: usize, place: &mut T, value: T) {
         only_in_kernels("Cluster::write")
+    }
+
+    /// Gives each thread the numbers that the first thread of the block `rank % BLOCKS` passes.
+    ///
+    /// Every thread of the cluster must reach it, and it may be in a loop. It orders no other access to memory, which
+    /// makes it much cheaper than [`sync`](Self::sync).
+    pub fn exchange<T: Number, const N: usize>(self, own: [T; N], rank: usize) -> [T; N] {
+        let mut posted = block::shared::<T, N>();
+        if block::thread() == 0 {
+            *posted = own;
+        }
+        self.meet();
+        let theirs = std::array::from_fn(|at| self.read_posted::<T>(rank, &posted[at]));
+        self.meet();
+        theirs
+    }
+
+    #[device(lower = |call| issue(call, AsyncOp::ClusterMeeting))]
+    fn meet(self) {
+        only_in_kernels("Cluster::exchange")
+    }
+
+    #[device(lower = |call| Self::lower_access::<T>(call, AsyncOp::LoadPosted))]
+    fn read_posted<T: Number>(self, rank: usize, place: &T) -> T {
+        only_in_kernels("Cluster::exchange")
     }
 }

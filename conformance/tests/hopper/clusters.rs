@@ -41,6 +41,37 @@ fn blocks_reach_each_others_memory() -> Result<()> {
     Ok(())
 }
 
+/// Hands numbers round the cluster three times. If it `peeks`, it wrongly takes that to order global memory.
+#[kernel]
+fn hand_round(out: &mut [u32], #[comptime] peeks: bool) {
+    let (cluster, mut own) = (Cluster::<4>::join(), [block::index() as u32, 0]);
+    out[grid::thread()] = 0;
+    for _ in 0..3 {
+        own = cluster.exchange::<u32, 2>([own[0], own[1] + 100], cluster.rank() + 1);
+    }
+    out[grid::thread() ^ if peeks { 64 } else { 0 }] = own[0] + own[1];
+}
+
+#[test]
+fn blocks_exchange_numbers_in_a_loop() -> Result<()> {
+    let device = hopper();
+    let mut out = device.zeros(8 * 64)?;
+    device.launch(Grid::new(8, 64), hand_round(&mut out, false))?;
+    assert_eq!(out.to_vec()?, Vec::from_iter((0..8 * 64).map(|i| 300 + i / 256 * 4 + (i / 64 + 3) % 4)));
+    Ok(())
+}
+
+#[test]
+fn an_exchange_orders_nothing_else() -> Result<()> {
+    let device = simulated();
+    let mut out = device.zeros(4 * 64)?;
+    assert_finds(
+        device.launch(Grid::new(4, 64), hand_round(&mut out, true)).and_then(|()| device.sync()),
+        FindingKind::Race,
+    );
+    Ok(())
+}
+
 #[test]
 fn a_block_barrier_does_not_order_a_cluster() -> Result<()> {
     let device = simulated();

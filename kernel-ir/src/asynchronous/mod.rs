@@ -98,6 +98,10 @@ pub enum AsyncOp {
     ClusterBarrier,
     /// `shared, rank (u32) -> value` at the same place in a block of the cluster.
     LoadRemote,
+    /// Waits for the cluster's threads. It orders only what [`LoadPosted`](Self::LoadPosted) reads.
+    ClusterMeeting,
+    /// As [`LoadRemote`](Self::LoadRemote), of what that block wrote before the last meeting, and leaves until the next.
+    LoadPosted,
     /// `shared, rank (u32), value ->`
     StoreRemote,
     /// `shared, u32 ->`, or if `remote` then `shared, rank (u32), u32 ->`. Adds atomically within the cluster.
@@ -157,6 +161,7 @@ impl AsyncOp {
             CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
             ArriveAt { .. } | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
+            ClusterMeeting | LoadPosted => Feature::Clusters,
             GroupFence | GroupProduct { .. } | CommitProducts | WaitProducts { .. } => Feature::GroupProducts,
             StoreMatrices => Feature::MatrixStores,
             SetRegisters { .. } => Feature::RegisterBudgets,
@@ -171,7 +176,7 @@ impl AsyncOp {
         use AsyncOp::*;
         Some(match self {
             StartTile(_) | LandTile(_) => ("tile copy", Scope::Block),
-            PublishBarriers | ClusterBarrier => ("barrier", Scope::Block),
+            PublishBarriers | ClusterBarrier | ClusterMeeting => ("barrier", Scope::Block),
             NamedBarrier { .. } => ("named barrier", Scope::Plane),
             DirectLoad { .. } => ("direct load", Scope::Plane),
             GroupFence | GroupProduct { .. } | CommitProducts | WaitProducts { .. } | StoreMatrices => {
@@ -212,11 +217,13 @@ impl AsyncOp {
             | (NamedBarrier { .. }, [U32], [])
             | (StoreMatrices, [Pointer, U32, U32] | [Pointer, U32, U32, U32, U32], [])
             | (CommitCopies | WaitCopies { .. } | PublishBarriers | CommitStores | WaitStores { .. }, [], [])
-            | (ProxyFence | ClusterBarrier | CommitProducts | SetRegisters { .. }, [], [])
+            | (ProxyFence | ClusterBarrier | ClusterMeeting | CommitProducts | SetRegisters { .. }, [], [])
             | (ScheduleBarrier | ScheduleGroup { .. } | Priority(0..4), [], []) => true,
             (LoadTensor { .. }, [Pointer, Pointer, corner @ ..], [])
             | (StoreTensor { .. }, [Pointer, corner @ ..], []) => all(corner, U32),
-            (LoadRemote, [Pointer, U32], [value]) | (StoreRemote, [Pointer, U32, value], []) => is_word(value),
+            (LoadRemote | LoadPosted, [Pointer, U32], [value]) | (StoreRemote, [Pointer, U32, value], []) => {
+                is_word(value)
+            }
             (GroupFence | WaitProducts { .. }, ..) => args == results && args.iter().all(|ty| ty.bytes() == 4),
             (GroupProduct { instruction, a, .. }, ..) => {
                 let factors: &[Type] = if a.is_some() { &[Pointer; 2] } else { &[U32, U32, U32, U32, Pointer] };

@@ -42,7 +42,9 @@ pub(crate) enum Action {
     Named {
         waits: bool,
     },
-    ClusterArrive,
+    ClusterArrive {
+        releases: bool,
+    },
     ClusterWait,
     /// `shared, rank`
     MapShared,
@@ -50,6 +52,10 @@ pub(crate) enum Action {
     Remote {
         bytes: u64,
         writes: bool,
+    },
+    /// `shared in the cluster`. It is atomic, and so races with nothing.
+    Peek {
+        bytes: u64,
     },
     /// `shared in the cluster, value`
     Add,
@@ -78,7 +84,7 @@ impl Action {
     /// Whether a whole plane runs it at once.
     pub fn is_collective(self) -> bool {
         use Action::*;
-        matches!(self, DirectLoad | Named { .. } | ClusterArrive | StoreMatrices) || self.takes_warpgroup()
+        matches!(self, DirectLoad | Named { .. } | ClusterArrive { .. } | StoreMatrices) || self.takes_warpgroup()
     }
 
     /// Whether it adds atomically to global memory.

@@ -74,13 +74,17 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         | ["mbarrier", "try_wait", "parity", "acquire", "cluster", "shared::cta", "b64"] => {
             (Action::Test { repeats: false }, 90, operands.len().clamp(2, 3))
         }
-        ["fence", "mbarrier_init", "release", "cluster"] => return (capability >= 90).then_some((None, operands)),
+        ["fence", "mbarrier_init", "release", "cluster"] | ["fence", "acq_rel", "cta"] => {
+            return (capability >= 90).then_some((None, operands));
+        }
         // Launches run one after another here, which is all that a kernel can tell of these on a card.
         ["griddepcontrol", "wait" | "launch_dependents"] => return (capability >= 90).then_some((None, operands)),
         ["prefetch", "L2"] => return Some((None, operands)),
         ["fence", "proxy", "async", "shared::cta"] => (Action::ProxyFence, 90, 0),
         ["bar", form @ ("sync" | "arrive")] => (Action::Named { waits: form == "sync" }, 0, 2),
-        ["barrier", "cluster", "arrive", "aligned"] => (Action::ClusterArrive, 90, 0),
+        ["barrier", "cluster", "arrive", "aligned"] => (Action::ClusterArrive { releases: true }, 90, 0),
+        ["barrier", "cluster", "arrive", "relaxed", "aligned"] => (Action::ClusterArrive { releases: false }, 90, 0),
+        ["ld", "relaxed", "cluster", "shared::cluster", bits] => (Action::Peek { bytes: size(bits)? }, 90, 1),
         ["barrier", "cluster", "wait", "aligned"] => (Action::ClusterWait, 90, 0),
         ["mapa", "shared::cluster", "u32"] => (Action::MapShared, 90, 2),
         ["ld", "shared::cluster", bits] => (Action::Remote { bytes: size(bits)?, writes: false }, 90, 1),

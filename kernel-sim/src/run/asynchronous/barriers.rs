@@ -198,7 +198,9 @@ impl Block<'_> {
 
     pub(super) fn reach_gate(&mut self, site: u32) -> Outcome {
         let (rank, number, threads) = self.gate_of(site)?;
-        self.release(|this| &mut this.peer(rank).flight.gates[number].ledger)?;
+        if !matches!(self.operation(site).action, Action::ClusterArrive { releases: false }) {
+            self.release(|this| &mut this.peer(rank).flight.gates[number].ledger)?;
+        }
         let gate = &mut self.peer(rank).flight.gates[number];
         let (round, agrees) = (gate.ended, gate.arrived == 0 || gate.threads == threads);
         (gate.arrived, gate.threads) = ((gate.arrived + 1) % threads, threads);

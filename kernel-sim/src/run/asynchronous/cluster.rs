@@ -77,7 +77,7 @@ impl Block<'_> {
     }
 
     /// The bytes that the first operand points to, in any block of the cluster.
-    fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
+    pub(super) fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
         let address = self.operand(site, 0);
         let span = self.span(site, address, bytes, bytes)?;
         let is_there = self.peer(span.rank).planes.iter().any(|plane| plane.live != 0);
@@ -101,9 +101,13 @@ impl Block<'_> {
             let value = self.operand(site, 1).to_le_bytes();
             self.bytes_of(span).copy_from_slice(&value[..bytes as usize]);
         } else {
-            let value = self.bytes_of(span).iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
-            self.give(site, value);
+            self.give_bytes(site, span);
         }
         Ok(())
+    }
+
+    pub(super) fn give_bytes(&mut self, site: u32, span: Span) {
+        let value = self.bytes_of(span).iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
+        self.give(site, value);
     }
 }

@@ -178,10 +178,11 @@ impl<'a> Block<'a> {
             }
             Action::Named { .. } | Action::ClusterWait => next = self.pass_gate(site)?,
             Action::MapShared => self.map_shared(site)?,
+            Action::Peek { bytes } => self.remote_span(site, bytes).map(|span| self.give_bytes(site, span))?,
             Action::Remote { bytes, writes } => self.remote(site, bytes, writes)?,
             Action::SetRegisters { .. } => next = self.take_registers(),
             Action::DirectLoad
-            | Action::ClusterArrive
+            | Action::ClusterArrive { .. }
             | Action::StoreMatrices
             | Action::GroupFence
             | Action::Product(_) => {}
@@ -202,7 +203,7 @@ impl<'a> Block<'a> {
         }
         let position = usize::from(matches!(action, Action::DirectLoad));
         let shared_operand =
-            |this: &mut Self| (!matches!(action, Action::ClusterArrive)).then(|| this.operand(site, position));
+            |this: &mut Self| (!matches!(action, Action::ClusterArrive { .. })).then(|| this.operand(site, position));
         let leader = shared_operand(self);
         for lane in crate::hardware::each_lane(self.planes[plane].live) {
             self.current = first + lane as usize;
