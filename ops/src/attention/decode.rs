@@ -11,13 +11,15 @@ use super::{
     parts::{NO_PEAK, Part, merge_in_block},
     work::{Outputs, Problem, Tiling},
 };
-use biplane::{block::SharedSlice, prelude::*, reinterpret, tensor::Tensor};
+use biplane::{block::SharedSlice, prelude::*, reinterpret, schedule, tensor::Tensor};
 use std::array;
 
 /// The most rows whose queries and sums fit a lane's registers.
 pub const MAX_ROWS: usize = 8;
 /// The most keys that a team takes in a step. The work for those that a tiling lacks is compiled away.
 pub const MAX_KEYS: usize = 4;
+/// The steps whose keys and values are asked for while the launch before still runs.
+const EARLY_STEPS: usize = 2;
 
 /// Elements as they were loaded. They wait for the next step so, since unpacking them would wait for the load.
 type Words = [u32; HELD];
@@ -66,6 +68,7 @@ pub fn attention_decode<T: Float>(
     #[comptime] tiling: Tiling,
     score: impl Fn(f32, Position) -> f32,
 ) {
+    schedule::admit_later();
     let Some(work) = problem.own_work(tiling) else { return };
     let (rows, columns) = (tiling.rows, tiling.columns);
     let (team, lane) = (block::thread() / columns.lanes, block::thread() % columns.lanes);
@@ -75,6 +78,17 @@ pub fn attention_decode<T: Float>(
     let (keys, values) = (work.keys.of(keys, work.key_head), work.keys.of(values, work.key_head));
     let (own, teams) = (work.row(lane % rows), block::size() / columns.lanes);
     let count = tiling.step / teams;
+    let tokens = |first: usize| -> [usize; MAX_KEYS] { array::from_fn(|i| first + i * teams + team) };
+    #[unroll]
+    for i in 0..EARLY_STEPS * count {
+        for matrix in [keys, values] {
+            if let Some(element) = matrix.get([work.first_key + i * teams + team, lane * HELD]) {
+                schedule::prefetch(element);
+            }
+        }
+    }
+    schedule::wait_for_earlier();
+
     let (mut peak, mut total, mut sums) = (NO_PEAK, 0.0, [Held::<f32>::splat(0.0); MAX_ROWS]);
     if work.queries.len > 0 && work.keys.len > 0 {
         let mut held = [Held::<f32>::splat(0.0); MAX_ROWS];
@@ -82,7 +96,6 @@ pub fn attention_decode<T: Float>(
         for slot in 0..rows {
             held[slot] = work.query(queries, work.row(slot ^ (lane % rows)), columns, lane).cast();
         }
-        let tokens = |first: usize| -> [usize; MAX_KEYS] { array::from_fn(|i| first + i * teams + team) };
         let fetch = |matrix: Tensor<'_, T, 2>, first: usize| {
             tokens(first).map(|token| reinterpret::<Held<T>, Words>(columns.nearest(matrix, token, lane)))
         };
@@ -105,15 +118,20 @@ pub fn attention_decode<T: Float>(
                     f32::NEG_INFINITY
                 }
             });
-            let higher = peak.max(scores.reduce(|a, b| a.max(b)));
+            let mut higher = peak;
+            #[unroll]
+            for i in 0..count {
+                higher = higher.max(scores[i]);
+            }
             let (decay, weights) = ((peak - higher).fast_exp(), scores.map(|score| (score - higher).fast_exp()));
-            (peak, total) = (higher, decay.mul_add(total, weights.sum()));
+            (peak, total) = (higher, decay * total);
             #[unroll]
             for slot in 0..rows {
                 sums[slot] *= for_slot(decay, slot);
             }
             #[unroll]
             for i in 0..count {
+                total += weights[i];
                 let value = own_values[i].map(|word| if tokens[i] < work.keys.len { word } else { 0 });
                 let value = reinterpret::<Words, Held<T>>(value).cast::<f32>();
                 #[unroll]

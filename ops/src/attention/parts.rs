@@ -6,7 +6,7 @@ use super::{
     columns::{Columns, HELD, Held},
     work::{Outputs, Problem, Tiling},
 };
-use biplane::{block::SharedSlice, prelude::*};
+use biplane::{block::SharedSlice, prelude::*, schedule};
 
 /// The peak before any key. It is finite, so that a masked score less the peak is no NaN.
 pub const NO_PEAK: f32 = f32::MIN;
@@ -39,6 +39,13 @@ impl Part {
 
     pub fn normalised(self) -> Held<f32> {
         self.sums * inverse(self.total)
+    }
+
+    /// Adds a part whose peak is no higher.
+    fn add(&mut self, other: Self) {
+        let weight = (other.peak - self.peak).fast_exp();
+        self.total = other.total.mul_add(weight, self.total);
+        self.sums = other.sums.zip_map(self.sums, |other, own| other.mul_add(weight, own));
     }
 
     fn merge(self, other: Self) -> Self {
@@ -130,10 +137,15 @@ pub fn merge_in_block(
     block::sync();
     for share in (block::thread()..rows * lanes).step_by(block::size()) {
         let (row, lane) = (share / lanes, share % lanes);
-        let mut part = shelf.get(shared, row, lane);
+        // With the peak known first, no plane's weight waits for that of the plane before.
+        let mut part = Part::empty();
         #[unroll]
-        for plane in 1..plane::count() {
-            part = part.merge(shelf.get(shared, plane * rows + row, lane));
+        for plane in 0..plane::count() {
+            part.peak = part.peak.max(shelf.get(shared, plane * rows + row, lane).peak);
+        }
+        #[unroll]
+        for plane in 0..plane::count() {
+            part.add(shelf.get(shared, plane * rows + row, lane));
         }
         take(row, lane, part);
     }
@@ -148,6 +160,7 @@ pub fn attention_merge<T: Float>(
     mut shared: SharedSlice<f32>,
     #[comptime] tiling: Tiling,
 ) {
+    schedule::admit_later();
     let (block, rows) = (block::index() as u32, problem.rows.max(1));
     let Some(work) = problem.work((block / rows) as usize, 0, tiling) else { return };
     let (index, columns) = ((block % rows) as usize, tiling.columns);
@@ -155,6 +168,7 @@ pub fn attention_merge<T: Float>(
     if work.splits == 1 || row.token >= work.queries.room {
         return;
     }
+    schedule::wait_for_earlier();
     let (shelf, mut part) = (problem.shelf(tiling), Part::empty());
     for split in (block::thread() / columns.lanes..work.splits).step_by(block::size() / columns.lanes) {
         let place = problem.place(work.tile, split, index);

@@ -60,6 +60,9 @@ const SHORT_KEYS: usize = 2048;
 /// From so many keys for each processor, a launch's time is that of reading them.
 const LONG_KEYS: usize = 2048;
 
+/// Up to so many keys for each processor, even if each head reads its own, a launch's time is its latency.
+const FEW_KEYS: usize = 512;
+
 /// From so many rows, the largest tiles waste little on the diagonal.
 const MANY_ROWS: usize = 4096;
 
@@ -68,6 +71,11 @@ const CLUSTER_STEPS: usize = 12;
 
 /// `mappable` says whether a copy engine can read the inputs.
 pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Plan {
+    let heads = shape.groups * shape.group;
+    if shape.queries == 1 && shape.tiles_in_all(heads, shape.keys.max(FEW_KEYS)) <= FEW_KEYS * card.processors as usize
+    {
+        return decode(&Shape { groups: heads, group: 1, ..*shape }, card);
+    }
     let multiplies = shape.element_bytes == 2 && mma::best_instruction::<T, T, f32, Best>(card.target).is_some();
     // With more than two rows, registers hold too few keys on their way to fill the memory's time. Copies do not.
     let streams = shape.tiles_in_all(shape.groups, shape.keys) >= LONG_KEYS * card.processors as usize;

@@ -4,6 +4,7 @@ mod config;
 mod linear;
 mod model;
 mod session;
+mod single;
 mod weights;
 
 pub use config::Config;

@@ -1,23 +1,20 @@
-//! A projection, with what comes before and after it fused in.
+//! A projection, with what comes before and after it.
 //!
-//! A decode step of a small model is bound by its number of launches, so one token's norm, projection and gate are one
-//! kernel. Several tokens take the library's operations, which use matrix instructions.
+//! Several tokens take the library's operations, which use matrix instructions. One takes [its own kernels](single).
 
+use crate::single::{self, Form, ProjectionArg};
 use biplane::{
     Stream,
     prelude::*,
-    tensor::{Tensor, TensorArg, TensorMutArg},
+    tensor::{TensorArg, TensorMutArg},
 };
 use biplane_ops::{
-    Norm, Result, activation, chunk,
+    Norm, Result, activation,
     contraction::{At, matmul, store_with},
     elementwise, rms_norm,
 };
 
-/// Elements in 16 bytes.
-const CHUNK: usize = 8;
-/// The chunks of each row that a lane asks for before it uses any.
-const IN_FLIGHT: usize = 4;
+/// In a block of one token's kernels.
 const PLANES: usize = 4;
 
 pub(crate) struct Linear {
@@ -34,58 +31,55 @@ pub(crate) struct Before<'a> {
     pub(crate) epsilon: f32,
 }
 
-/// What becomes of a projection's outputs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum After {
-    Nothing,
-    /// The first half gates the second.
-    SwiGlu,
+/// The grid of one token's kernel.
+pub(crate) fn planes(stream: &Stream, count: usize) -> Grid {
+    Grid::new(count.div_ceil(PLANES), PLANES * stream.device().plane_width())
 }
 
 impl Linear {
+    /// As one token's kernels take it.
+    pub(crate) fn single<'a>(&'a self, before: Option<Before<'a>>) -> (ProjectionArg<'a>, Form) {
+        let (gain, epsilon) = before.map_or((self.bias.slice(..0), 0.0), |norm| (norm.gain.slice(..), norm.epsilon));
+        let projection = ProjectionArg { weights: self.weights.slice(..), bias: self.bias.slice(..), gain, epsilon };
+        (projection, Form { inputs: self.inputs, is_normed: before.is_some() })
+    }
+
     /// The projection of each row of `x`, after a norm.
-    pub(crate) fn normed(
-        &self,
-        stream: &Stream,
-        x: &Buffer<bf16>,
-        before: Before,
-        after: After,
-    ) -> Result<Buffer<bf16>> {
-        let (tokens, outputs) = (x.len() / self.inputs, self.bias.len());
-        let width = if after == After::SwiGlu { outputs / 2 } else { outputs };
-        if tokens == 1 {
-            let mut out = stream.alloc(width)?;
-            return self.last_normed(stream, x, before, after, &mut out).map(|()| out);
-        }
-        let (mut normed, shape) = (stream.alloc(x.len())?, [tokens, self.inputs]);
+    pub(crate) fn normed(&self, stream: &Stream, x: &Buffer<bf16>, before: Before) -> Result<Buffer<bf16>> {
+        let (mut normed, shape) = (stream.alloc(x.len())?, [x.len() / self.inputs, self.inputs]);
         let norm = Norm::new(before.epsilon).weight(before.gain);
         rms_norm(stream, TensorArg::new(x, shape)?, TensorMutArg::new(&mut normed, shape)?, norm)?;
-        let projected = self.project(stream, &normed, None)?;
-        if after == After::Nothing {
-            return Ok(projected);
+        self.project(stream, &normed, None)
+    }
+
+    /// The same, whose first half then gates the second.
+    pub(crate) fn gated(&self, stream: &Stream, x: &Buffer<bf16>, before: Before) -> Result<Buffer<bf16>> {
+        let (tokens, width) = (x.len() / self.inputs, self.bias.len() / 2);
+        let mut out = stream.alloc(tokens * width)?;
+        if tokens == 1 {
+            let (projection, form) = self.single(Some(before));
+            stream.launch(planes(stream, width), single::project_gated(projection, x, &mut out, form))?;
+            return Ok(out);
         }
-        let (both, mut out) = (TensorArg::new(&projected, [tokens, outputs])?, stream.alloc(tokens * width)?);
-        let (gate, up) = (both.slice(1, 0..width)?, both.slice(1, width..outputs)?);
+        let projected = self.normed(stream, x, before)?;
+        let both = TensorArg::new(&projected, [tokens, 2 * width])?;
+        let (gate, up) = (both.slice(1, 0..width)?, both.slice(1, width..2 * width)?);
         let gated = fuse!(|(gate, up): (bf16, bf16)| bf16::from_f32(activation::swiglu(gate.to_f32(), up.to_f32())));
         elementwise(stream, TensorMutArg::new(&mut out, [tokens, width])?, (gate, up), gated)?;
         Ok(out)
     }
 
     /// [`normed`](Self::normed), of the last row alone.
-    pub(crate) fn last_normed<O: Float>(
+    pub(crate) fn logits(
         &self,
         stream: &Stream,
         x: &Buffer<bf16>,
-        Before { gain, epsilon }: Before,
-        after: After,
-        out: &mut Buffer<O>,
+        before: Before,
+        out: &mut Buffer<f32>,
     ) -> Result<()> {
-        let x = x.slice(x.len() - self.inputs..);
-        let (x, gain) = (TensorArg::new(&x, [self.inputs])?, TensorArg::new(gain, [self.inputs])?);
-        let weights = TensorArg::new(&self.weights, [self.bias.len(), self.inputs])?;
-        let grid = Grid::new(out.len().div_ceil(PLANES), PLANES * stream.device().plane_width());
-        let is_gated = after == After::SwiGlu;
-        Ok(stream.launch(grid, normed_matvec::<O>(x, gain, epsilon, weights, &self.bias, out, is_gated))?)
+        let ((projection, form), x) = (self.single(Some(before)), x.slice(x.len() - self.inputs..));
+        Ok(stream
+            .launch(planes(stream, out.len().div_ceil(2)), single::project_to_logits(projection, &x, out, form))?)
     }
 
     /// The projection of each row of `x`, plus the same row of `residual`.
@@ -97,6 +91,11 @@ impl Linear {
     ) -> Result<Buffer<bf16>> {
         let (tokens, outputs) = (x.len() / self.inputs, self.bias.len());
         let mut out = stream.alloc::<bf16>(tokens * outputs)?;
+        if let (1, Some(residual)) = (tokens, residual) {
+            let (projection, form) = self.single(None);
+            stream.launch(planes(stream, outputs), single::project_onto(projection, x, residual, &mut out, form))?;
+            return Ok(out);
+        }
         let x = TensorArg::new(x, [tokens, self.inputs])?;
         let weights = TensorArg::new(&self.weights, [outputs, self.inputs])?.permute([1, 0])?;
         let residual = residual.map_or(self.bias.slice(..0), |residual| residual.slice(..));
@@ -106,47 +105,5 @@ impl Linear {
         });
         matmul(stream, x, weights, store_with(TensorMutArg::new(&mut out, [tokens, outputs])?, finish))?;
         Ok(out)
-    }
-}
-
-/// Each plane gives one output. It adds up the squares of `x` for itself, which costs less than waiting for a norm.
-#[kernel]
-fn normed_matvec<O: Float>(
-    x: Tensor<'_, bf16, 1>,
-    gain: Tensor<'_, bf16, 1>,
-    epsilon: f32,
-    weights: Tensor<'_, bf16, 2>,
-    bias: &[bf16],
-    out: &mut [O],
-    #[comptime] is_gated: bool,
-) {
-    let (output, [len]) = (block::index() * PLANES + plane::index(), x.shape());
-    if output >= out.len() {
-        return;
-    }
-    let rows = [output, if is_gated { output + out.len() } else { output }];
-    let (mut squares, mut sums) = (0.0_f32, [0.0_f32; 2]);
-    for first in (0..len).step_by(IN_FLIGHT * CHUNK * plane::width()) {
-        let load = |line: Tensor<'_, bf16, 1>| -> [[bf16; CHUNK]; IN_FLIGHT] {
-            std::array::from_fn(|i| chunk::load(line, first + (i * plane::width() + plane::lane()) * CHUNK, bf16::ZERO))
-        };
-        let (own, other) = (load(weights.row(rows[0])), load(weights.row(rows[1])));
-        let (values, gains) = (load(x), load(gain));
-        #[unroll]
-        for i in 0..IN_FLIGHT {
-            #[unroll]
-            for j in 0..CHUNK {
-                let value = values[i][j].to_f32();
-                let scaled = value * gains[i][j].to_f32();
-                squares = value.mul_add(value, squares);
-                sums = [scaled.mul_add(own[i][j].to_f32(), sums[0]), scaled.mul_add(other[i][j].to_f32(), sums[1])];
-            }
-        }
-    }
-    let scale = (plane::sum(squares) / len as f32 + epsilon).rsqrt();
-    let finish = |which: usize| plane::sum(sums[which]).mul_add(scale, bias[rows[which]].to_f32());
-    let result = if is_gated { activation::swiglu(finish(0), finish(1)) } else { finish(0) };
-    if plane::lane() == 0 {
-        out[output] = result.cast();
     }
 }

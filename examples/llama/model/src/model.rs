@@ -1,7 +1,7 @@
 //! A model's weights on a device.
 
 use crate::{Config, Weights, linear::Linear};
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use biplane::prelude::*;
 
 /// The weights, which any number of [sessions](crate::Session) can share.
@@ -30,7 +30,9 @@ const EMBEDDINGS: &str = "model.embed_tokens";
 impl Model {
     /// Uploads the weights.
     pub fn new(device: &Device, config: Config, weights: &mut dyn Weights) -> Result<Self> {
-        let Config { hidden, vocabulary, .. } = config;
+        let Config { hidden, vocabulary, head, .. } = config;
+        let pairs = config.frequencies.len();
+        ensure!(head == 2 * pairs, "a head has {head} elements, but there are frequencies for {pairs} pairs");
         let mut loader = Loader { device, weights, prefix: String::new() };
         let last_gain = loader.tensor("model.norm", &[hidden])?;
         let head = loader.linear(&[(if config.is_tied { EMBEDDINGS } else { "lm_head" }, vocabulary)], hidden)?;

@@ -2,8 +2,8 @@
 
 use crate::{
     Config, Model,
-    linear::{After, Before},
-    model::Layer,
+    linear::{Before, planes},
+    single::{Heads, project_and_cache},
 };
 use anyhow::{Context, ensure};
 use biplane::{
@@ -94,13 +94,13 @@ impl<'a> Session<'a> {
         let table = TensorArg::new(model.embeddings(), [vocabulary, hidden])?;
         embedding(stream, TensorMutArg::new(&mut x, [tokens, hidden])?, table, &self.token)?;
         for (index, layer) in model.layers.iter().enumerate() {
-            let attended = self.attend(stream, index, layer, &x)?;
+            let attended = self.attend(stream, index, &x)?;
             x = layer.output.project(stream, &attended, Some(&x))?;
-            let gated = layer.gate_up.normed(stream, &x, Before { gain: &layer.mlp_gain, epsilon }, After::SwiGlu)?;
+            let gated = layer.gate_up.gated(stream, &x, Before { gain: &layer.mlp_gain, epsilon })?;
             x = layer.down.project(stream, &gated, Some(&x))?;
         }
         let before = Before { gain: &model.last_gain, epsilon };
-        model.head.last_normed(stream, &x, before, After::Nothing, &mut self.logits)?;
+        model.head.logits(stream, &x, before, &mut self.logits)?;
         if tokens > 1 {
             (self.token, self.position) = (stream.alloc(1)?, stream.alloc(1)?);
         }
@@ -108,19 +108,33 @@ impl<'a> Session<'a> {
         Ok(stream.launch(Grid::new(1, 1), advance(&mut self.position, &mut self.length))?)
     }
 
-    fn attend(&mut self, stream: &Stream, index: usize, layer: &Layer, x: &Buffer<bf16>) -> Result<Buffer<bf16>> {
-        let Config { heads, kv_heads, head, epsilon, .. } = self.model.config;
-        let tokens = self.token.len();
-        let qkv = layer.qkv.normed(stream, x, Before { gain: &layer.attention_gain, epsilon }, After::Nothing)?;
+    /// Puts the tokens' keys and values in a layer's cache, and gives their queries.
+    fn extend_cache(&mut self, stream: &Stream, index: usize, x: &Buffer<bf16>) -> Result<Buffer<bf16>> {
+        let Model { config, layers, frequencies, .. } = self.model;
+        let (&Config { heads, kv_heads, head, epsilon, .. }, layer) = (config, &layers[index]);
+        let (tokens, before) = (self.token.len(), Before { gain: &layer.attention_gain, epsilon });
+        let (mut queries, [keys, values]) = (stream.alloc(tokens * heads * head)?, &mut self.cache[index]);
+        if tokens == 1 {
+            let (qkv, form) = layer.qkv.single(Some(before));
+            let (heads, at, room) =
+                (Heads { queries: heads, keys: kv_heads, pairs: head / 2 }, &self.position, self.capacity);
+            let call = project_and_cache(qkv, x, frequencies, at, &mut queries, keys, values, room, heads, form);
+            stream.launch(planes(stream, layer.qkv.bias.len() / 2), call)?;
+            return Ok(queries);
+        }
+        let qkv = layer.qkv.normed(stream, x, before)?;
         let qkv = TensorArg::new(&qkv, [tokens, heads + 2 * kv_heads, head])?;
         let part = |first, count| qkv.slice(1, first..first + count);
         let parts = [part(0, heads)?, part(heads, kv_heads)?, part(heads + kv_heads, kv_heads)?];
-
-        let (mut queries, [keys, values]) = (stream.alloc(tokens * heads * head)?, &mut self.cache[index]);
         let by_token = |side| TensorMutArg::new(side, [kv_heads, self.capacity, head])?.permute([1, 0, 2]);
         let turned = [TensorMutArg::new(&mut queries, [tokens, heads, head])?, by_token(keys)?, by_token(values)?];
-        rope_and_cache(stream, parts, turned, &self.position, Rope::new(&self.model.frequencies, &self.position))?;
+        rope_and_cache(stream, parts, turned, &self.position, Rope::new(frequencies, &self.position))?;
+        Ok(queries)
+    }
 
+    fn attend(&mut self, stream: &Stream, index: usize, x: &Buffer<bf16>) -> Result<Buffer<bf16>> {
+        let Config { heads, kv_heads, head, .. } = self.model.config;
+        let (tokens, queries) = (self.token.len(), self.extend_cache(stream, index, x)?);
         let (mut out, shape) = (stream.alloc(queries.len())?, [1, tokens, heads, head]);
         let [keys, values] =
             self.cache[index].each_ref().map(|side| TensorArg::new(side, [1, kv_heads, self.capacity, head]));
