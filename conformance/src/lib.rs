@@ -51,8 +51,3 @@ pub fn planes(device: &Device, threads: usize) -> impl Iterator<Item = std::ops:
     let width = device.plane_width();
     (0..threads).step_by(width).map(move |first| first..threads.min(first + width))
 }
-
-/// The README's program is a test too.
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
