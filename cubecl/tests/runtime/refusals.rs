@@ -1,0 +1,35 @@
+//! What is not covered is refused by name, and the device goes on working.
+
+use crate::{ONE, Values, each_device};
+use cubecl_core::{self as cubecl, prelude::barrier::Barrier, prelude::*};
+
+#[cube(launch)]
+fn expect_bytes(values: &mut [u32]) {
+    Barrier::shared(1, true).expect_tx(16);
+    values[0] = 1;
+}
+
+#[cube(launch, cluster_dim = CubeDim::new_1d(2))]
+fn clustered(values: &mut [u32]) {
+    values[CUBE_POS] = CUBE_POS_CLUSTER;
+}
+
+#[cube(launch)]
+fn swap_sixteen_bytes(cells: &mut [Atomic<Vector<u32, Const<4>>>]) {
+    cells[0].exchange(Vector::new(1u32));
+}
+
+#[test]
+fn a_refusal_names_what_is_not_covered() {
+    each_device(|_, client| {
+        let (values, unit) = (Values::new(client, [0_u32; 4]), CubeDim::new_single());
+        expect_bytes::launch(client, ONE, unit, values.arg());
+        values.assert_fails("does not cover CubeCL's operation `barrier.expect_tx`");
+        clustered::launch(client, CubeCount::new_1d(2), unit, values.arg());
+        values.assert_fails("does not cover CubeCL's clusters");
+        let cells = Values::new(client, [0_u32; 4]);
+        swap_sixteen_bytes::launch(client, ONE, unit, cells.arg());
+        cells.assert_fails("`atomic.exchange` on 16 bytes");
+        assert_eq!(Values::new(client, [3_u32]).read(), [3]);
+    });
+}
