@@ -28,7 +28,8 @@ pub(super) struct Survey {
     report: u32,
     /// The block that faulting threads leave.
     fault_exit: Option<Label>,
-    /// The user's writable buffers, if threads may pass values through them; all, if earlier launches may.
+    /// The user's writable buffers, if threads may pass values through them, and those that an atomic load may read;
+    /// all, if earlier launches may write them.
     shared_buffers: Vec<u32>,
     unrolled: HashSet<Label>,
     has_locals: bool,
@@ -56,7 +57,9 @@ impl Survey {
             survey.shared_buffers = (0..report).filter(is_buffer).collect();
         } else if contains(&kernel.body, &|inst| survey.synchronizes(inst)) {
             let writable = |&position: &u32| kernel.params[position as usize].kind == ParamKind::Buffer(Access::Write);
-            survey.shared_buffers = (0..report).filter(writable).collect();
+            let polled = survey.find_polled(kernel);
+            survey.shared_buffers =
+                (0..report).filter(|position| writable(position) || polled.contains(position)).collect();
         }
         survey
     }
@@ -120,6 +123,21 @@ impl Survey {
             Op::Atomic(..) => self.buffer(inst.args[0]) != Some(self.report),
             _ => false,
         }
+    }
+
+    /// The read-only buffers that an atomic load may read. LLVM takes each load from a `noalias readonly` buffer for one
+    /// by way of NVIDIA's read-only cache, and crashes on an atomic one.
+    fn find_polled(&self, kernel: &Kernel) -> HashSet<u32> {
+        let (mut polled, mut escaped, mut is_blind) = (HashSet::new(), HashSet::new(), false);
+        walk(&kernel.body, &mut |inst| match inst.op {
+            Op::Atomic(AtomicOp::Load, ..) => {
+                polled.extend(self.buffer(inst.args[0]));
+                is_blind |= self.roots[inst.args[0].index()] == Root::Unknown;
+            }
+            Op::Load { .. } | Op::Pure(Pure::Offset { .. }, _) | Op::Async(_) => {}
+            _ => escaped.extend(inst.args.iter().filter_map(|&arg| self.buffer(arg))),
+        });
+        if is_blind { &polled | &escaped } else { polled }
     }
 
     fn find_fault_exit(&self, kernel: &Kernel) -> Option<Label> {

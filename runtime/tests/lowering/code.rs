@@ -236,3 +236,23 @@ fn a_check_is_unlikely_to_fail_and_costs_no_aliasing_facts() {
     let text = support::lower(b).text();
     assert!(text.contains("branch_weights") && text.matches(" noalias ").count() == 1, "{text}");
 }
+
+#[test]
+fn an_atomic_load_may_read_a_read_only_buffer() {
+    for (target, is_chosen) in Target::all().flat_map(|target| [(target, false), (target, true)]) {
+        let mut b = support::start("polled", target, [64, 1, 1]);
+        let [plain, first, second] = [(); 3].map(|()| support::buffer(&mut b, Access::Read));
+        let (output, thread) = (support::buffer(&mut b, Access::Write), b.index(Index::LinearThread));
+        let limit = b.load(plain, Scalar::U32);
+        let is_below = b.compare(Compare::Lt, thread, limit);
+        let polled = if is_chosen { b.select(is_below, first, second) } else { first };
+        let value = b.atomic(AtomicOp::Load, Ordering::Relaxed, Scope::Device, Scalar::U32, &[polled]).unwrap();
+        let (address, sum) = (b.offset(output, thread, 4), b.binary(Binary::Add, value, limit));
+        b.store(address, sum);
+        let assembly = assembly(b);
+        if is_ptx(target) {
+            let loads = mnemonics(&assembly, &["ld.global", "ld.relaxed"]);
+            assert!(matches!(loads[..], [a, b] if a.contains(".nc.") && b.starts_with("ld.relaxed.gpu")), "{assembly}");
+        }
+    }
+}
