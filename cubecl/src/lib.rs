@@ -1,6 +1,6 @@
 //! Runs CubeCL's `#[cube]` kernels on Biplane's devices: NVIDIA and AMD cards, and the checking simulator.
 //!
-//! A program that is generic over its runtime changes one type:
+//! A program needs only another client:
 //!
 //! ```
 //! use biplane_cubecl::{BiplaneRuntime, Runtime};

@@ -3,7 +3,7 @@
 use crate::{
     programs::{Kind, Programs},
     tools,
-    workspace::Workspace,
+    workspace::{Workspace, cargo},
 };
 use anyhow::{Result, ensure};
 use biplane_inspect::Run;
@@ -11,9 +11,14 @@ use std::{env, ffi::OsString, process::Command};
 
 /// The benchmark of every operation.
 pub const SUITE: &str = "operations";
+/// The benchmark in the workspace `cubecl/`.
+const FIRST_CALL: &str = "first-call";
 
 /// The first argument may name a benchmark. Otherwise they are all the suite's.
 pub fn run(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
+    if arguments.first().is_some_and(|first| first == FIRST_CALL) {
+        return beside_cubecl(workspace, &arguments[1..]);
+    }
     let targets = workspace.packages.iter().flat_map(|package| &package.targets);
     let mut names = targets.filter(|target| target.kind == ["bench"]).map(|target| target.name.as_str());
     let named = arguments.first().and_then(|first| names.find(|name| first == name));
@@ -37,6 +42,15 @@ pub fn run(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
         }
     }
     let status = command.args(arguments).status()?;
+    ensure!(status.success(), "the benchmark failed ({status})");
+    Ok(())
+}
+
+fn beside_cubecl(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
+    let mut command = cargo();
+    // By itself it is built without CubeCL's tests.
+    command.current_dir(workspace.root.join("cubecl")).args(["run", "--release", "--package=biplane-cubecl-bench"]);
+    let status = command.arg("--").args(arguments).env("CUDA_PATH", tools::nvrtc(workspace)?).status()?;
     ensure!(status.success(), "the benchmark failed ({status})");
     Ok(())
 }

@@ -28,6 +28,12 @@ pub const CUDA: Toolset = Toolset {
     source: Source::Pypi,
     packages: &["nvidia-cuda-nvcc==13.5.79.post1", "nvidia-cuda-nvdisasm==13.5.76"],
 };
+/// With the headers that CubeCL's C++ includes.
+const NVRTC: Toolset = Toolset {
+    name: "nvrtc",
+    source: Source::Pypi,
+    packages: &["nvidia-cuda-nvrtc==13.5.79", "nvidia-cuda-runtime==13.5.76", "nvidia-cuda-crt==13.5.79"],
+};
 pub const TRITON: Toolset = Toolset { name: "triton", source: Source::Pypi, packages: &["triton==3.9.0"] };
 pub const SENTRYWARD: Toolset = Toolset { name: "sentryward", source: Source::Pypi, packages: &["sentryward==0.1.1"] };
 /// PyPI's build brings gigabytes of CUDA.
@@ -96,6 +102,11 @@ pub fn install_ahead(workspace: &Workspace) {
 pub fn peers(workspace: &Workspace) -> Result<[(&'static str, PathBuf); 2]> {
     let (torch, triton) = rayon::join(|| TORCH.install(workspace), || TRITON_FOR_TORCH.install(workspace));
     Ok([("BIPLANE_PYTHON", torch?.join("bin/python")), ("PYTHONPATH", triton?)])
+}
+
+/// A folder that serves as `CUDA_PATH` for NVRTC.
+pub fn nvrtc(workspace: &Workspace) -> Result<PathBuf> {
+    Ok(NVRTC.install(workspace)?.join("nvidia/cu13"))
 }
 
 /// The tools that read both vendors' machine code.

@@ -112,7 +112,7 @@ pub fn check_twins() -> Result<()> {
             Kernel::Softmax => cube::softmax::launch(&client, cubes, units, buffer(0), buffer(1)),
         }
         let results = client.read_one(handles[1].clone())?;
-        ensure!(device.download(&y)? == f32::from_bytes(&results), "the two versions of {kernel:?} differ");
+        ensure!(y.to_vec()? == f32::from_bytes(&results), "the two versions of {kernel:?} differ");
     }
     Ok(())
 }

@@ -5,6 +5,7 @@
 mod acceptance;
 mod archive;
 mod attention;
+mod cubecl;
 mod dims;
 mod drivers;
 mod dump;
@@ -38,6 +39,7 @@ use tempfile::TempDir;
 /// In the order in which they start: the long ones, and those that keep one core busy, first.
 const STEPS: &[Step] = &[
     kernels::STEP,
+    cubecl::STEP,
     llama::STEP,
     shipping::STEP,
     sources::LINTS,

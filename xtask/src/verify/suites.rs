@@ -91,7 +91,7 @@ fn is_refusal(message: &str, target: &Target) -> bool {
 }
 
 /// A kernel that a test lowered by hand was never `launched`, and has no layout.
-fn check_object(tools: &Tools, object: &Path, launched: bool) -> Result<Format> {
+pub(super) fn check_object(tools: &Tools, object: &Path, launched: bool) -> Result<Format> {
     if launched || object.with_extension("layout").exists() {
         dump::check_layout(object)?;
     } else {
