@@ -11,16 +11,18 @@ use inkwell::{
     },
     module::Module,
     types::AsTypeRef,
-    values::{AsValueRef, InstructionOpcode},
+    values::AsValueRef,
 };
 use std::collections::HashMap;
 
 /// Where one piece of memory is indexed with several strides, counts all of them in bytes.
 pub(crate) fn unify(module: &Module<'_>) {
     let blocks = module.get_functions().flat_map(|function| function.get_basic_blocks());
-    let offsets = blocks.flat_map(|block| block.get_instructions());
-    let offsets =
-        offsets.filter(|it| it.get_opcode() == InstructionOpcode::GetElementPtr && it.get_num_operands() == 2);
+    let instructions = blocks.flat_map(|block| block.get_instructions());
+    // A later LLVM has opcodes that the bindings' enum lacks, so asking any instruction for its own is unsound.
+    // SAFETY: each is a live instruction.
+    let offsets = instructions.filter(|it| unsafe { !core::LLVMIsAGetElementPtrInst(it.as_value_ref()).is_null() });
+    let offsets = offsets.filter(|it| it.get_num_operands() == 2);
     // SAFETY: each is a live offset of this module, with a pointer and one index.
     let offsets: Vec<_> = offsets.filter_map(|it| unsafe { Indexed::new(module, it.as_value_ref()) }).collect();
     let mut strides = HashMap::new();
@@ -52,13 +54,11 @@ impl Indexed {
                 return None;
             }
             let is_derived = |value| {
-                let is_constant = !core::LLVMIsAConstantExpr(value).is_null();
-                let opcode = match core::LLVMIsAInstruction(value).is_null() {
-                    false => core::LLVMGetInstructionOpcode(value),
-                    true if is_constant => core::LLVMGetConstOpcode(value),
-                    true => return false,
-                };
-                matches!(opcode, LLVMOpcode::LLVMGetElementPtr | LLVMOpcode::LLVMAddrSpaceCast)
+                if core::LLVMIsAConstantExpr(value).is_null() {
+                    return !core::LLVMIsAGetElementPtrInst(value).is_null()
+                        || !core::LLVMIsAAddrSpaceCastInst(value).is_null();
+                }
+                matches!(core::LLVMGetConstOpcode(value), LLVMOpcode::LLVMGetElementPtr | LLVMOpcode::LLVMAddrSpaceCast)
             };
             let mut root = instruction;
             while is_derived(root) {
