@@ -51,6 +51,9 @@ pub(super) enum Shape {
 
 /// The result of a function that returns a C enum, which may be one that this build has no name for.
 fn number<A, E>(function: unsafe extern "C" fn(A) -> E, handle: A) -> u32 {
+    // In a direct call, the optimiser would take the enum's range from the function's declaration.
+    // SAFETY: it reads a local variable.
+    let function = unsafe { (&raw const function).read_volatile() };
     const { assert!(size_of::<E>() == size_of::<u32>()) };
     // SAFETY: a C enum is returned as an integer of its size, and the handle is alive.
     unsafe { mem::transmute::<unsafe extern "C" fn(A) -> E, unsafe extern "C" fn(A) -> u32>(function)(handle) }
