@@ -1,6 +1,9 @@
 //! Rotary position embeddings.
 
-use crate::{Error, Result, chunk, expect_shape};
+use crate::{
+    Error, Result, chunk, expect_shape,
+    primitives::walk::{self, Space, THREADS, elements, take_head_start},
+};
 use biplane::{
     Slice, SliceArg, Stream,
     prelude::*,
@@ -8,7 +11,9 @@ use biplane::{
 };
 use std::f32::consts::TAU;
 
-const THREADS: usize = 256;
+/// With this many for each processor, a card is full even if each takes several heads.
+const MANY_THREADS: usize = 2048;
+const MAX_HEADS: usize = 4;
 /// The most elements in one access.
 const MAX_PIECE: usize = 8;
 
@@ -35,8 +40,15 @@ impl<'a> Rope<'a> {
         Self { interleaved: true, ..self }
     }
 
-    /// The grid and the form for so many tokens, each with so many heads of this length.
-    fn choose<T>(&self, name: &'static str, stream: &Stream, [tokens, heads, len]: [usize; 3]) -> Result<(Grid, Form)> {
+    /// For so many tokens, each with tensors of so many heads of this length. Threads go by token, group and piece.
+    fn choose<T>(
+        &self,
+        name: &'static str,
+        stream: &Stream,
+        tokens: usize,
+        heads: &[usize],
+        len: usize,
+    ) -> Result<(Grid, Space<3>, Form)> {
         expect_shape(name, "positions", &[self.positions.len()], &[tokens])?;
         let pairs = self.frequencies.len();
         if pairs > len / 2 {
@@ -45,10 +57,16 @@ impl<'a> Rope<'a> {
         }
         let divides = |&piece: &usize| pairs.is_multiple_of(piece) && len.is_multiple_of(piece);
         let piece = [chunk::BYTES / size_of::<T>(), 4].into_iter().find(divides).unwrap_or(1);
-        let lanes = (len / piece / 2).clamp(1, THREADS).next_power_of_two();
-        let most = stream.device().target().max_blocks([THREADS as u32, 1, 1])[0] as usize;
-        let blocks = if len == 0 { 0 } else { tokens.saturating_mul(heads).div_ceil(THREADS / lanes).min(most) };
-        Ok((Grid::new(blocks, THREADS), Form { piece, lanes, interleaved: self.interleaved }))
+        let lanes = (len / piece).div_ceil(2);
+        let groups = |each: usize| heads.iter().map(|heads| heads.div_ceil(each)).fold(0, usize::saturating_add);
+        let is_large = elements(name, &[tokens, groups(1), lanes])?
+            >= MANY_THREADS * stream.device().properties().processors as usize;
+        // Narrow pieces of one head would leave the memory idle.
+        let most = (chunk::BYTES / (piece * size_of::<T>())).clamp(1, MAX_HEADS);
+        let each = if is_large { most.min(heads[0].next_power_of_two()) } else { 1 };
+        let threads = Space::new([tokens, groups(each), lanes], [0, 3]);
+        let form = Form { piece, heads: each, interleaved: self.interleaved };
+        Ok((walk::grid(threads.count().div_ceil(THREADS), THREADS), threads, form))
     }
 }
 
@@ -65,16 +83,18 @@ pub fn rope<T: Float>(
     rope: Rope<'_>,
 ) -> Result<()> {
     expect_shape("rope", "out", &out.shape(), &x.shape())?;
-    let (grid, form) = rope.choose::<T>("rope", stream, x.shape())?;
-    Ok(stream.launch(grid, rope_heads::<T>(x, out, &rope.frequencies, &rope.positions, form, false))?)
+    let [tokens, heads, len] = x.shape();
+    let (grid, threads, form) = rope.choose::<T>("rope", stream, tokens, &[heads], len)?;
+    Ok(stream.launch(grid, rope_heads::<T>(x, out, &rope.frequencies, &rope.positions, threads, form, false))?)
 }
 
 /// [`rope`], with the result in the place of `x`.
 pub fn rope_in_place<T: Float>(stream: &Stream, x: TensorMutArg<'_, T, 3>, rope: Rope<'_>) -> Result<()> {
-    let (grid, form) = rope.choose::<T>("rope_in_place", stream, x.shape())?;
+    let [tokens, heads, len] = x.shape();
+    let (grid, threads, form) = rope.choose::<T>("rope_in_place", stream, tokens, &[heads], len)?;
     let none = stream.alloc::<T>(0)?;
     let unread = TensorArg::new(&none, [0; 3])?;
-    Ok(stream.launch(grid, rope_heads::<T>(unread, x, &rope.frequencies, &rope.positions, form, true))?)
+    Ok(stream.launch(grid, rope_heads::<T>(unread, x, &rope.frequencies, &rope.positions, threads, form, true))?)
 }
 
 /// All that a layer does between its projections and its attention, in one launch: turns `q` into `q_out`, turns `k`
@@ -98,11 +118,10 @@ pub fn rope_and_cache<'a, T: Float>(
     expect_shape(NAME, "k_cache", &k_cache.shape(), &cache)?;
     expect_shape(NAME, "v_cache", &v_cache.shape(), &cache)?;
     expect_shape(NAME, "slots", &[slots.len()], &[tokens])?;
-    let (grid, form) =
-        rope.choose::<T>(NAME, stream, [tokens, q_heads.saturating_add(heads.saturating_mul(2)), len])?;
+    let (grid, threads, form) = rope.choose::<T>(NAME, stream, tokens, &[q_heads, heads, heads], len)?;
     let Rope { frequencies, positions, .. } = rope;
-    Ok(stream
-        .launch(grid, rope_layer::<T>(q, k, v, q_out, k_cache, v_cache, &slots, &frequencies, &positions, form))?)
+    let call = rope_layer::<T>(q, k, v, q_out, k_cache, v_cache, &slots, &frequencies, &positions, threads, form);
+    Ok(stream.launch(grid, call)?)
 }
 
 #[device]
@@ -110,9 +129,21 @@ pub fn rope_and_cache<'a, T: Float>(
 struct Form {
     /// The neighbours in one access. A thread takes one such piece from each half of the turned elements.
     piece: usize,
-    /// The threads that share a head.
-    lanes: usize,
+    /// The heads in a group. A thread takes the same pieces of each, so they share its sines and cosines.
+    heads: usize,
     interleaved: bool,
+}
+
+/// What one thread turns.
+#[device]
+#[derive(Clone, Copy)]
+struct Share<'a> {
+    form: Form,
+    frequencies: &'a [f32],
+    token: usize,
+    group: usize,
+    /// Its number among the threads of the group.
+    lane: usize,
 }
 
 #[kernel]
@@ -121,13 +152,13 @@ fn rope_heads<T: Float>(
     mut out: TensorMut<'_, T, 3>,
     frequencies: &[f32],
     positions: &[u32],
+    threads: Space<3>,
     #[comptime] form: Form,
     #[comptime] in_place: bool,
 ) {
-    each_head(form, positions.len(), out.shape()[1], |token, head| {
-        let from = (!in_place).then(|| head_of(x, token, head));
-        turn(form, from, out.select_mut::<2>(0, token).row_mut(head), frequencies, Some(positions[token]));
-    });
+    let Some(share @ Share { token, .. }) = Share::new(form, frequencies, &threads) else { return };
+    let from = (!in_place).then(|| x.select::<2>(0, token));
+    share.turn(from, out.select_mut::<2>(0, token), Some(positions[token]));
 }
 
 #[kernel]
@@ -142,110 +173,100 @@ fn rope_layer<T: Float>(
     slots: &[u32],
     frequencies: &[f32],
     positions: &[u32],
+    threads: Space<3>,
     #[comptime] form: Form,
 ) {
-    let (queries, keys) = (q.shape()[1], k.shape()[1]);
-    each_head(form, positions.len(), queries + 2 * keys, |token, head| {
-        let (position, slot, capacity) = (Some(positions[token]), slots[token] as usize, k_cache.shape()[0]);
-        if head < queries {
-            return turn(
-                form,
-                Some(head_of(q, token, head)),
-                q_out.select_mut::<2>(0, token).row_mut(head),
-                frequencies,
-                position,
-            );
-        }
-        assert!(slot < capacity, "token {token} has the slot {slot}, but the cache has {capacity}");
-        let head = head - queries;
-        if head < keys {
-            turn(
-                form,
-                Some(head_of(k, token, head)),
-                k_cache.select_mut::<2>(0, slot).row_mut(head),
-                frequencies,
-                position,
-            );
-        } else {
-            let head = head - keys;
-            turn(
-                form,
-                Some(head_of(v, token, head)),
-                v_cache.select_mut::<2>(0, slot).row_mut(head),
-                frequencies,
-                None,
-            );
-        }
-    });
-}
-
-#[device]
-fn head_of<T>(x: Tensor<'_, T, 3>, token: usize, head: usize) -> Tensor<'_, T, 1> {
-    x.select::<2>(0, token).row(head)
-}
-
-/// Calls `work` with the token and the head of each that this thread shares.
-#[device]
-fn each_head(form: Form, tokens: usize, heads: usize, mut work: impl FnMut(usize, usize)) {
-    let (mut at, heads) = (grid::thread() / form.lanes, heads.max(1));
-    while at < tokens * heads {
-        work(at / heads, at % heads);
-        at += grid::size() / form.lanes;
+    let Some(share @ Share { token, group, .. }) = Share::new(form, frequencies, &threads) else { return };
+    let (queries, keys) = (q.shape()[1].div_ceil(form.heads), k.shape()[1].div_ceil(form.heads));
+    let (position, slot, capacity) = (Some(positions[token]), slots[token] as usize, k_cache.shape()[0]);
+    if group < queries {
+        return share.turn(Some(q.select::<2>(0, token)), q_out.select_mut::<2>(0, token), position);
+    }
+    assert!(slot < capacity, "token {token} has the slot {slot}, but the cache has {capacity}");
+    if group < queries + keys {
+        let share = Share { group: group - queries, ..share };
+        share.turn(Some(k.select::<2>(0, token)), k_cache.select_mut::<2>(0, slot), position);
+    } else {
+        let share = Share { group: group - queries - keys, ..share };
+        share.turn(Some(v.select::<2>(0, token)), v_cache.select_mut::<2>(0, slot), None);
     }
 }
 
-/// Turns this thread's share of a head. With no position it copies, and with no source it works in place.
 #[device]
-fn turn<T: Float>(
-    form: Form,
-    from: Option<Tensor<'_, T, 1>>,
-    mut to: TensorMut<'_, T, 1>,
-    frequencies: &[f32],
-    position: Option<u32>,
-) {
-    let (piece, pairs) = (form.piece, frequencies.len());
-    let (own, step) = (block::thread() % form.lanes * piece, form.lanes * piece);
-    // Interleaved pairs lie within pieces, unless those are single elements.
-    let within = form.interleaved && piece > 1;
-    for first in (own..pairs).step_by(step) {
-        let starts = if form.interleaved && !within { [2 * first, 2 * first + 1] } else { [first, pairs + first] };
-        let mut x = starts.map(|start| load(from.unwrap_or(to.view()), start, piece));
-        if let Some(position) = position {
-            #[unroll]
-            for pair in 0..piece {
-                let (side, at) = (2 * pair / piece, 2 * pair % piece);
-                let (a, b) = if within { ((side, at), (side, at + 1)) } else { ((0, pair), (1, pair)) };
-                let frequency = frequencies[if within { (starts[side] + at) / 2 } else { first + pair }];
-                let (sin, cos) = sin_cos(position as f32 * frequency);
-                let (real, imaginary) = (x[a.0][a.1].to_f32(), x[b.0][b.1].to_f32());
-                x[a.0][a.1] = real.mul_add(cos, -imaginary * sin).cast();
-                x[b.0][b.1] = imaginary.mul_add(cos, real * sin).cast();
+#[allow(clippy::needless_range_loop, reason = "counters are also positions")]
+impl<'a> Share<'a> {
+    fn new(form: Form, frequencies: &'a [f32], threads: &Space<3>) -> Option<Self> {
+        take_head_start();
+        let [token, group, lane] = threads.locate(grid::thread(), [0, 3]);
+        (grid::thread() < threads.count()).then_some(Self { form, frequencies, token, group, lane })
+    }
+
+    /// Takes a token's heads. With no position it copies, and with no source it works in place.
+    fn turn<T: Float>(self, from: Option<Tensor<'_, T, 2>>, mut to: TensorMut<'_, T, 2>, position: Option<u32>) {
+        let (piece, pairs) = (self.form.piece, self.frequencies.len());
+        let first = self.lane * piece;
+        if first < pairs {
+            // Interleaved pairs lie within pieces, unless those are single elements.
+            let within = self.form.interleaved && piece > 1;
+            let starts =
+                if self.form.interleaved && !within { [2 * first, 2 * first + 1] } else { [first, pairs + first] };
+            let mut x = starts.map(|start| self.load(from.unwrap_or(to.view()), start));
+            if let Some(position) = position {
+                #[unroll]
+                for pair in 0..piece {
+                    let (side, at) = (2 * pair / piece, 2 * pair % piece);
+                    let (a, b) = if within { ((side, at), (side, at + 1)) } else { ((0, pair), (1, pair)) };
+                    let frequency = self.frequencies[if within { starts[side] / 2 + at / 2 } else { first + pair }];
+                    let (sin, cos) = sin_cos(position as f32 * frequency);
+                    #[unroll]
+                    for head in 0..self.form.heads {
+                        let (real, imaginary) = (x[a.0][head][a.1].to_f32(), x[b.0][head][b.1].to_f32());
+                        x[a.0][head][a.1] = real.mul_add(cos, -imaginary * sin).cast();
+                        x[b.0][head][b.1] = imaginary.mul_add(cos, real * sin).cast();
+                    }
+                }
+            }
+            self.store(&mut to, starts[0], x[0]);
+            self.store(&mut to, starts[1], x[1]);
+        } else if let Some(from) = from {
+            // The other threads copy two pieces each of what is not turned.
+            for start in [2 * first, 2 * first + piece] {
+                if start < to.shape()[1] {
+                    self.store(&mut to, start, self.load(from, start));
+                }
             }
         }
-        store(&mut to, starts[0], piece, x[0]);
-        store(&mut to, starts[1], piece, x[1]);
     }
-    if let Some(from) = from {
-        for first in (2 * pairs + own..to.shape()[0]).step_by(step) {
-            store(&mut to, first, piece, load(from, first, piece));
+
+    /// Past the last head it reads that again, so that no load waits for a branch.
+    fn load<T: Float>(self, from: Tensor<'_, T, 2>, start: usize) -> Pieces<T> {
+        let (mut pieces, Form { piece, heads, .. }) = ([[T::ZERO; MAX_PIECE]; MAX_HEADS], self.form);
+        #[unroll]
+        for head in 0..heads {
+            let tile = from.tile([(self.group * heads + head).min(from.shape()[0] - 1), start], [1, piece]);
+            #[unroll]
+            for at in 0..piece {
+                pieces[head][at] = tile[[0, at]];
+            }
+        }
+        pieces
+    }
+
+    fn store<T: Float>(self, to: &mut TensorMut<'_, T, 2>, start: usize, pieces: Pieces<T>) {
+        let Form { piece, heads, .. } = self.form;
+        #[unroll]
+        for head in 0..heads {
+            let Some(mut tile) = to.get_tile_mut([self.group * heads + head, start], [1, piece]) else { return };
+            #[unroll]
+            for at in 0..piece {
+                tile[[0, at]] = pieces[head][at];
+            }
         }
     }
 }
 
-#[device]
-fn load<T: Float>(from: Tensor<'_, T, 1>, start: usize, piece: usize) -> [T; MAX_PIECE] {
-    let tile = from.tile([start], [piece]);
-    std::array::from_fn(|at| if at < piece { tile[[at]] } else { T::ZERO })
-}
-
-#[device]
-fn store<T: Float>(to: &mut TensorMut<'_, T, 1>, start: usize, piece: usize, values: [T; MAX_PIECE]) {
-    let mut tile = to.tile_mut([start], [piece]);
-    #[unroll]
-    for at in 0..piece {
-        tile[[at]] = values[at];
-    }
-}
+/// One of each head in a group.
+type Pieces<T> = [[T; MAX_PIECE]; MAX_HEADS];
 
 /// Takes whole turns from an angle at twice the precision, and leaves the rest to the card's instructions. Each result
 /// is within 10⁻⁶ for angles up to 2²².

@@ -87,7 +87,7 @@ fn choose<const N: usize>(outputs: &[Operand<N>], inputs: &[Operand<N>]) -> (Pla
     const NARROW: usize = 32;
     let (plan, crosses) = follow_output(outputs, inputs);
     let across = crosses && plan.shape(outputs[0].shape)[N - 1] >= NARROW;
-    (plan, if across { Sweep::across(&plan, outputs, inputs) } else { Sweep::along(&plan, outputs, inputs) })
+    (plan, if across { Sweep::across(&plan, outputs, inputs) } else { Sweep::along(&plan, outputs, inputs, 1) })
 }
 
 /// Axes in the order of the first output's memory; and whether another tensor runs along the last but one instead.

@@ -104,7 +104,7 @@ fn launch<T: Pod, I: Int, const N: usize>(
     if elements(operation, &shape)? == 0 {
         return Ok(());
     }
-    let (written, mut read) = (Operand::of(out.view()), [Operand::of(indices), Operand::of(source)]);
+    let (written, read) = (Operand::of(out.view()), [Operand::of(indices), Operand::of(source)]);
     // The source needs this axis even if one index picks from it.
     shape[axis] = shape[axis].max(2);
     let mut order = by_falling_stride(written.strides);
@@ -113,11 +113,8 @@ fn launch<T: Pod, I: Int, const N: usize>(
     }
     let plan = Plan::new(shape, order, |a, b| a != axis && b != axis, read.iter().chain([&written]));
     let place = plan.place(axis).unwrap_or(0);
-    if plan.repeated(&read[..1]) == 1 {
-        // One index serves a whole run, so its size does not limit the run's.
-        read[0].element_bytes = 1;
-    }
-    let (grid, sweep, pattern) = Sweep::along(&plan, &[written], &read[..1]);
+    // Each read waits for its index, so a thread takes many. Scattered reads then also meet in the first cache.
+    let (grid, sweep, pattern) = Sweep::along(&plan, &[written], &read[..1], 16);
     let (out, source, indices) = (out.arrange(&plan)?, source.arrange(&plan)?, indices.arrange(&plan)?);
     Ok(stream.launch(grid, gather_elements(out, source, indices, sweep, pattern, place))?)
 }

@@ -11,7 +11,7 @@ mod scan;
 mod sort;
 mod top_k;
 mod transpose;
-mod walk;
+pub(crate) mod walk;
 
 pub use compact::{compact, filter_map};
 pub use elementwise::{elementwise, update};

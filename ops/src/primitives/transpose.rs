@@ -2,7 +2,7 @@
 
 use super::{
     elementwise::{elementwise, follow_output},
-    walk::{Inputs, Operand, Operands, Space, THREADS, corner, elements, grid, per_access},
+    walk::{Inputs, Operand, Operands, Space, corner, elements, grid, per_access, take_head_start},
 };
 use crate::{Result, expect_shape};
 use biplane::{
@@ -15,6 +15,8 @@ use biplane::{
 
 /// A tile's side in elements, where they are moved one by one.
 const SIDE: usize = 64;
+/// A thread then has this many.
+const ROUNDS: usize = 16;
 
 /// Writes the transpose of a matrix.
 pub fn transpose<T: Pod>(stream: &Stream, out: TensorMutArg<'_, T, 2>, input: TensorArg<'_, T, 2>) -> Result<()> {
@@ -68,9 +70,12 @@ pub fn copy<T: Pod, const M: usize, const N: usize>(
         return Ok(stream.launch(grid(tiles.count(), runs * runs), call)?);
     }
     // An odd number of words from row to row spreads a column over all the banks.
-    let (tiles, pitch) = (tiles(SIDE), SIDE + 4_usize.div_ceil(size_of::<T>().max(1)));
-    let call = transpose_elements(out, input, SharedSlice::new(SIDE * pitch), tiles, plan.axes(), pitch);
-    Ok(stream.launch(grid(tiles.count(), THREADS), call)?)
+    // Such rows end within sectors, so longer ones waste less. Two blocks must still share a processor.
+    let has_room = 2 * (2 * SIDE + 4).pow(2) * size_of::<T>() <= stream.device().target().max_shared_bytes as usize;
+    let side = if has_room && height.min(width) >= 16 * SIDE { 2 * SIDE } else { SIDE };
+    let (tiles, pitch) = (tiles(side), side + 4_usize.div_ceil(size_of::<T>().max(1)));
+    let call = transpose_elements(out, input, SharedSlice::new(side * pitch), tiles, plan.axes(), side, pitch);
+    Ok(stream.launch(grid(tiles.count(), side * side / ROUNDS), call)?)
 }
 
 /// The index of an element of a tile, whose place among the tiles is given.
@@ -93,6 +98,7 @@ fn transpose_runs<T: Pod, const N: usize>(
     #[comptime] run: usize,
     #[comptime] runs: usize,
 ) {
+    take_head_start();
     if block::index() >= tiles.count() {
         return;
     }
@@ -133,17 +139,18 @@ fn transpose_elements<T: Pod, const N: usize>(
     mut staged: SharedSlice<T>,
     tiles: Space<N>,
     #[comptime] axes: [usize; 2],
+    #[comptime] side: usize,
     #[comptime] pitch: usize,
 ) {
-    const ROUNDS: usize = SIDE * SIDE / THREADS;
+    take_head_start();
     if block::index() >= tiles.count() {
         return;
     }
-    let (tile, fast) = (tiles.locate(block::index(), axes), block::thread() % SIDE);
-    let slow = |round: usize| round * (THREADS / SIDE) + block::thread() / SIDE;
+    let (tile, fast) = (tiles.locate(block::index(), axes), block::thread() % side);
+    let slow = |round: usize| round * (side / ROUNDS) + block::thread() / side;
     // Past the edge a thread reads the edge again, so that no load waits for a branch.
     let read = |round: usize| {
-        let index = in_tile(tile, SIDE, fast, slow(round));
+        let index = in_tile(tile, side, fast, slow(round));
         input[std::array::from_fn::<usize, N, _>(|axis| index[axis].min(input.shape()[axis] - 1))]
     };
     let elements: [T; ROUNDS] = std::array::from_fn(read);
@@ -155,7 +162,7 @@ fn transpose_elements<T: Pod, const N: usize>(
     #[unroll]
     for round in 0..ROUNDS {
         let element = staged[slow(round) * pitch + fast];
-        if let Some(to) = out.get_mut(in_tile(tile, SIDE, slow(round), fast)) {
+        if let Some(to) = out.get_mut(in_tile(tile, side, slow(round), fast)) {
             *to = element;
         }
     }

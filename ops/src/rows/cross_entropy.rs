@@ -1,7 +1,7 @@
 //! Cross-entropy of logits with class numbers, and its gradient.
 
 use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
-use crate::{Result, expect_shape};
+use crate::{Result, expect_shape, primitives::walk::take_head_start};
 use biplane::{
     Slice, SliceArg, SliceMut, SliceMutArg, Stream,
     prelude::*,
@@ -118,7 +118,7 @@ fn launch<T: Float, I: Int>(
         Logits::Replaced(x) => (Work::of(&x.view()), TensorArg::new(&unread, [0, 0])?, x),
     };
     // Rows of no columns have no gradient, but still have losses.
-    let work = Work { revisits: work.revisits && work.shape[1] > 0, ..work };
+    let work = Work { revisits: work.revisits && work.shape[1] > 0, ..work.beside(&[gradient.view()]) };
     let (Targets { classes, ignored, .. }, rows) = (targets, work.shape[0]);
     expect_shape(name, "targets", &[classes.len()], &[rows])?;
     loss.as_ref().map_or(Ok(()), |loss| expect_shape(name, "loss", &[loss.len()], &[targets.losses()]))?;
@@ -175,6 +175,7 @@ fn cross_entropy_rows<T: Float, I: Int>(
         let upstream = upstream.get(if upstream.len() == 1 { 0 } else { row }).copied().unwrap_or(1.0);
         (class, if class == ignored { 0.0 } else { upstream * share.first().copied().unwrap_or(1.0) })
     };
+    take_head_start();
     // Read now, this arrives with the logits.
     let first_label = label(rows.first_part(schedule).row());
     rows.run(
@@ -233,7 +234,8 @@ fn total<I: Int>(
 ) -> Result<()> {
     let (shape, losses) = ([1, classes.len()], TensorArg::new(&losses, [1, losses.len()])?);
     let work = Work { shape, aligned: true, revisits: false, ..Work::of(&losses) };
-    Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
+    let plan = Plan::choose(stream.device().properties(), work);
+    plan.launch(stream, |grid, rows, schedule| {
         stream.launch(grid, total_loss::<I>(rows, schedule, losses, &classes, ignored, total, &mut result))
     })
 }

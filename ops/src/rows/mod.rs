@@ -21,9 +21,9 @@
 //!
 //! let device = Device::open()?;
 //! let (x, mut y) = (device.upload(&[3.0, 4.0, 0.0, -2.0])?, device.alloc(4)?);
-//! let x = TensorArg::new(&x, [2, 2])?;
-//! Plan::choose(device.properties(), Work::of(&x)).launch(&device, |grid, rows, schedule| {
-//!     device.launch(grid, unit_rows(rows, schedule, x, TensorMutArg::new(&mut y, [2, 2])?))
+//! let (x, mut out) = (TensorArg::new(&x, [2, 2])?, TensorMutArg::new(&mut y, [2, 2])?);
+//! Plan::choose(device.properties(), Work::of(&x).beside(&[out.view()])).launch(&device, |grid, rows, schedule| {
+//!     device.launch(grid, unit_rows(rows, schedule, x, out.reborrow()))
 //! })?;
 //! assert_eq!(y.to_vec()?, [0.6, 0.8, 0.0, -1.0]);
 //! # Ok::<(), biplane_ops::Error>(())

@@ -4,7 +4,7 @@ use super::{
     ByColumn, MAX_SLOTS, Part, Plan, Rows, Schedule, Values, Work, merge_moments, merge_sums, moments,
     norm::inverse_deviation,
 };
-use crate::{Result, expect_shape, sum};
+use crate::{Reduction, Result, expect_shape, fold, sum};
 use biplane::{
     Slice, SliceArg, SliceMut, SliceMutArg, Stream,
     prelude::*,
@@ -12,7 +12,7 @@ use biplane::{
 };
 
 /// The work is [crowded](Work::crowded): two tensors are held, and there are two sums for each column.
-const SLOTS: usize = MAX_SLOTS / 2;
+const SLOTS: usize = MAX_SLOTS / 2 + 1;
 
 /// The options of [`rms_norm_backward`] and [`layer_norm_backward`].
 #[derive(Debug)]
@@ -105,25 +105,51 @@ fn backward<T: Float>(
 
     let gradients = results.each_ref().map(Option::is_some);
     let form = Form { centres, weight: weight.is_some(), sum_gradient: sum_gradient.is_some(), gradients };
-    let work = Work { held: 2, crowded: true, accumulates: gradients.contains(&true), ..Work::of(&x) };
+    let (weight, added) = (weight.unwrap_or(x.into_data().slice(..0)), sum_gradient.unwrap_or(x));
+    let work = Work::of(&x).beside(&[dy, added, dx.view()]);
+    let work = Work { held: 2, crowded: true, accumulates: gradients.contains(&true), ..work };
     let plan = Plan::choose(stream.device().properties(), work);
     // Each block leaves the sums of its rows, which are then added in a fixed order.
-    let shapes = gradients.map(|wanted| [if wanted { plan.rows_of_sums() } else { 0 }, columns]);
-    let mut sums = [stream.alloc::<f32>(shapes[0][0] * columns)?, stream.alloc(shapes[1][0] * columns)?];
-    let (weight, added) = (weight.unwrap_or(x.into_data().slice(..0)), sum_gradient.unwrap_or(x));
+    let ([groups, _], strides) = plan.layout_of_sums();
+    let shapes = gradients.map(|wanted| [if wanted { groups } else { 0 }, columns]);
+    let mut sums = [stream.alloc::<f32>(shapes[0][0] * strides[0])?, stream.alloc(shapes[1][0] * strides[0])?];
     plan.launch(stream, |grid, rows, schedule| {
         let [weights, biases] = &mut sums;
-        let (weights, biases) = (TensorMutArg::new(weights, shapes[0])?, TensorMutArg::new(biases, shapes[1])?);
-        let dx = dx.reborrow();
+        let weights = TensorMutArg::with_strides(weights, shapes[0], strides)?;
+        let (biases, dx) = (TensorMutArg::with_strides(biases, shapes[1], strides)?, dx.reborrow());
         let call = norm_backward_rows::<T>(rows, schedule, x, dy, added, &weight, dx, weights, biases, epsilon, form);
         stream.launch(grid, call)
     })?;
-    for ((result, sums), shape) in results.into_iter().zip(&sums).zip(shapes) {
-        if let Some(mut result) = result {
-            sum(stream, TensorMutArg::new(&mut result, [1, columns])?, TensorArg::new(sums, shape)?)?;
+    let [weights, biases] = [0, 1].map(|which| TensorArg::with_strides(&sums[which], shapes[which], strides));
+    add_up(stream, results, [weights?, biases?])
+}
+
+/// Sums the columns for each result that is wanted, in one launch.
+fn add_up<T: Float>(
+    stream: &Stream,
+    results: [Option<SliceMut<'_, T>>; 2],
+    [weights, biases]: [TensorArg<'_, f32, 2>; 2],
+) -> Result<()> {
+    let shape = [1, weights.shape()[1]];
+    match results {
+        [None, None] => Ok(()),
+        [Some(mut out), None] => sum(stream, TensorMutArg::new(&mut out, shape)?, weights),
+        [None, Some(mut out)] => sum(stream, TensorMutArg::new(&mut out, shape)?, biases),
+        [Some(mut first), Some(mut second)] => {
+            let both = Reduction {
+                identity: [0.0_f32; 2],
+                fold: fuse!(|sums: [f32; 2], (a, b): (f32, f32), _: usize| [sums[0] + a, sums[1] + b]),
+                combine: fuse!(|a: [f32; 2], b: [f32; 2]| [a[0] + b[0], a[1] + b[1]]),
+                finish: fuse!(|sums: [f32; 2]| (sums[0].cast::<T>(), sums[1].cast::<T>())),
+            };
+            fold(
+                stream,
+                (TensorMutArg::new(&mut first, shape)?, TensorMutArg::new(&mut second, shape)?),
+                (weights, biases),
+                both,
+            )
         }
     }
-    Ok(())
 }
 
 /// `dx`, and for each slot this thread's sums for the weight's gradient and for the bias's.

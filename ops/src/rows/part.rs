@@ -7,11 +7,14 @@ use biplane::{
     reinterpret,
     tensor::{Tensor, TensorMut},
 };
-use std::marker::PhantomData;
+use std::{array, marker::PhantomData};
 
 /// Some columns of one row, numbered by *slot*.
 ///
 /// Slots past the row's end hold any number, and are left out of folds and not written. A row past the last is zeros.
+///
+/// A [peeled](Schedule::peel) row has a *body* of aligned pieces. What lies before and after that are its *ends*, of
+/// which the first threads have an element each, in one more slot of their last batch.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Part {
@@ -21,6 +24,9 @@ pub struct Part {
     /// This thread's number among those that share the row.
     pub(super) member: usize,
     pub(super) batch: u32,
+    pub(super) last_batch: u32,
+    /// The columns before the body.
+    pub(super) head: usize,
 }
 
 /// An element for each slot of a [`Part`], in registers. Two of 16 bits share one.
@@ -80,18 +86,56 @@ impl Part {
 
     /// The number of slots, which is a constant of the compiled kernel.
     pub fn slots(self) -> usize {
+        self.body_slots() + usize::from(self.is_peeled())
+    }
+
+    fn body_slots(self) -> usize {
         self.schedule.rounds * self.schedule.piece
+    }
+
+    fn is_peeled(self) -> bool {
+        self.schedule.peel > 0
+    }
+
+    /// The length of the body in a row of this length. It is the same in every row.
+    fn body(self, columns: usize) -> usize {
+        let Schedule { piece, peel, .. } = self.schedule;
+        if self.is_peeled() { (columns / piece * piece).saturating_sub(peel) } else { columns }
+    }
+
+    /// How many of the threads have an element of the ends in this batch.
+    fn ends(self) -> usize {
+        if self.is_peeled() && self.batch == self.last_batch { self.columns() - self.body(self.columns()) } else { 0 }
+    }
+
+    /// The column of this thread's.
+    fn end(self) -> Option<usize> {
+        let column = if self.member < self.head { self.member } else { self.member + self.body(self.columns()) };
+        (self.member < self.ends()).then_some(column)
     }
 
     /// The column of a slot.
     pub fn column(self, slot: usize) -> usize {
+        if !self.is_peeled() {
+            return self.place(slot);
+        }
+        let in_body = (self.place(slot) < self.body(self.columns())).then_some(self.head + self.place(slot));
+        (if slot < self.body_slots() { in_body } else { self.end() }).unwrap_or(self.columns())
+    }
+
+    /// Where a slot is in the body.
+    fn place(self, slot: usize) -> usize {
         let Schedule { piece, rounds, .. } = self.schedule;
         ((self.batch as usize * rounds + slot / piece) * self.team() + self.member) * piece + slot % piece
     }
 
     /// Whether one of the slots is this column.
     pub fn holds(self, column: usize) -> bool {
-        let (pieces, rounds) = (column / self.schedule.piece, self.schedule.rounds);
+        let place = column.wrapping_sub(self.head);
+        if self.is_peeled() && place >= self.body(self.columns()) {
+            return self.end().is_some_and(|end| end == column);
+        }
+        let (pieces, rounds) = (place / self.schedule.piece, self.schedule.rounds);
         pieces % self.team() == self.member && pieces / self.team() / rounds == self.batch as usize
     }
 
@@ -100,10 +144,15 @@ impl Part {
         round * self.team() * self.schedule.piece
     }
 
-    /// The origin and the shape of what a row of this length has from the first slot on. Within that, each round's
-    /// test and address take only a constant.
+    /// The origin and the shape of what the body of a row of this length has from the first slot on. Within that, each
+    /// round's test and address take only a constant.
     fn rest(self, columns: usize) -> ([usize; 2], [usize; 2]) {
-        ([self.row, self.column(0)], [1, columns.saturating_sub(self.column(0))])
+        ([self.row, self.head + self.place(0)], [1, self.body(columns).saturating_sub(self.place(0))])
+    }
+
+    /// What the compiler cannot prove of a piece's place.
+    fn alignment(self) -> usize {
+        if self.is_peeled() { self.schedule.piece } else { 1 }
     }
 
     fn team(self) -> usize {
@@ -117,11 +166,33 @@ impl Part {
 
     /// Reads this part of a tensor.
     pub fn load<T: Float>(self, from: Tensor<'_, T, 2>) -> Values<T> {
+        let end = self.load_end(from);
+        self.with_end(self.load_body(from), end)
+    }
+
+    /// With a constant on the other side of a branch, LLVM would widen a lone half inside it, and wait for it there.
+    fn filler(self) -> u32 {
+        u32::from(self.member as u16)
+    }
+
+    fn load_end<T: Float>(self, from: Tensor<'_, T, 2>) -> u32 {
+        let element = self.end().and_then(|column| from.get([self.row, column]));
+        element.map_or(self.filler(), |element| reinterpret::<T, u32>(*element))
+    }
+
+    fn with_end<T: Float>(self, mut values: Values<T>, end: u32) -> Values<T> {
+        if self.is_peeled() {
+            values.insert(self.body_slots(), if self.exists() { end } else { 0 });
+        }
+        values
+    }
+
+    fn load_body<T: Float>(self, from: Tensor<'_, T, 2>) -> Values<T> {
         let (mut values, piece) = (Values::<T>::zeros(), self.schedule.piece);
         let (in_word, (origin, shape)) = (piece.min(4 / size_of::<T>()), self.rest(from.shape()[1]));
         let Some(rest) = from.get_tile(origin, shape) else { return values };
-        // With a constant on the other side of the branch, LLVM would widen a lone half inside it.
-        let filler = if in_word * size_of::<T>() < 4 { u32::from(self.member as u16) } else { 0 };
+        let rest = rest.aligned_to(self.alignment());
+        let filler = if in_word * size_of::<T>() < 4 { self.filler() } else { 0 };
         #[unroll]
         for round in 0..self.schedule.rounds {
             // Whole words leave the branch, so nothing in it waits for the load.
@@ -153,8 +224,14 @@ impl Part {
 
     /// Writes this part of a tensor.
     pub fn store<T: Float, V: Float>(self, to: &mut TensorMut<'_, T, 2>, value: impl Fn(usize) -> V) {
+        if let Some(column) = self.end()
+            && let Some(element) = to.get_mut([self.row, column])
+        {
+            *element = value(self.slots() - 1).cast::<T>();
+        }
         let (piece, (origin, shape)) = (self.schedule.piece, self.rest(to.shape()[1]));
         let Some(mut rest) = to.get_tile_mut(origin, shape) else { return };
+        let mut rest = rest.aligned_to_mut(self.alignment());
         #[unroll]
         for round in 0..self.schedule.rounds {
             // Were later rounds not known to follow this one, each would wait on AMD's cards for the store before it.
@@ -178,7 +255,7 @@ impl Part {
             }
             total = if self.offset(round) < rest { next } else { total };
         }
-        total
+        if self.end().is_some() { step(total, self.slots() - 1) } else { total }
     }
 
     /// The sum of a term for each slot, over the lanes of this plane that share the row. All of them must call it.
@@ -199,9 +276,9 @@ impl Part {
 
     /// How many terms [`sum`](Self::sum) has.
     pub fn count(self) -> f32 {
-        let (piece, mut count) = (self.schedule.piece, 0_u32);
         let first_lane = Self { member: self.member / self.lanes() * self.lanes(), ..self };
-        let rest = self.columns().saturating_sub(first_lane.column(0));
+        let (piece, (_, [_, rest])) = (self.schedule.piece, first_lane.rest(self.columns()));
+        let mut count = self.ends().saturating_sub(first_lane.member).min(self.lanes()) as u32;
         #[unroll]
         for round in 0..self.schedule.rounds {
             count += rest.saturating_sub(self.offset(round)).min(self.lanes() * piece) as u32;
@@ -241,10 +318,29 @@ impl<'a, T: Float> ByColumn<'a, T> {
 /// This hides a load's latency, and serves all of a thread's rows, where there are registers to spare.
 #[device]
 fn reads_early(schedule: Schedule) -> bool {
-    !schedule.batched && schedule.rounds * schedule.piece <= MAX_SLOTS / if schedule.reads_ahead { 4 } else { 2 }
+    !schedule.batched && schedule.rounds * schedule.piece <= MAX_SLOTS / 2
 }
 
 #[device]
 fn load_shared_row<T: Float>(part: Part, all: &[T]) -> Values<T> {
-    Part { row: 0, ..part }.load(Tensor::<T, 2>::new(all, [1, all.len()]))
+    let (part, all) = (Part { row: 0, ..part }, Tensor::<T, 2>::new(all, [1, all.len()]));
+    if !part.is_peeled() {
+        return part.load(all);
+    }
+    // The row's pieces straddle these. The body is short enough that both are always there.
+    let (piece, end) = (part.schedule.piece, part.load_end(all));
+    let [below, above] = [0, 1].map(|next| Part { head: (part.head / piece + next) * piece, ..part }.load_body(all));
+    let (bits, mut values) = (8 * size_of::<T>() * (part.head % piece), Values::<T>::zeros());
+    #[unroll]
+    for first in (0..4 * part.schedule.rounds).step_by(4) {
+        let both: [u32; 8] =
+            array::from_fn(|at| if at < 4 { below.words[first + at % 4] } else { above.words[first + at % 4] });
+        let both: [u32; 6] = array::from_fn(|at| if bits & 64 == 0 { both[at] } else { both[at + 2] });
+        let both: [u32; 5] = array::from_fn(|at| if bits & 32 == 0 { both[at] } else { both[at + 1] });
+        #[unroll]
+        for at in 0..4 {
+            values.words[first + at] = ((u64::from(both[at + 1]) << 32 | u64::from(both[at])) >> (bits % 32)) as u32;
+        }
+    }
+    part.with_end(values, end)
 }

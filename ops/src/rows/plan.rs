@@ -4,7 +4,7 @@ use super::run::RowsArg;
 use crate::{Error, Result};
 use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
-/// The most elements of one tensor that a thread has in registers.
+/// The most elements of one tensor that a thread has in registers, and one more in a [peeled](Schedule::peel) row.
 pub const MAX_SLOTS: usize = 32;
 /// The most numbers in a summary.
 pub const MAX_SUMMARY: usize = 8;
@@ -15,15 +15,17 @@ pub(super) const MAX_PLANES: usize = 16;
 const REGISTERS: usize = 128;
 /// The runs of [`WIDE`] bytes that such a thread can spare for batches that wait.
 pub(super) const SPARE_RUNS: usize = 9;
-/// The planes of a block that takes several rows.
-const PLANES_OF_SHORT_ROWS: usize = 4;
+/// The threads of a block that takes several rows.
+const SMALL_BLOCK: usize = 256;
+/// The most rows that a thread reads at once.
+pub(super) const MAX_DEPTH: usize = 8;
 const MAX_CLUSTER: usize = 8;
 /// Shared memory that is left to the exchange of summaries, and to the driver.
 const RESERVED_SHARED: usize = 2048;
 /// With fewer threads than this for each processor, a launch waits on latency, not on bandwidth.
 const BUSY_THREADS: usize = 512;
-/// A plane that reads no more than this at once leaves the memory idle unless it reads ahead.
-const FEW_BYTES: usize = 2048;
+/// In pieces. A shorter row would have too few threads for its ends.
+const SHORTEST_PEELED: usize = 32;
 
 /// What a row operation is to do.
 #[derive(Clone, Copy, Debug)]
@@ -34,6 +36,8 @@ pub struct Work {
     pub strides: [usize; 2],
     /// Whether its first element is at a multiple of 16 bytes.
     pub aligned: bool,
+    /// Whether rows may be [peeled](Schedule::peel). [`Work::beside`] finds out.
+    pub peels: bool,
     /// The size of a held element: 2 or 4.
     pub element_bytes: usize,
     /// How many tensors are held.
@@ -54,7 +58,8 @@ impl Work {
         Self {
             shape,
             strides,
-            aligned: x.into_data().is_aligned(),
+            aligned: x.is_aligned(),
+            peels: false,
             element_bytes: size_of::<T>(),
             held: 1,
             crowded: false,
@@ -63,11 +68,27 @@ impl Work {
         }
     }
 
-    /// The most neighbours for which each access is aligned.
-    fn piece(&self) -> usize {
+    /// Names all the other matrices that parts are loaded from or stored to. Where all lie alike, rows of any length then
+    /// move in wide accesses.
+    pub fn beside<T: Pod>(self, others: &[TensorArg<'_, T, 2>]) -> Self {
+        let ([rows, _], [pitch, _], piece) = (self.shape, self.strides, WIDE / self.element_bytes.clamp(2, 4));
+        let lies_alike = |other: &TensorArg<'_, T, 2>| {
+            let [own_pitch, step] = other.strides();
+            other.shape().contains(&0)
+                || other.is_aligned() && step == 1 && (rows == 1 || own_pitch % piece == pitch % piece)
+        };
+        let aligned = self.aligned && others.iter().all(lies_alike);
+        Self { aligned, peels: true, ..self }
+    }
+
+    /// The [piece](Schedule::piece), as wide as lets each access be aligned, and the [peel](Schedule::peel).
+    fn cut(&self) -> (usize, usize) {
         let ([rows, columns], [pitch, step]) = (self.shape, self.strides);
         let divides = |&piece: &usize| columns.is_multiple_of(piece) && (rows == 1 || pitch.is_multiple_of(piece));
-        [WIDE / self.element_bytes, 4].into_iter().filter(|_| self.aligned && step == 1).find(divides).unwrap_or(1)
+        let (widest, is_straight) = (WIDE / self.element_bytes, self.aligned && step == 1);
+        let piece = [widest, 4].into_iter().filter(|_| is_straight).find(divides).unwrap_or(1);
+        let peels = self.peels && is_straight && piece < widest && columns >= SHORTEST_PEELED * widest;
+        if peels { (widest, widest) } else { (piece, 0) }
     }
 }
 
@@ -90,9 +111,11 @@ pub enum Stage {
 pub struct Schedule {
     /// The neighbouring elements that a thread reads at once.
     pub piece: usize,
+    /// If not zero, rows need not start or end at a piece. Each is then peeled of its columns before a multiple of this.
+    pub peel: usize,
     /// The pieces in a thread's batch, which it has in registers.
     pub rounds: usize,
-    /// The threads of a block that share a row: a power of two.
+    /// The threads of a block that share a row: a power of two, or whole planes.
     pub threads: usize,
     /// The blocks that share a row: a power of two.
     pub blocks: usize,
@@ -102,9 +125,13 @@ pub struct Schedule {
     pub batched: bool,
     /// How many times 16 bytes of the others it keeps in registers too, where shared memory is too small.
     pub kept: usize,
+    /// Whether some have no place even so, and are read again.
+    pub rereads: bool,
     /// Whether a thread takes several rows in turn.
     pub repeats: bool,
-    /// Whether it then reads the next while it works on one.
+    /// How many it reads at once, where they are so short that one would leave the memory idle.
+    pub depth: usize,
+    /// Or whether it reads the next while it works on one.
     pub reads_ahead: bool,
     /// [`Work::revisits`].
     pub revisits: bool,
@@ -116,6 +143,7 @@ pub struct Schedule {
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
     shape: [usize; 2],
+    pitch: usize,
     schedule: Schedule,
     block: usize,
     /// How many blocks, or sets of blocks that share a row, there are.
@@ -129,21 +157,21 @@ impl Plan {
     /// Chooses for a card.
     pub fn choose(card: &Properties, work: Work) -> Self {
         let work = Work { element_bytes: work.element_bytes.clamp(2, 4), held: work.held.clamp(1, MAX_SLOTS), ..work };
-        let ([rows, columns], piece, processors) = (work.shape, work.piece(), card.processors.max(1) as usize);
-        let (width, pieces) = (card.target.plane_width as usize, columns.div_ceil(piece).max(1));
+        let ([rows, columns], processors) = (work.shape, card.processors.max(1) as usize);
+        let (width, (piece, peel)) = (card.target.plane_width as usize, work.cut());
+        let pieces = (columns / piece - peel / piece).max(1);
         let slots = if !work.crowded && piece > 1 && work.element_bytes == 2 { MAX_SLOTS } else { MAX_SLOTS / 2 };
         let most_rounds = slots / piece;
 
         // Neighbouring lanes fill a line of the cache, and few rows are spread over more threads.
-        let line = 128 / (piece * work.element_bytes);
-        let busy = (processors * BUSY_THREADS / rows.max(1)).max(line.min(width)).min(pieces);
-        let threads = pieces.div_ceil(most_rounds).max(busy).min(MAX_PLANES * width).next_power_of_two();
-        let block = match threads > width {
-            // A block leaves one row of sums, so they are few; but two share a processor.
-            _ if work.accumulates => threads.max(MAX_PLANES * width / 2),
-            true => threads,
-            false => PLANES_OF_SHORT_ROWS * width,
-        };
+        let line = (128 / (piece * work.element_bytes)).min(width).max(2 * peel);
+        let busy = (processors * BUSY_THREADS / rows.max(1)).max(line).min(pieces);
+        // Only rows with one head have their columns in the same slots, so such sums take a block for each row.
+        let alone = work.accumulates && peel > 0;
+        // The memory does best with two accesses from each thread, as long as that makes a block of middling size.
+        let eager = if piece > 1 && pieces >= 4 * width { (pieces / 2).min(SMALL_BLOCK) } else { 1 };
+        let threads = pieces.div_ceil(most_rounds).max(busy).max(eager).max(if alone { width } else { 1 });
+        let threads = threads.min(MAX_PLANES * width).next_power_of_two();
 
         let runs = slots * work.element_bytes * work.held / WIDE;
         let Spread { blocks, stage, shared, spare } =
@@ -152,36 +180,55 @@ impl Plan {
         let batches = rounds.div_ceil(most_rounds);
         // Coarse steps keep the kernels few.
         let rounds = rounds.next_multiple_of(rounds.next_power_of_two().div_ceil(4)).min(most_rounds);
+        let step = (threads / 8).max(width).min(threads);
+        let threads = pieces.div_ceil(blocks * batches * rounds).next_multiple_of(step);
+        let block = match threads > width {
+            _ if alone => threads,
+            // A block leaves one row of sums, so they are few; but two share a processor.
+            _ if work.accumulates => (MAX_PLANES * width / 2 / threads).max(1) * threads,
+            true => threads,
+            false => SMALL_BLOCK,
+        };
 
+        let bytes = rounds * piece * work.element_bytes * work.held;
+        let is_thin = threads <= width && !work.accumulates && rows / processors >= MAX_DEPTH * BUSY_THREADS / threads;
+        let depth = if is_thin { (WIDE / bytes).clamp(1, MAX_DEPTH) } else { 1 };
         let needed = if columns == 0 && work.revisits { 0 } else { rows.div_ceil(block / threads) };
+        let resident = (MAX_PLANES * width / block).max(1);
         let most_groups = if work.accumulates {
             // A cluster cannot span two groups of processors, so large ones leave some idle, and more would wait.
-            let usable = if stage == Stage::Whole && blocks > 2 { processors - processors / 8 } else { processors };
-            usable * MAX_PLANES * width / block
+            resident * if stage == Stage::Whole && blocks > 2 { processors - processors / 8 } else { processors }
         } else {
             card.target.max_blocks([block as u32, 1, 1])[0] as usize
         };
-        let groups = needed.min((most_groups / blocks).max(1));
+        let most_groups = (most_groups / blocks / peel.max(1)).max(1) * peel.max(1);
+        let depth = if needed <= most_groups { depth } else { 1 };
+        let groups = needed.div_ceil(depth).min(most_groups);
         let (batched, repeats, revisits) = (batches > 1, work.accumulates || groups < needed, work.revisits);
         let waiting = (batches - 1).min((shared + spare) / runs) * runs;
         let (kept, stash) = (waiting.saturating_sub(shared), waiting.min(shared) * threads);
         let pairs_up = batched && kept == 0 && stash * WIDE < card.target.max_shared_bytes as usize / 2;
-        let registers = if work.accumulates { Some(REGISTERS) } else { pairs_up.then_some(REGISTERS / 2) };
-        let reads_ahead = repeats && width * rounds * piece * work.element_bytes * work.held <= FEW_BYTES;
+        // A processor's registers are in four parts, each for its own planes.
+        let each = (MAX_PLANES * REGISTERS / (resident * block / width).next_multiple_of(4)).min(255);
+        let registers = if work.accumulates { Some(each) } else { pairs_up.then_some(REGISTERS / 2) };
+        let reads_ahead = repeats && !batched && depth == 1;
         let schedule = Schedule {
             piece,
+            peel,
             rounds,
             threads,
             blocks,
             stage,
             batched,
             kept,
+            rereads: waiting < (batches - 1) * runs,
             repeats,
+            depth,
             reads_ahead,
             revisits,
             registers,
         };
-        Self { shape: work.shape, schedule, block, groups, batches, stash }
+        Self { shape: work.shape, pitch: work.strides[0], schedule, block, groups, batches, stash }
     }
 
     /// What the first launch is compiled for.
@@ -189,9 +236,10 @@ impl Plan {
         self.schedule
     }
 
-    /// How many rows [`Rows::store_sums`](super::Rows::store_sums) writes.
-    pub fn rows_of_sums(&self) -> usize {
-        self.groups
+    /// The shape and the strides of what [`Rows::store_sums`](super::Rows::store_sums) writes.
+    pub fn layout_of_sums(&self) -> ([usize; 2], [usize; 2]) {
+        let (columns, peel) = (self.shape[1], self.schedule.peel.max(1));
+        ([self.groups, columns], [columns + self.pitch.wrapping_sub(columns) % peel, 1])
     }
 
     /// Has `launch` queue the kernel: once, or twice if the rows are split over blocks that are no cluster.
@@ -209,11 +257,11 @@ impl Plan {
             operation: "a row operation",
             problem: format!("a row of {columns} elements is too long"),
         })?;
-        let mut summaries = stream.alloc(summaries)?;
+        let (mut summaries, skew) = (stream.alloc(summaries)?, (self.pitch % schedule.peel.max(1)) as u8);
         for &stage in stages {
             let (summaries, stash) = (summaries.slice_mut(..), SharedSlice::new(self.stash));
             let grid = Grid::new(self.groups * schedule.blocks, self.block);
-            launch(grid, RowsArg { rows, columns, batches, summaries, stash }, Schedule { stage, ..schedule })?;
+            launch(grid, RowsArg { rows, columns, skew, batches, summaries, stash }, Schedule { stage, ..schedule })?;
         }
         Ok(())
     }

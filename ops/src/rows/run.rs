@@ -2,10 +2,10 @@
 
 use super::{
     part::{Part, Values},
-    plan::{MAX_PLANES, MAX_SLOTS, MAX_SUMMARY, Schedule, Stage},
+    plan::{MAX_DEPTH, MAX_PLANES, MAX_SLOTS, MAX_SUMMARY, Schedule, Stage},
     waiting::Waiting,
 };
-use crate::collective::group_reduce;
+use crate::{collective::group_reduce, primitives::walk::take_head_start};
 use biplane::{block::SharedSlice, cluster::Cluster, prelude::*, tensor::TensorMut};
 use std::array;
 
@@ -17,6 +17,8 @@ const MOST_THREADS_OF_SEVERAL_ROWS: usize = MAX_PLANES * 64 / 2;
 pub struct Rows<'a> {
     pub(super) rows: usize,
     pub(super) columns: usize,
+    /// What the rows' pitch leaves over a multiple of [`Schedule::peel`].
+    pub(super) skew: u8,
     /// Those of each thread.
     pub(super) batches: u32,
     /// What [`Stage::Summarise`] leaves, by row and block.
@@ -30,9 +32,12 @@ impl Rows<'_> {
     /// The first batch of this thread's first row.
     pub fn first_part(&self, schedule: Schedule) -> Part {
         let Schedule { threads, blocks, .. } = schedule;
-        let row = block::index() / blocks * (block::size() / threads) + block::thread() / threads;
+        let row = block::index() / blocks * schedule.depth * (block::size() / threads) + block::thread() / threads;
         let member = block::index() % blocks * threads + block::thread() % threads;
-        Part { schedule, shape: [self.rows, self.columns], row, member, batch: 0 }
+        // A thread's later rows are a multiple of the peel further on, so they have the same head.
+        let head = 0_usize.wrapping_sub(row * usize::from(self.skew)) % schedule.peel.max(1);
+        let last_batch = if schedule.batched { self.batches - 1 } else { 0 };
+        Part { schedule, shape: [self.rows, self.columns], row, member, batch: 0, last_batch, head }
     }
 
     /// Works on every row. All threads of the launch must call it, once.
@@ -59,29 +64,21 @@ impl Rows<'_> {
         if let Some(count) = schedule.registers {
             block::limit_registers(count);
         }
-        let first = self.first_part(schedule);
-        let last = if schedule.batched { self.batches - 1 } else { 0 };
-        let start = if schedule.stage == Stage::Finish { last } else { 0 };
-        let rows_in_block = block::size() / schedule.threads;
-        let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
-
-        let (mut ahead, mut done) = (read(Part { batch: start, ..first }, written), 0);
-        loop {
-            let (row, mut held, mut waiting) = (first.row + done, ahead, Waiting::new(&mut self.stash));
-            let next = Part { row: row + rows_in_grid, batch: start, ..first };
-            if schedule.reads_ahead {
-                ahead = read(next, written);
-            }
+        take_head_start();
+        let (first, rows_in_block) = (self.first_part(schedule), block::size() / schedule.threads);
+        let rows = self.rows;
+        let mut work = |part: Part, mut held: [Values<T>; K], written: &mut W| {
+            let mut waiting = Waiting::new(&mut self.stash);
             let (total, own) = if schedule.stage == Stage::Finish {
-                let total = collect(self.summaries, schedule, row, &merge);
+                let total = collect(self.summaries, schedule, part.row, &merge);
                 (total, total)
             } else {
                 let (mut own, mut batch) = ([0.0; N], 0);
                 loop {
-                    let part = Part { row, batch: if schedule.batched { batch } else { 0 }, ..first };
+                    let part = Part { batch: if schedule.batched { batch } else { 0 }, ..part };
                     let summary = summarise(part, &held);
                     own = if part.batch == 0 { summary } else { merge(own, summary) };
-                    if part.batch >= last {
+                    if part.batch >= part.last_batch {
                         break;
                     }
                     if schedule.revisits && schedule.stage == Stage::Whole {
@@ -93,25 +90,43 @@ impl Rows<'_> {
                 (among_threads(schedule, own, &merge), own)
             };
             if schedule.stage == Stage::Summarise {
-                leave(self.summaries, schedule, row, total);
-            } else {
-                // Backwards: the last batch is in registers, and those before it are the likeliest to be in a cache.
-                let mut batch = last;
-                loop {
-                    let part =
-                        Part { row, batch: if schedule.batched && schedule.revisits { batch } else { 0 }, ..first };
-                    finish(part, written, &held, total, own);
-                    if part.batch == 0 {
-                        break;
-                    }
-                    batch -= 1;
-                    if !waiting.take(Part { batch, ..part }, &mut held) {
-                        held = read(Part { batch, ..part }, written);
-                    }
+                return leave(self.summaries, schedule, part.row, total);
+            }
+            // Backwards: the last batch is in registers, and those before it are the likeliest to be in a cache.
+            let mut batch = part.last_batch;
+            loop {
+                let part = Part { batch: if schedule.batched && schedule.revisits { batch } else { 0 }, ..part };
+                finish(part, written, &held, total, own);
+                if part.batch == 0 {
+                    break;
+                }
+                batch -= 1;
+                if !waiting.take(Part { batch, ..part }, &mut held) {
+                    held = read(Part { batch, ..part }, written);
                 }
             }
+        };
+        if schedule.depth > 1 {
+            let part = |turn: usize| Part { row: first.row + turn % schedule.depth * rows_in_block, ..first };
+            let all: [_; MAX_DEPTH] = array::from_fn(|turn| read(part(turn), written));
+            #[unroll]
+            for (turn, &held) in all[..schedule.depth].iter().enumerate() {
+                work(part(turn), held, written);
+            }
+            return;
+        }
+
+        let first = Part { batch: if schedule.stage == Stage::Finish { first.last_batch } else { 0 }, ..first };
+        let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
+        let (mut ahead, mut done) = (read(first, written), 0);
+        loop {
+            let (held, next) = (ahead, Part { row: first.row + done + rows_in_grid, ..first });
+            if schedule.reads_ahead {
+                ahead = read(next, written);
+            }
+            work(Part { row: first.row + done, ..first }, held, written);
             done += rows_in_grid;
-            if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= self.rows {
+            if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= rows {
                 break;
             }
             if !schedule.reads_ahead {
@@ -121,7 +136,7 @@ impl Rows<'_> {
     }
 
     /// After [`run`](Self::run), takes what each thread has summed over its rows for each slot, and writes the block's
-    /// totals to one of [so many](super::Plan::rows_of_sums) rows. All threads must call it.
+    /// totals to one of [so many](super::Plan::layout_of_sums) rows. All threads must call it.
     pub fn store_sums(&self, schedule: Schedule, to: &mut TensorMut<'_, f32, 2>, sum: impl Fn(usize) -> f32) {
         if schedule.stage == Stage::Summarise {
             return;
@@ -130,7 +145,7 @@ impl Rows<'_> {
         let own = |run: usize| {
             Vector::<f32, 4>::from_fn(|at| if 4 * run + at < first.slots() { sum(4 * run + at) } else { 0.0 })
         };
-        let mut totals: [_; MAX_SLOTS / 4] = array::from_fn(own);
+        let mut totals: [_; MAX_SLOTS / 4 + 1] = array::from_fn(own);
         if block::size() > threads {
             let mut posted = block::shared::<Vector<f32, 4>, MOST_THREADS_OF_SEVERAL_ROWS>();
             #[unroll]
@@ -187,30 +202,23 @@ fn among_threads<const N: usize>(
         return own;
     }
     let planes = schedule.threads / plane::width();
-    let theirs = block::exchange(own, |all| all.get(plane::index() / planes * planes + plane::lane() % planes));
-    let total = group_reduce(theirs, planes, &merge);
+    let place = plane::lane() % planes.next_power_of_two();
+    let mut total = block::exchange(own, |all| all.get(plane::index() / planes * planes + place.min(planes - 1)));
+    // As `group_reduce`, but the planes need not be a power of two.
+    #[unroll]
+    for step in 0..planes.next_power_of_two().ilog2() {
+        let other = plane::shuffle_xor(total, 1 << step);
+        let (left, right) = if place >> step & 1 == 0 { (total, other) } else { (other, total) };
+        let merged = merge(left, right);
+        total = if (place >> step | 1) << step < planes { merged } else { left };
+    }
     if schedule.stage != Stage::Whole || schedule.blocks == 1 {
         return total;
     }
     let theirs = match schedule.blocks {
-        2 => from_cluster::<2, N>(schedule, total),
-        4 => from_cluster::<4, N>(schedule, total),
-        _ => from_cluster::<8, N>(schedule, total),
+        2 => Cluster::<2>::join().exchange::<f32, N>(total, plane::lane()),
+        4 => Cluster::<4>::join().exchange::<f32, N>(total, plane::lane()),
+        _ => Cluster::<8>::join().exchange::<f32, N>(total, plane::lane()),
     };
     group_reduce(theirs, schedule.blocks, merge)
-}
-
-/// The summary of the block `lane % BLOCKS`.
-#[device]
-fn from_cluster<const BLOCKS: usize, const N: usize>(schedule: Schedule, own: [f32; N]) -> [f32; N] {
-    let (cluster, mut posted) = (Cluster::<BLOCKS>::join(), block::shared::<f32, N>());
-    if block::thread() == 0 {
-        *posted = own;
-    }
-    cluster.sync();
-    let theirs = array::from_fn(|at| cluster.read(plane::lane(), &posted[at]));
-    if schedule.repeats {
-        cluster.sync();
-    }
-    theirs
 }

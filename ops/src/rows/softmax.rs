@@ -46,9 +46,10 @@ fn forward<T: Float>(
     logarithm: bool,
 ) -> Result<()> {
     expect_shape(name, "y", &y.shape(), &x.shape())?;
-    Plan::choose(stream.device().properties(), Work::of(&x)).launch(stream, |grid, rows, schedule| {
-        stream.launch(grid, softmax_rows::<T>(rows, schedule, x, y.reborrow(), logarithm))
-    })
+    Plan::choose(stream.device().properties(), Work::of(&x).beside(&[y.view()]))
+        .launch(stream, |grid, rows, schedule| {
+            stream.launch(grid, softmax_rows::<T>(rows, schedule, x, y.reborrow(), logarithm))
+        })
 }
 
 #[kernel]
@@ -87,12 +88,10 @@ fn backward<T: Float>(
 ) -> Result<()> {
     expect_shape(name, "dy", &dy.shape(), &y.shape())?;
     expect_shape(name, "dx", &dx.shape(), &y.shape())?;
-    Plan::choose(stream.device().properties(), Work { held: 2, crowded: true, ..Work::of(&y) }).launch(
-        stream,
-        |grid, rows, schedule| {
-            stream.launch(grid, softmax_backward_rows::<T>(rows, schedule, y, dy, dx.reborrow(), logarithm))
-        },
-    )
+    let work = Work { held: 2, crowded: true, ..Work::of(&y).beside(&[dy, dx.view()]) };
+    Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
+        stream.launch(grid, softmax_backward_rows::<T>(rows, schedule, y, dy, dx.reborrow(), logarithm))
+    })
 }
 
 #[kernel]

@@ -67,6 +67,6 @@ impl<'a> Waiting<'a> {
                 visit(at, &mut self.shared[first + at * block::size() + block::thread()]);
             }
         }
-        fits
+        fits || !part.schedule.rereads
     }
 }

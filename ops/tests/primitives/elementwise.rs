@@ -6,7 +6,7 @@ use biplane::{
     tensor::{TensorArg, TensorMutArg},
 };
 use biplane_conformance::assert_mentions;
-use biplane_ops::{Result, elementwise, update};
+use biplane_ops::{Result, copy, elementwise, update};
 use biplane_reference::primitives::view;
 
 fn mixed(device: &Device, [out, a, b]: [Layout<3>; 3]) -> Result<()> {
@@ -42,6 +42,9 @@ fn any_layouts_meet_at_the_same_positions() {
         [dense([37, 2, 35]), strided([37, 2, 35], [1, 37, 74]), dense([37, 2, 35])],
         [dense([2, 3, 1100]), strided([2, 3, 1100], [3300, 1, 3]), dense([1, 3, 1])],
         [strided([6, 4, 9], [1, 54, 6]), strided([6, 4, 9], [1, 54, 6]), dense([6, 4, 9])],
+        // Peeled rows.
+        [dense([3, 3, 301]), dense([3, 3, 301]), dense([1, 1, 301])],
+        [strided([2, 5, 256], [1302, 259, 1]), strided([2, 5, 256], [1302, 259, 1]), dense([2, 5, 1])],
     ];
     share_out(&cases, mixed);
 }
@@ -54,6 +57,19 @@ fn a_long_line_is_covered_to_its_last_element() {
         update(device, &mut buffer.slice_mut(start..), (), fuse!(|old: u32, (): ()| old + 5))?;
         let right: Vec<_> = values.iter().map(|&old| if (old as usize) < start { old } else { old + 5 }).collect();
         assert_same(&buffer.to_vec()?, &right);
+        Ok(())
+    });
+}
+
+#[test]
+fn lanes_pool_the_narrower_tensors_of_a_long_line() {
+    share_out(&[(1 << 19) + 1027], |device, len| {
+        let (wide, pairs): (Vec<_>, Vec<_>) = (0..len).map(|at| (at as u64, [at as u8, (at >> 8) as u8])).unzip();
+        let (mut sums, mut moved) = (device.upload(&vec![7_u32; len])?, device.zeros::<[u8; 2]>(len)?);
+        let f = fuse!(|(sum, _): (u32, [u8; 2]), (wide, pair): (u64, [u8; 2])| (sum + wide as u32, pair));
+        update(device, (&mut sums, &mut moved), (&device.upload(&wide)?, &device.upload(&pairs)?), f)?;
+        assert_same(&sums.to_vec()?, &Vec::from_iter(7..7 + len as u32));
+        assert_same(&moved.to_vec()?, &pairs);
         Ok(())
     });
 }
@@ -97,6 +113,15 @@ fn each_byte_moves_once_in_wide_accesses() {
         let inputs = (TensorArg::new(&a, SHAPE)?, TensorArg::with_strides(&b, SHAPE, [8192, 512, 1])?);
         let f = fuse!(|(a, b): (bf16, bf16)| if a > b { a * b } else { bf16::from_f32(a.to_f32().exp()) });
         elementwise(device, TensorMutArg::new(&mut out, SHAPE)?, inputs, f)
+    });
+}
+
+#[test]
+fn odd_rows_are_wide_between_their_ends() {
+    const SHAPE: [usize; 2] = [8, 4001];
+    assert_frugal(2 * 2 * 8 * 4001, |device| {
+        let (x, mut out) = (device.zeros::<bf16>(8 * 4009)?, device.alloc::<bf16>(8 * 4001)?);
+        copy(device, TensorMutArg::new(&mut out, SHAPE)?, TensorArg::with_strides(&x, SHAPE, [4009, 1])?)
     });
 }
 

@@ -14,6 +14,7 @@ fn slices_are_selected_along_any_axis() {
     let cases = [
         (Layout::dense([9, 2, 24]), 0, 13),
         (Layout::dense([9, 1, 64]), 0, 1),
+        (Layout::dense([9, 1, 601]), 0, 10),
         (Layout::dense([3, 5, 7]), 1, 11),
         (Layout::dense([3, 5, 7]), 2, 16),
         (Layout::dense([3, 8, 7]), 2, 1),

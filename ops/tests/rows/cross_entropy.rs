@@ -54,7 +54,7 @@ fn check<T: Float>(device: &Device, (shape, form, kind): ([usize; 2], Form, Loss
 #[test]
 fn losses_are_given_by_row_summed_or_averaged() {
     let cases =
-        [([9, 10], Loss::EachRow), ([3, 40_000], Loss::Sum), ([0, 10], Loss::Mean), ([1, 40_000], Loss::EachRow)];
+        [([9, 10], Loss::EachRow), ([3, 40_001], Loss::Sum), ([0, 10], Loss::Mean), ([1, 40_000], Loss::EachRow)];
     rotate(2, &cases.map(|(shape, kind)| (shape, Form::Forward, kind)), check::<f32>);
 }
 
@@ -62,8 +62,8 @@ fn losses_are_given_by_row_summed_or_averaged() {
 fn the_gradient_comes_with_the_loss_or_after_it() {
     let cases = [
         ([9, 1000], Form::Fused, Loss::EachRow),
-        ([5, 70_000], Form::InPlace, Loss::Mean),
-        ([9, 1000], Form::Backward, Loss::EachRow),
+        ([5, 70_001], Form::InPlace, Loss::Mean),
+        ([9, 1001], Form::Backward, Loss::EachRow),
         ([70, 5], Form::Backward, Loss::Mean),
     ];
     rotate(0, &cases, check::<bf16>);
@@ -71,17 +71,18 @@ fn the_gradient_comes_with_the_loss_or_after_it() {
 
 #[test]
 fn with_every_row_ignored_the_mean_is_nan_and_a_stray_target_is_a_fault() {
-    rotate(5, &[[2, 4]], |device, shape| {
+    // On sm_90a, a cluster shares each of the long rows.
+    rotate(0, &[[2, 4], [2, 70_000]], |device, shape @ [_, columns]| {
         let (x, mut gradient) = (Matrix::<f32>::random(device, shape, 1)?, Matrix::blank(device, shape)?);
         let (mut loss, classes) = (device.alloc(1)?, device.upload(&[4_i64, 4])?);
         cross_entropy_with_gradient(device, x.read(), Targets::new(&classes).ignoring(4), &mut loss, gradient.write())?;
         assert!(loss.to_vec()?[0].is_nan());
-        assert_eq!(gradient.buffer.to_vec()?, [0.0; 8]);
-        for stray in [4_i64, -1] {
+        assert_eq!(gradient.buffer.to_vec()?, vec![0.0; 2 * columns]);
+        for stray in [columns as i64, -1] {
             let classes = device.upload(&[0, stray])?;
             cross_entropy_with_gradient(device, x.read(), Targets::new(&classes), &mut loss, gradient.write())?;
             let fault = device.sync().unwrap_err().to_string();
-            assert_mentions(&fault, &[&format!("row 1 has the target {stray}, but there are 4 classes")]);
+            assert_mentions(&fault, &[&format!("row 1 has the target {stray}, but there are {columns} classes")]);
         }
         Ok(())
     });

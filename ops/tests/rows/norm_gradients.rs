@@ -53,7 +53,7 @@ fn threads_sum_the_parameters_gradients_over_their_rows() {
     rotate(2, &[([301, 40], &[Mean, Weight, Parameters] as &[With]), ([0, 40], &[Parameters])], check::<f32>);
     let cases: [(_, &[With]); 3] = [
         ([11, 4096], &[Weight, SumGradient, Parameters]),
-        ([21, 1500], &[Mean, Weight, Parameters]),
+        ([21, 1501], &[Mean, Weight, Parameters]),
         ([999, 3], &[Weight, Parameters]),
     ];
     rotate(4, &cases, check::<bf16>);
@@ -62,5 +62,5 @@ fn threads_sum_the_parameters_gradients_over_their_rows() {
 #[test]
 fn long_rows_are_shared_by_a_cluster_or_split() {
     let case = ([3, 20_000], &[Mean, Weight, Parameters] as &[With]);
-    rotate(1, &[case, case], check::<f32>);
+    rotate(1, &[case, ([11, 20_001], case.1)], check::<f32>);
 }

@@ -68,6 +68,12 @@ fn layer_norm_takes_each_option() {
 }
 
 #[test]
+fn weights_meet_their_columns_wherever_a_row_starts() {
+    rotate(0, &[([9, 1001], &[Mean, Weight, Bias, Residual] as &[With])], check::<bf16>);
+    rotate(3, &[([5, 9003], &[Weight, ResidualInto] as &[With])], check::<f32>);
+}
+
+#[test]
 fn layer_norm_is_stable_for_a_large_mean() {
     rotate(2, &[[4, 3000], [4, 20_001]], |device, shape| {
         let x = Matrix::<f32>::new(device, shape, 1, |[row, column], random| match row {

@@ -12,8 +12,15 @@ use biplane_reference::{rows as reference, widen};
 const POSITIONS: [u32; 5] = [0, 1, 77, 131_071, 4_000_000];
 const HEADS: usize = 7;
 
-fn check<T: Float>(device: &Device, (len, turned, interleaved, in_place): (usize, usize, bool, bool)) -> Result<()> {
-    let (shape, flat) = ([POSITIONS.len(), HEADS, len], [POSITIONS.len() * HEADS, len]);
+/// A head's length, how much of it is turned, whether pairs are interleaved, and whether it is turned in place.
+type Case = (usize, usize, bool, bool);
+
+fn check<T: Float>(device: &Device, case: Case) -> Result<()> {
+    check_heads::<T>(device, HEADS, case)
+}
+
+fn check_heads<T: Float>(device: &Device, heads: usize, (len, turned, interleaved, in_place): Case) -> Result<()> {
+    let (shape, flat) = ([POSITIONS.len(), heads, len], [POSITIONS.len() * heads, len]);
     let (mut x, mut out) = (Matrix::<T>::random(device, flat, 1)?, Matrix::blank(device, flat)?);
     let frequencies = rope_frequencies(turned, 1e4);
     let (on_device, positions) = (device.upload(&frequencies)?, device.upload(&POSITIONS)?);
@@ -24,7 +31,7 @@ fn check<T: Float>(device: &Device, (len, turned, interleaved, in_place): (usize
     } else {
         rope(device, TensorArg::new(&x.buffer, shape)?, TensorMutArg::new(&mut out.buffer, shape)?, how)?;
     }
-    let right = |row| reference::rope(x.row(row), POSITIONS[row / HEADS].into(), &widen(&frequencies), interleaved);
+    let right = |row| reference::rope(x.row(row), POSITIONS[row / heads].into(), &widen(&frequencies), interleaved);
     (if in_place { &x } else { &out }).assert_rows("rope", absolute(2e-6), right)
 }
 
@@ -32,6 +39,11 @@ fn check<T: Float>(device: &Device, (len, turned, interleaved, in_place): (usize
 fn pairs_are_half_split_or_interleaved_and_the_rest_is_copied() {
     rotate(0, &[(128, 128, false, false), (80, 48, true, false), (64, 32, false, true)], check::<bf16>);
     rotate(3, &[(7, 6, true, false), (24, 24, true, true), (10, 10, false, false), (0, 0, false, false)], check::<f32>);
+}
+
+#[test]
+fn among_many_heads_a_thread_takes_several() {
+    rotate(2, &[(136, 128, true, true), (91, 90, false, false)], |device, case| check_heads::<bf16>(device, 61, case));
 }
 
 #[test]

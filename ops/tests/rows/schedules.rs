@@ -44,7 +44,7 @@ fn assert_moved(device: &Device, least: usize, cached: &[u64]) -> Result<()> {
 #[test]
 fn a_row_on_chip_is_read_once() -> Result<()> {
     let cases = [("gfx1100", [128, 64]), ("sm_80", [2, 128_256]), ("gfx942", [2, 128_256]), ("sm_90a", [1, 262_144])];
-    for (target, shape) in cases {
+    for (target, shape) in cases.into_iter().chain([("sm_90a", [8, 5001]), ("gfx942", [3, 50_257])]) {
         let device = simulated(target, 1, true)?;
         softmax::check::<bf16>(&device, shape)?;
         assert_moved(&device, 4 * shape[0] * shape[1], &[])?;

@@ -21,7 +21,7 @@ pub fn check<T: Float>(device: &Device, shape: [usize; 2]) -> Result<()> {
 #[test]
 fn short_rows_share_a_plane() {
     rotate(0, &[[300, 1], [70, 3], [0, 3], [3, 0], [90, 20]], check::<f32>);
-    rotate(5, &[[70, 24], [67, 136]], check::<bf16>);
+    rotate(5, &[[70, 24], [67, 136], [1501, 3]], check::<bf16>);
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::{
     collective::{block_reduce, group_reduce},
     primitives::{
         elementwise::store_each,
-        walk::{Form, MOST, Sink, Source, THREADS, Views},
+        walk::{Form, MOST, Sink, Source, THREADS, Views, take_head_start},
     },
 };
 use biplane::{
@@ -72,6 +72,7 @@ struct Share<const N: usize> {
 #[device]
 impl<const N: usize> Share<N> {
     fn new(work: &Work<N>, scheme: Scheme) -> Self {
+        take_head_start();
         let [part, group] = work.blocks.locate(block::index(), [usize::from(!scheme.split), 2]);
         let (thread, results) = (block::thread(), THREADS / scheme.sharers);
         let (slot, sharer) = if scheme.along {
@@ -101,35 +102,41 @@ impl<const N: usize> Share<N> {
         if !self.exists {
             return totals;
         }
-        // Steps count patches, which have `form.columns` elements of the reduced axes or one.
-        let mut take = |form: Form, first: usize| {
+        let head = if form.aligned.is_some() { work.peel.head(self.result, form.columns) } else { 0 };
+        // Steps count patches, which have `form.columns` elements of the reduced axes or one, after so many elements.
+        let mut take = |form: Form, first: usize, skipped: usize| {
             let origin = |patch: usize| {
                 let mut index = work.reduced.locate(first + patch * sharers, reduced);
-                index[N - 1] *= form.columns;
+                index[N - 1] = index[N - 1] * form.columns + skipped;
                 std::array::from_fn::<usize, N, _>(|axis| index[axis] + self.result[axis])
             };
             let items = inputs.load(form, &form.origins::<N>(origin), 0);
             #[unroll]
             for item in 0..form.patches * form.columns {
                 let (step, column) = (first + item / form.columns * sharers, item % form.columns);
-                let (own, position) = if along { (0, step * form.columns + column) } else { (column, step) };
+                let (own, position) = if along { (0, skipped + step * form.columns + column) } else { (column, step) };
                 totals[own] = fold(totals[own], items[item].unwrap(), position);
             }
         };
         let (start, count) = (self.part * work.span.get(), work.reduced.count());
         let (mut step, end) = (start + self.sharer, count.min(start + work.span.get()));
+        if form.aligned.is_some() && self.part == 0 {
+            for position in (self.sharer..head).step_by(sharers) {
+                take(Form::lines(1, 1), position, 0);
+            }
+        }
         while step + (form.patches - 1) * sharers < end {
-            take(form, step);
+            take(form, step, head);
             step += form.patches * sharers;
         }
         while form.patches > 1 && step < end {
-            take(Form { patches: 1, ..form }, step);
+            take(Form { patches: 1, ..form }, step, head);
             step += sharers;
         }
         if self.scheme.ragged && end == count {
-            let first = count * form.columns;
-            for position in (first + self.sharer..first + usize::from(work.tail)).step_by(sharers) {
-                take(Form::lines(1, 1), position);
+            let body = work.peel.body();
+            for position in (head + body + self.sharer..body + work.peel.ends()).step_by(sharers) {
+                take(Form::lines(1, 1), position, 0);
             }
         }
         totals

@@ -4,7 +4,7 @@ use crate::{
     chunk,
     primitives::numbers::MOST_PLAIN_BYTES,
     primitives::walk::{
-        Form, LANES, MOST, Operand, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access,
+        Form, LANES, MOST, Operand, Peel, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access,
     },
 };
 use biplane::{Grid, device};
@@ -12,6 +12,8 @@ use std::array;
 
 /// Enough blocks to fill any card about twice.
 const BLOCKS: usize = 2048;
+/// Columns are not cut into parts with fewer rows, whose partial results would cost too many bytes.
+const LEAST_ROWS: usize = 256;
 
 /// What a reduction is compiled for.
 #[device]
@@ -27,7 +29,7 @@ pub struct Scheme {
     pub sharers: usize,
     /// Whether several blocks do.
     pub split: bool,
-    /// Whether some elements are left over after the last whole patch of the only reduced axis.
+    /// Whether the only reduced axis has elements that are in no patch.
     pub ragged: bool,
 }
 
@@ -48,8 +50,8 @@ pub struct Work<const N: usize> {
     pub blocks: Space<2>,
     /// The size of a part.
     pub span: Size,
-    /// The elements that are left over.
-    pub tail: u8,
+    /// Of the last axis.
+    pub peel: Peel<N>,
 }
 
 #[derive(Clone, Copy)]
@@ -88,7 +90,12 @@ impl<const N: usize> Schedule<N> {
             fits && leader.has_runs(N - 1, columns) && (along || columns * partial_bytes <= MOST_PLAIN_BYTES)
         };
         let columns = halves(per_access(sizes())).find(suits).unwrap_or(1);
-        lens[N - 1] /= columns;
+        let widest = per_access(sizes());
+        let peeled = Peel::of_rows(&leader, widest).filter(|_| along && middle == N - 1 && columns < widest);
+        let columns = if peeled.is_some() { widest } else { columns };
+        let peel = peeled.unwrap_or(Peel::of_tail(len, columns));
+        let aligned = peeled.map(|peel| peel.aligned(inputs.iter().map(|input| plan.arrange(input)), columns));
+        lens[N - 1] = peel.body() / columns;
         let (results, steps) = (Space::new(lens, kept), Space::new(lens, reduced));
         let in_flight = (4 * chunk::BYTES / (columns * sizes().sum::<usize>()).max(1)).clamp(2, 8).min(MOST / columns);
 
@@ -103,15 +110,15 @@ impl<const N: usize> Schedule<N> {
         // A part must be worth the second launch, and the bytes of its partial results. If the groups alone can keep
         // the memory busy, parts only shorten the time in which the last blocks run alone.
         let least = if groups >= BLOCKS / 8 { 16 * round } else { 2 * round };
-        let least = if along { least } else { least.max(256).next_multiple_of(round) };
+        let least = if along { least } else { least.max(LEAST_ROWS).next_multiple_of(round) };
         let most_parts = if may_split && length >= 2 * least { BLOCKS.div_ceil(groups.max(1)) } else { 1 };
         let span = length.div_ceil(most_parts).max(least).next_multiple_of(round);
-        let (parts, tail) = (length.div_ceil(span).max(1), len % columns);
+        let parts = length.div_ceil(span).max(1);
 
-        let form = Form { repeated: plan.repeated(inputs), ..Form::lines(patches, columns) };
-        let scheme = Scheme { form, kept, reduced, along, sharers, split: parts > 1, ragged: tail > 0 };
+        let form = Form { repeated: plan.repeated(inputs), aligned, ..Form::lines(patches, columns) };
+        let scheme = Scheme { form, kept, reduced, along, sharers, split: parts > 1, ragged: peel.ends() > 0 };
         let blocks = Space::new([parts, groups], [0, 2]);
-        let work = Work { kept: results, reduced: steps, blocks, span: Size::new(span), tail: tail as u8 };
+        let work = Work { kept: results, reduced: steps, blocks, span: Size::new(span), peel };
         (plan, Self { grid: grid(blocks.count(), THREADS), work, scheme })
     }
 
@@ -144,6 +151,7 @@ fn sharers_across(results: usize, length: usize, width: usize, may_split: bool) 
         return 1;
     }
     // Only thin groups can spread a few long columns over the card, if the columns cannot be cut.
-    let neighbours = if !may_split && results < BLOCKS && length >= THREADS { 2 } else { LANES };
+    let is_whole = !may_split || length < 2 * LEAST_ROWS;
+    let neighbours = if is_whole { power_below(results / (BLOCKS / 16)).clamp(2, LANES) } else { LANES };
     (THREADS / neighbours.min(width.next_power_of_two())).min(power_below(length / 4))
 }

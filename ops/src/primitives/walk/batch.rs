@@ -2,7 +2,10 @@
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
+use super::pool;
+use crate::chunk;
 use biplane::{
+    bytemuck::Pod,
     device,
     tensor::{Tensor, TensorMut},
 };
@@ -10,6 +13,9 @@ use std::array;
 
 /// The most elements in a batch.
 pub const MOST: usize = 32;
+
+/// Stands for an input's number where a tensor is written.
+const OUTPUT: usize = usize::MAX;
 
 /// A batch's elements: patch by patch, and row by row in each. Which are `None` is a constant, and costs nothing.
 pub type Items<T> = [Option<T>; MOST];
@@ -26,13 +32,17 @@ pub struct Form {
     pub columns: usize,
     /// A bit for each of the first 64 inputs, set if it is the same all along the last axis.
     pub repeated: u64,
+    /// Where rows are [peeled](super::Peel), the same for the inputs whose patches are aligned. All outputs' then are.
+    pub aligned: Option<u64>,
+    /// Whether lanes [pool](super::pool) their patches.
+    pub pools: bool,
 }
 
 #[device]
 impl Form {
     /// Patches of one row.
     pub fn lines(patches: usize, columns: usize) -> Self {
-        Self { patches, rows: 1, columns, repeated: 0 }
+        Self { patches, rows: 1, columns, repeated: 0, aligned: None, pools: false }
     }
 
     pub fn per_patch(self) -> usize {
@@ -41,6 +51,20 @@ impl Form {
 
     pub fn repeats(self, input: usize) -> bool {
         input < 64 && self.repeated >> input & 1 == 1
+    }
+
+    /// What the compiler cannot prove of the patches of an input, or of an [`OUTPUT`].
+    fn alignment(self, input: usize) -> usize {
+        let is_aligned = |bits: u64| input == OUTPUT || input < 64 && bits >> input & 1 == 1;
+        if self.aligned.is_some_and(is_aligned) { self.columns } else { 1 }
+    }
+
+    /// How many lanes pool their patches of a tensor with elements of this size.
+    fn lanes(self, input: usize, element_bytes: usize) -> usize {
+        if !self.pools || self.repeats(input) {
+            return 1;
+        }
+        (chunk::BYTES / (self.columns * element_bytes).max(1)).clamp(1, self.patches)
     }
 
     pub fn patch<const N: usize>(self) -> [usize; N] {
@@ -93,45 +117,50 @@ pub trait Sink<const N: usize>: Source<N> {
 }
 
 #[device]
-impl<T: Copy, const N: usize> Source<N> for Tensor<'_, T, N> {
+impl<T: Pod, const N: usize> Source<N> for Tensor<'_, T, N> {
     type Item = T;
     const TENSORS: usize = 1;
 
     fn load(&self, form: Form, origins: &Origins<N>, first: usize) -> Items<T> {
-        let mut items = [None; MOST];
+        let (mut items, lanes) = ([None; MOST], form.lanes(first, size_of::<T>()));
+        let pooled = Form { columns: lanes * form.columns, ..form };
         #[unroll]
-        for patch in 0..form.patches {
-            let tile = self.tile(origins[patch], form.patch::<N>());
+        for patch in (0..form.patches).step_by(lanes) {
+            let tile = self.tile(pool::origin(form, origins, patch, lanes), pooled.patch::<N>());
+            let tile = tile.aligned_to(form.alignment(first));
             #[unroll]
-            for element in 0..form.per_patch() {
+            for element in 0..pooled.per_patch() {
                 let read = if form.repeats(first) { element - element % form.columns } else { element };
-                items[patch * form.per_patch() + element] = Some(tile[form.within::<N>(read)]);
+                items[patch * form.per_patch() + element] = Some(tile[pooled.within::<N>(read)]);
             }
         }
-        items
+        pool::swap(form, items, lanes)
     }
 }
 
 #[device]
-impl<T: Copy, const N: usize> Source<N> for TensorMut<'_, T, N> {
+impl<T: Pod, const N: usize> Source<N> for TensorMut<'_, T, N> {
     type Item = T;
     const TENSORS: usize = 1;
 
     fn load(&self, form: Form, origins: &Origins<N>, _: usize) -> Items<T> {
         // No tensor that is written repeats an element.
-        self.view().load(form, origins, usize::MAX)
+        self.view().load(form, origins, OUTPUT)
     }
 }
 
 #[device]
-impl<T: Copy, const N: usize> Sink<N> for TensorMut<'_, T, N> {
+impl<T: Pod, const N: usize> Sink<N> for TensorMut<'_, T, N> {
     fn store(&mut self, form: Form, origins: &Origins<N>, items: Items<T>) {
+        let lanes = form.lanes(OUTPUT, size_of::<T>());
+        let (items, pooled) = (pool::swap(form, items, lanes), Form { columns: lanes * form.columns, ..form });
         #[unroll]
-        for patch in 0..form.patches {
-            let mut tile = self.tile_mut(origins[patch], form.patch::<N>());
+        for patch in (0..form.patches).step_by(lanes) {
+            let mut tile = self.tile_mut(pool::origin(form, origins, patch, lanes), pooled.patch::<N>());
+            let mut tile = tile.aligned_to_mut(form.alignment(OUTPUT));
             #[unroll]
-            for element in 0..form.per_patch() {
-                tile[form.within::<N>(element)] = items[patch * form.per_patch() + element].unwrap();
+            for element in 0..pooled.per_patch() {
+                tile[pooled.within::<N>(element)] = items[patch * form.per_patch() + element].unwrap();
             }
         }
     }

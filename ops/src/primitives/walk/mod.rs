@@ -2,14 +2,17 @@
 
 mod batch;
 mod operands;
+mod peel;
 mod plan;
+mod pool;
 mod space;
 mod sweep;
 mod tile;
 
 pub use batch::{Form, Items, MOST, Origins, Sink, Source, Views, corner};
 pub use operands::{Inputs, Operand, Operands, Outputs, common_shape, line};
+pub use peel::Peel;
 pub use plan::{Plan, by_falling_stride, elements, per_access};
-pub use space::{LANES, Size, Space, THREADS, grid};
+pub use space::{LANES, Size, Space, THREADS, grid, take_head_start};
 pub use sweep::{Pattern, Sweep, halves};
 pub use tile::Tiling;

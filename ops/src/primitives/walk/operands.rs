@@ -61,7 +61,7 @@ pub struct Operand<const N: usize> {
     /// Zero along axes of length 1.
     pub strides: [usize; N],
     pub element_bytes: usize,
-    is_aligned: bool,
+    pub(super) is_aligned: bool,
 }
 
 impl<const N: usize> Operand<N> {

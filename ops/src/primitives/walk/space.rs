@@ -1,6 +1,6 @@
 //! Numbering the points of a box, and launching a block for each.
 
-use biplane::{Grid, bytemuck, device};
+use biplane::{Grid, bytemuck, device, schedule};
 
 /// The threads of a block, in most kernels here.
 pub const THREADS: usize = 256;
@@ -17,6 +17,13 @@ pub fn grid(blocks: usize, threads: usize) -> Grid {
     }
     let (rows, layers) = (blocks.div_ceil(SIDE), blocks.div_ceil(SIDE * SIDE));
     Grid::new([SIDE, rows.div_ceil(layers), layers], threads)
+}
+
+/// What a kernel begins with, so that in a graph its blocks are ready on the card when the launch before it ends.
+#[device]
+pub fn take_head_start() {
+    schedule::admit_later();
+    schedule::wait_for_earlier();
 }
 
 /// A count whose factors mean nothing to a kernel. It is passed as an odd number, so that they pick no new variant.

@@ -4,7 +4,7 @@
 
 use super::{Form, Items, MOST, Sink, Source, THREADS, corner, per_access};
 use crate::collective::{group_inclusive_scan, scan_planes};
-use biplane::{Argument, block, device, plane, tensor::TensorMut};
+use biplane::{Argument, block, bytemuck::Pod, device, plane, tensor::TensorMut};
 
 /// The most rounds in a tile.
 const MOST_ROUNDS: usize = 8;
@@ -95,7 +95,7 @@ impl Tiling {
     }
 
     /// Writes this thread's items of that tile, but for those past the line's end.
-    pub fn store<T: Copy, const N: usize>(
+    pub fn store<T: Pod, const N: usize>(
         self,
         out: &mut TensorMut<'_, T, N>,
         origin: [usize; N],

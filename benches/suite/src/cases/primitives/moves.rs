@@ -20,7 +20,11 @@ pub(super) fn cases() -> Vec<Case> {
     for (size, side) in [(Large, 8192), (Odd, 4099), (Edge, 37)] {
         cases.extend([add_transposed(size, side), gather(size, side)]);
     }
-    cases.push(add_transposed(Counted, 128));
+    cases.extend([add_transposed(Counted, 128), gather(Counted, 768)]);
+    cases.extend(
+        [(Large, [8192; 2]), (Counted, [1024; 2]), (Edge, [5, 37])].map(|(size, shape)| add_mixed(size, shape)),
+    );
+    cases.extend([scale_shift_relu(Counted, [8, 5003])]);
     let heads =
         [(Large, [8, 4096, 32, 128]), (Odd, [3, 1001, 7, 80]), (Counted, [2, 32, 4, 128]), (Edge, [2, 3, 5, 7])];
     cases.extend(heads.map(|(size, shape)| permute(size, shape, [0, 2, 1, 3])));
@@ -42,6 +46,21 @@ fn add<T: Element + Float>(size: Size, shape: [usize; 2]) -> Case {
         biplane_ops::elementwise(stream, t.write(y), (t.read(x), t.read(other)), fuse!(|(a, b): (T, T)| a + b))
     });
     case.expect(y, Tolerance::rounding_to::<T>(0.0), 1, move |host, at| vec![host.at(x, at) + host.at(other, at)]);
+    case
+}
+
+/// An `f32` residual stream takes a layer's result.
+fn add_mixed(size: Size, shape: [usize; 2]) -> Case {
+    let mut case = Case::new("add", size);
+    let (x, other) = (case.input::<f32, 2>("x", shape), case.input::<bf16, 2>("other", shape));
+    let y = case.output::<f32, 2>("y", shape);
+    case.note("with bf16");
+    case.aims(Aim::STREAMING);
+    case.call(move |stream, t| {
+        let f = fuse!(|(a, b): (f32, bf16)| a + b.to_f32());
+        biplane_ops::elementwise(stream, t.write(y), (t.read(x), t.read(other)), f)
+    });
+    case.expect(y, Tolerance::rounding_to::<f32>(0.0), 1, move |host, at| vec![host.at(x, at) + host.at(other, at)]);
     case
 }
 
@@ -149,7 +168,9 @@ fn gather(size: Size, side: usize) -> Case {
     let x = case.input::<f32, 2>("x", [side; 2]);
     let indices = case.input_with::<i64, 2>("indices", [side; 2], move |_, random| random * side as f64);
     let y = case.output::<f32, 2>("y", [side; 2]);
-    case.aims(&[Aim::Compilers]);
+    // The indices scatter its reads within a row, which stays in the cache.
+    case.cached(x);
+    case.aims(&[Aim::Compilers, Aim::LeastBytes]);
     case.call(move |stream, t| biplane_ops::gather(stream, t.write(y), t.read(x), 1, t.read(indices)));
     case.expect(y, Tolerance::EXACT, 1, move |host, at| {
         vec![host.at(x, at / side * side + host.at(indices, at) as usize)]

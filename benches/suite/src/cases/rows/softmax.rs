@@ -25,6 +25,7 @@ pub(super) fn cases() -> Vec<Case> {
         forward::<bf16>(Size::Small, [1, 131_072], false),
         forward::<bf16>(Size::Counted, [256, 64], false),
         forward::<bf16>(Size::Counted, [2, 32_768], false),
+        forward::<bf16>(Size::Counted, [8, 5001], false),
         forward::<f16>(Size::Edge, [5, 1], false),
         forward::<f32>(Size::Edge, [5, 20_001], false),
         forward::<f32>(Size::Edge, [3, 0], false),
