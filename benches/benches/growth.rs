@@ -7,13 +7,17 @@ use anyhow::{Context, Result};
 use biplane_inspect::Run;
 use std::{env, fs, path::Path, process::Command};
 
-const USUAL_STATEMENTS: usize = 60;
+/// The median kernel of `biplane-ops` has 10, and its largest 55.
+const USUAL_STATEMENTS: usize = 10;
+/// Each time is the least of this many.
+const RUNS: usize = 5;
 
 /// Each kind of kernel, and its statement. `#` is the statement's number.
-const KINDS: [(&str, &str); 4] = [
+const KINDS: [(&str, &str); 5] = [
     ("arithmetic", "let v# = sum * 1.5 + x[i + #]; sum = v#.max(sum) - #.0;"),
     ("branches", "if sum > #.0 { sum += x[i + #]; } else if i % 7 == # { out[i] = sum; }"),
     ("loops", "for k in 0..n { sum = sum * 0.5 + x[k + #]; }"),
+    ("methods", "sum += Scale(#.0).times(sum).apply(x[i]);"),
     ("iterators", "sum += x.iter().skip(#).take(n).map(|v| scale(*v, sum)).sum::<f32>();"),
 ];
 
@@ -23,6 +27,15 @@ use biplane::{block::SharedSlice, prelude::*};
 
 #[device]
 fn scale(value: f32, by: f32) -> f32 { value * by }
+
+#[device]
+struct Scale(f32);
+
+#[device]
+impl Scale {
+    fn times(self, by: f32) -> Self { Self(self.0 * by) }
+    fn apply(&self, value: f32) -> f32 { self.0 * value }
+}
 
 #[kernel]
 fn grown(x: &[f32], out: &mut [f32], n: usize, _scratch: SharedSlice<u8>) {
@@ -74,12 +87,14 @@ fn measure(folder: &Path, statement: &str, count: usize) -> Result<[f64; 5]> {
     let rustc = |file: &str, emit: &str| {
         let mut rustc = Command::new("rustc");
         rustc.args(["--edition=2024", "-Awarnings", "--emit", emit, "--out-dir"]).arg(folder).arg(folder.join(file));
-        milliseconds(rustc.arg("-L").arg(libraries).arg(format!("--extern=biplane={library}")))
+        rustc.arg("-L").arg(libraries).arg(format!("--extern=biplane={library}"));
+        rustc
     };
+    let time = |file: &str, emit: &str| milliseconds(&mut rustc(file, emit));
     // For a list of its inputs, rustc stops once macros are expanded.
-    let (expanded, checked) = (rustc("grown.rs", "dep-info")?, rustc("grown.rs", "metadata")?);
-    let plain = rustc("plain.rs", "metadata")? - rustc("plain.rs", "dep-info")?;
-    rustc("grown.rs", "link")?;
+    let (expanded, checked) = (time("grown.rs", "dep-info")?, time("grown.rs", "metadata")?);
+    let plain = time("plain.rs", "metadata")? - time("plain.rs", "dep-info")?;
+    rustc("grown.rs", "link").text()?;
     let prepared = milliseconds(Command::new(folder.join("grown")).arg("stop"))?;
     let compiled = milliseconds(&mut Command::new(folder.join("grown")))?;
     Ok([plain, expanded, checked - expanded, prepared, compiled - prepared])
@@ -104,7 +119,9 @@ fn milliseconds(command: &mut Command) -> Result<f64> {
             .iter()
             .sum::<f64>()
     };
-    let before = spent();
-    command.text()?;
-    Ok(spent() - before)
+    (0..RUNS).try_fold(f64::INFINITY, |least, _| {
+        let before = spent();
+        command.text()?;
+        Ok(least.min(spent() - before))
+    })
 }

@@ -33,8 +33,13 @@ pub fn run(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
     if let Ok(inspectors) = tools::inspectors(workspace).inspect_err(do_without) {
         command.envs(inspectors.variables());
     }
+    if name == "nvcc" {
+        if env::var_os("BIPLANE_NVCC").is_none_or(|path| path.is_empty()) {
+            let folder = tools::NVCC.install(workspace).inspect_err(do_without);
+            command.envs(folder.map(|folder| ("BIPLANE_NVCC", folder.join("nvidia/cu13/bin/nvcc"))));
+        }
     // An interpreter that the user chose brings its own peers, and PyTorch for a card brings its own Triton.
-    if env::var_os("BIPLANE_PYTHON").is_none_or(|path| path.is_empty()) {
+    } else if env::var_os("BIPLANE_PYTHON").is_none_or(|path| path.is_empty()) {
         if name == SUITE && !python_has("torch") {
             command.envs(tools::peers(workspace).inspect_err(do_without).into_iter().flatten());
         } else if name != SUITE || !python_has("triton") {

@@ -34,6 +34,18 @@ const NVRTC: Toolset = Toolset {
     source: Source::Pypi,
     packages: &["nvidia-cuda-nvrtc==13.5.79", "nvidia-cuda-runtime==13.5.76", "nvidia-cuda-crt==13.5.79"],
 };
+/// What nvcc needs besides itself to compile CUDA C++.
+pub const NVCC: Toolset = Toolset {
+    name: "nvcc",
+    source: Source::Pypi,
+    packages: &[
+        CUDA.packages[0],
+        "nvidia-nvvm==13.5.79",
+        "nvidia-cuda-crt==13.5.79",
+        "nvidia-cuda-runtime==13.5.76",
+        "nvidia-cuda-cccl==13.3.5.0.6",
+    ],
+};
 pub const TRITON: Toolset = Toolset { name: "triton", source: Source::Pypi, packages: &["triton==3.9.0"] };
 pub const SENTRYWARD: Toolset = Toolset { name: "sentryward", source: Source::Pypi, packages: &["sentryward==0.1.1"] };
 /// PyPI's build brings gigabytes of CUDA.

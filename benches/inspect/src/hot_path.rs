@@ -38,6 +38,12 @@ impl MachineCode {
         products.filter_map(|at| way(&self.steps, at, |next| next == at)).min_by_key(Vec::len)
     }
 
+    /// The instructions from the target of each backward jump to that jump.
+    pub fn loops(&self) -> impl Iterator<Item = &[Instruction]> {
+        let body = |(at, step): (usize, &Step)| self.instructions.get(step.jump.filter(|&start| start < at)?..=at);
+        self.steps.iter().enumerate().filter_map(body)
+    }
+
     /// Whether it has code that reports a fault, or a compare-and-swap of its own.
     pub fn can_fault(&self) -> bool {
         self.steps.iter().any(|step| step.reports)
