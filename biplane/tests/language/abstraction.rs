@@ -46,6 +46,11 @@ fn instructions(device: &Device, name: &str, call: Call<'_>) -> biplane::Result<
     // What follows AMD's code is its metadata.
     let code = text.lines().take_while(|line| !line.contains(".amdhsa_kernel")).filter(|line| line.starts_with('\t'));
     let code = code.filter_map(|line| line.split(';').next()).map(str::trim);
+    let mut code: Vec<_> = code.filter(|line| !line.is_empty() && !line.starts_with(['.', '/'])).collect();
+    // A loop's variables get their first values in no particular order.
+    for moves in code.chunk_by_mut(|a, b| a.contains("mov") && b.contains("mov")) {
+        moves.sort_by_key(|line| line.rsplit(',').next());
+    }
     let mut registers: Vec<String> = Vec::new();
     let mut renamed = |word: &str| {
         let class = word.trim_end_matches(|c: char| c.is_ascii_digit());
@@ -61,7 +66,7 @@ fn instructions(device: &Device, name: &str, call: Call<'_>) -> biplane::Result<
         let words = line.split([' ', '\t', ',', '[', ']', '+', '@', '{', '}']).filter(|word| !word.is_empty());
         words.map(&mut renamed).collect::<Vec<_>>().join(" ")
     };
-    Ok(code.filter(|line| !line.is_empty() && !line.starts_with(['.', '/'])).map(words).collect())
+    Ok(code.into_iter().map(words).collect())
 }
 
 #[kernel]
@@ -71,6 +76,31 @@ fn swapped(x: &[f32], y: &[f32], out: &mut [f32]) {
         sum += x[i] * i as f32 * y[i];
     }
     out[grid::thread()] = sum;
+}
+
+#[kernel]
+fn guarded(x: &[f32], out: &mut [f32]) {
+    let mut sum = -0.0;
+    for i in 0..x.len() {
+        if x[i] > 1.0 {
+            sum += x[i] * x[i];
+        }
+    }
+    out[grid::thread()] = sum;
+}
+
+#[kernel]
+fn filtered(x: &[f32], out: &mut [f32]) {
+    out[grid::thread()] = x.iter().filter(|&&x| x > 1.0).map(|x| x * x).sum();
+}
+
+#[test]
+fn a_filter_is_a_branch_in_its_consumers_loop() -> biplane::Result<()> {
+    let device = Device::named("sim:sm_90a")?;
+    let (x, mut out) = (device.zeros(64)?, device.zeros(32)?);
+    let wanted = instructions(&device, "guarded", guarded(&x, &mut out))?;
+    assert_eq!(instructions(&device, "filtered", filtered(&x, &mut out))?, wanted);
+    Ok(())
 }
 
 #[test]

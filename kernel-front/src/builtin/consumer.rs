@@ -13,8 +13,14 @@ impl Lowering {
     /// Runs `round` on each item, until it leaves or there are no more.
     fn each_item(&mut self, iterator: Place, round: impl FnOnce(&mut Self, Val, Exit) -> Flow<()>) -> Flow<()> {
         let cursor = self.cursor(iterator, false)?;
-        self.repeat(Unroll::Auto, |this, exit| this.next(&cursor, exit).and_then(|item| round(this, item, exit)))
-            .map(drop)
+        let round = |this: &mut Self, exit| {
+            let kept = |this: &mut Self, skip| {
+                let item = this.next_or_skip(&cursor, exit, skip)?;
+                round(this, item, exit).map(|()| this.unit())
+            };
+            this.scope(kept).map(drop)
+        };
+        self.repeat(Unroll::Auto, round).map(drop)
     }
 
     fn fold(&mut self, iterator: Place, start: Val, step: impl FnOnce(&mut Self, Val, Val) -> Flow<Val>) -> Flow<Val> {

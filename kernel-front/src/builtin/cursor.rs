@@ -108,22 +108,17 @@ impl Lowering {
                 .next(&cursor.inner[0], none)
                 .and_then(|position| self.item_by_position(&cursor.inner[1], position.parts[0])),
             Std::Rev => self.next(&cursor.inner[0], none),
-            Std::Map => self.next(&cursor.inner[0], none).and_then(|item| self.invoke(&cursor.state[0], vec![item])),
-            Std::Copied | Std::Cloned => {
-                let referent = self.next(&cursor.inner[0], none).and_then(|item| self.deref(&item.into(), false))?;
-                self.duplicate(&referent, kind == Std::Cloned)
+            Std::Map | Std::Copied | Std::Cloned => {
+                self.next(&cursor.inner[0], none).and_then(|item| self.convert_item(cursor, item))
             }
             Std::Filter => self.repeat(Unroll::Auto, |this, found| {
                 let item = this.next(&cursor.inner[0], none)?;
-                let keep =
-                    this.borrow(item.clone().into(), false).and_then(|shown| this.holds(&cursor.state[0], shown))?;
-                this.when(keep, |this| this.leave(found, item))
+                this.keeps(cursor, &item).and_then(|keep| this.when(keep, |this| this.leave(found, item)))
             }),
             Std::TakeWhile => {
                 self.get(cursor, 1).and_then(|live| self.leave_unless(live, none))?;
                 let item = self.next(&cursor.inner[0], none)?;
-                let keep =
-                    self.borrow(item.clone().into(), false).and_then(|shown| self.holds(&cursor.state[0], shown))?;
+                let keep = self.keeps(cursor, &item)?;
                 self.set(cursor, 1, keep).and_then(|()| self.leave_unless(keep, none)).map(|()| item)
             }
             Std::Chain => self.next_in_chain(cursor, none),
@@ -131,6 +126,32 @@ impl Lowering {
             _ if cursor.back => self.next_counted_back(kind, cursor, none),
             _ => self.next_counted(kind, cursor, none),
         }
+    }
+
+    /// The same, but an item that a filter drops leaves `skip`. A consumer then has one loop, as Rust's `fold` has.
+    pub(super) fn next_or_skip(&mut self, cursor: &Cursor, none: Exit, skip: Exit) -> Flow<Val> {
+        let Some(kind @ (Std::Filter | Std::Map | Std::Copied | Std::Cloned)) = cursor.kind else {
+            return self.next(cursor, none);
+        };
+        let item = self.next_or_skip(&cursor.inner[0], none, skip)?;
+        if kind != Std::Filter {
+            return self.convert_item(cursor, item);
+        }
+        self.keeps(cursor, &item).and_then(|keep| self.leave_unless(keep, skip)).map(|()| item)
+    }
+
+    /// What `map`, `copied` or `cloned` makes of an item.
+    fn convert_item(&mut self, cursor: &Cursor, item: Val) -> Flow<Val> {
+        if cursor.kind == Some(Std::Map) {
+            return self.invoke(&cursor.state[0], vec![item]);
+        }
+        let referent = self.deref(&item.into(), false)?;
+        self.duplicate(&referent, cursor.kind == Some(Std::Cloned))
+    }
+
+    /// What the predicate of `filter` or `take_while` says of an item.
+    fn keeps(&mut self, cursor: &Cursor, item: &Val) -> Flow<Value> {
+        self.borrow(item.clone().into(), false).and_then(|shown| self.holds(&cursor.state[0], shown))
     }
 
     fn next_of_user(&mut self, cursor: &Cursor, none: Exit) -> Flow<Val> {
