@@ -68,6 +68,11 @@ impl World {
         self.functions[&(root as usize)].clone()
     }
 
+    /// Forgets what names were resolved to, since more may be known of them now.
+    pub fn forget_types(&mut self) {
+        self.types.clear();
+    }
+
     /// The `#[device]` implementation of a standard trait's method for these types.
     pub fn overload(&mut self, b: &Builder, method: &str, operands: [&Ty; 2]) -> Flow<Option<Describer>> {
         let (id, mut found) = (method_id(method), None);

@@ -134,6 +134,21 @@ fn buffers_hold_plain_structs() -> biplane::Result<()> {
     Ok(())
 }
 
+#[kernel]
+fn generate<T: Pod>(out: &mut [T], #[comptime] first: u8, make: impl Fn(u8) -> T) {
+    out[0] = make(first);
+}
+
+#[test]
+fn a_fused_closure_uses_the_fields_of_a_generic_kernels_elements() -> biplane::Result<()> {
+    let device = device();
+    let mut out = device.zeros(1)?;
+    let make = fuse!(|n: u8| Particle { position: Vector([1.0; 3]), charge: n.into(), flags: [n, 2] });
+    device.launch(Grid::new(1, 1), generate(&mut out, 7, make))?;
+    assert_eq!(out.to_vec()?, [Particle { position: Vector([1.0; 3]), charge: 7, flags: [7, 2] }]);
+    Ok(())
+}
+
 /// Names one slice, and would pass a longer one of smaller elements in its place.
 struct TwoFaced<'a>(biplane::SliceMut<'a, u64>, biplane::SliceMut<'a, u8>);
 

@@ -52,7 +52,9 @@ pub unsafe fn build(
     b.set_fast_math(syntax.is_some_and(|syntax| syntax.fast_math));
     b.set_no_runtime_checks(syntax.is_some_and(|syntax| syntax.no_runtime_checks));
     let mut lowering = Lowering::new(b, world, library);
-    match reached(lowering.call_from_host(kernel, &mut comptime.iter().copied())) {
+    let met = lowering.describe_arguments(kernel, &mut comptime.iter().copied());
+    lowering.world.forget_types();
+    match reached(met.and_then(|()| lowering.call_from_host(kernel, &mut comptime.iter().copied()))) {
         Err(Stop::Refused(error)) => Err(*error),
         _ => Ok(lowering.b.finish()),
     }
@@ -80,6 +82,31 @@ impl Lowering {
         }
     }
 
+    /// Describes the functions that are passed to this one. Only they may know the fields of a generic kernel's elements.
+    fn describe_arguments(&mut self, describer: Describer, comptime: &mut Words<'_>) -> Flow<()> {
+        let function = self.world.describe(describer);
+        let params = function.syntax.map_or(&[][..], |syntax| &syntax.params);
+        let count = params.iter().rposition(|param| param.passing == Passing::Function).map_or(0, |last| last + 1);
+        self.in_frame(Frame { function, ..Frame::default() }, None, |this| {
+            params[..count].iter().try_for_each(|param| match param.passing {
+                Passing::Function => {
+                    this.function_argument(comptime).and_then(|maker| this.describe_arguments(maker, comptime))
+                }
+                Passing::Comptime => this
+                    .probed(param.ty)
+                    .and_then(|ty| this.argument(&param.name, &ty, &mut Some(&mut *comptime)))
+                    .map(drop),
+                Passing::AtLaunch => Ok(()),
+            })
+        })
+    }
+
+    fn function_argument(&self, comptime: &mut Words<'_>) -> Flow<Describer> {
+        let Some(address) = comptime.next() else { return self.stale() };
+        // SAFETY: the caller of `build` promises that this is a describer's address.
+        Ok(unsafe { std::mem::transmute::<*const (), Describer>(std::ptr::with_exposed_provenance(address as usize)) })
+    }
+
     /// Declares a parameter for each of a function's, and calls it.
     fn call_from_host(&mut self, describer: Describer, comptime: &mut Words<'_>) -> Flow<Val> {
         let function = self.world.describe(describer);
@@ -91,14 +118,7 @@ impl Lowering {
                 for param in &syntax.params {
                     args.push(match param.passing {
                         Passing::Function => {
-                            let Some(address) = comptime.next() else { return this.stale() };
-                            // SAFETY: the caller of `build` promises that this is a describer's address.
-                            let maker = unsafe {
-                                std::mem::transmute::<*const (), Describer>(std::ptr::with_exposed_provenance(
-                                    address as usize,
-                                ))
-                            };
-                            this.call_from_host(maker, comptime)?
+                            this.function_argument(comptime).and_then(|maker| this.call_from_host(maker, comptime))?
                         }
                         passing => {
                             let words = (passing == Passing::Comptime).then_some(&mut *comptime);
