@@ -1,6 +1,9 @@
 //! Structured control flow, as blocks and branches.
 
-use super::Lowering;
+use super::{
+    Lowering,
+    round::{Round, TIGHT_ROUNDS},
+};
 use crate::{
     emitter::{Emitter, Val},
     error::Error,
@@ -81,15 +84,17 @@ impl<'c> Lowering<'_, 'c> {
             let header = this.landing("loop", params);
             header.jump(this.e, first);
             this.land(&header, params);
+            let round = Round::of(body);
             let hint = match inst.op {
-                Op::Loop { unroll: Unroll::Never, .. } => Some("llvm.loop.unroll.disable"),
-                _ => this.survey.wants_unrolling(label).then_some("llvm.loop.unroll.full"),
+                Op::Loop { unroll: Unroll::Never, .. } => Some(("llvm.loop.unroll.disable", None)),
+                _ if this.survey.wants_unrolling(label) => Some(("llvm.loop.unroll.full", None)),
+                _ => round.is_tight(this.kernel, inst).then_some(("llvm.loop.unroll.count", Some(TIGHT_ROUNDS))),
             };
-            let hints = hint.map(|hint| loop_hint(this.e, hint));
+            let hints = hint.map(|(name, number)| loop_hint(this.e, name, number));
             if let Some(jumps) = this.jumps.last_mut() {
                 jumps.back = Some((header, hints));
             }
-            this.region(body);
+            round.instructions().for_each(|inst| this.region(std::slice::from_ref(inst)));
         });
     }
 
@@ -138,8 +143,9 @@ impl<'c> Lowering<'_, 'c> {
 }
 
 /// A loop's metadata, which by LLVM's rules has itself as its first operand.
-fn loop_hint<'c>(e: &Emitter<'c>, hint: &str) -> MetadataValue<'c> {
-    let (context, hint) = (e.context.raw(), e.context.metadata_node(&[e.context.metadata_string(hint).into()]));
+fn loop_hint<'c>(e: &Emitter<'c>, name: &str, number: Option<u32>) -> MetadataValue<'c> {
+    let operands = [e.context.metadata_string(name).into()].into_iter().chain(number.map(|own| e.constant(own).into()));
+    let (context, hint) = (e.context.raw(), e.context.metadata_node(&Vec::from_iter(operands)));
     // SAFETY: all operands are of this context, and replacing the temporary node also frees it.
     unsafe {
         let itself = debuginfo::LLVMTemporaryMDNode(context, std::ptr::null_mut(), 0);

@@ -5,6 +5,7 @@ mod control;
 mod entry;
 mod lines;
 mod memory;
+mod round;
 mod survey;
 
 use crate::{
