@@ -71,8 +71,10 @@ pub fn sparse_matvec(starts: &[u32], columns: &[u32], values: &[f32], x: &[f32],
     if row >= y.len() {
         return;
     }
-    let entries = (starts[row] as usize + plane::lane()..starts[row + 1] as usize).step_by(plane::width());
-    let sum = plane::sum(entries.map(|at| values[at] * x[columns[at] as usize]).sum::<f32>());
+    let entries = starts[row] as usize..starts[row + 1] as usize;
+    let (columns, values) = (&columns[entries.clone()], &values[entries]);
+    let own = (plane::lane()..values.len()).step_by(plane::width());
+    let sum = plane::sum(own.map(|at| values[at] * x[columns[at] as usize]).sum::<f32>());
     if plane::lane() == 0 {
         y[row] = sum;
     }
@@ -85,12 +87,12 @@ pub fn quantised_matvec(weights: &[[u32; 4]], scales: &[f16], x: &[f32], y: &mut
     if row >= y.len() {
         return;
     }
-    let mut sum = 0.0;
+    let (weights, scales, mut sum) = (&weights[row * groups..][..groups], &scales[row * groups..][..groups], 0.0);
     for group in (plane::lane()..groups).step_by(plane::width()) {
-        let (words, inputs) = (weights[row * groups + group], &x[GROUP * group..][..GROUP]);
+        let (words, inputs) = (weights[group], &x[GROUP * group..][..GROUP]);
         let weight = |at: usize| (words[at / 8] >> (at % 8 * 4) & 15) as i32 - 8;
         let part: f32 = inputs.iter().enumerate().map(|(at, input)| weight(at) as f32 * input).sum();
-        sum += part * f32::from(scales[row * groups + group]);
+        sum += part * f32::from(scales[group]);
     }
     let sum = plane::sum(sum);
     if plane::lane() == 0 {

@@ -90,7 +90,8 @@ fn quantised_matvec(device: &Device, rng: &mut Rng) -> Result<()> {
     let weights: Vec<[u32; 4]> = (0..rows * groups).map(|_| [(); 4].map(|()| rng.u32(..))).collect();
     let scales: Vec<_> = weights.iter().map(|_| f16::from_f32(rng.f32() / 8.0)).collect();
     let x = random(rng, groups * GROUP);
-    let (inputs, mut y) = ((device.upload(&weights)?, device.upload(&scales)?, device.upload(&x)?), device.alloc(rows)?);
+    let (inputs, mut y) =
+        ((device.upload(&weights)?, device.upload(&scales)?, device.upload(&x)?), device.alloc(rows)?);
     let call = kernels::quantised_matvec(&inputs.0, &inputs.1, &inputs.2, &mut y);
     device.launch(Grid::cover(rows * device.plane_width()), call)?;
 

@@ -33,11 +33,15 @@ impl Contest {
         let (device, folder) = (card.map_or_else(|| Device::named("sim:sm_90a"), Ok)?, tempfile::tempdir()?);
         let source = folder.path().join("classics.cu");
         fs::write(&source, SOURCE)?;
-        let mut nvcc = Command::new(env::var_os("BIPLANE_NVCC").filter(|path| !path.is_empty()).unwrap_or("nvcc".into()));
+        let mut nvcc =
+            Command::new(env::var_os("BIPLANE_NVCC").filter(|path| !path.is_empty()).unwrap_or("nvcc".into()));
         nvcc.args(["-ptx", "-use_fast_math", "-o", "-", "-arch", device.target().name]).arg(source);
         let ptx = nvcc.text()?;
         println!("For {}. Each cell is Biplane's / nvcc's.", device.target().name);
-        println!("{:17}{:>22}{:>11}{:>9}{:>20}  aim", "", "instructions a round", "registers", "spills", "microseconds");
+        println!(
+            "{:17}{:>22}{:>11}{:>9}{:>20}  aim",
+            "", "instructions a round", "registers", "spills", "microseconds"
+        );
         Ok(Self { device, ptx, folder })
     }
 
@@ -54,7 +58,8 @@ impl Contest {
     fn entry(&self, name: &str) -> Result<String> {
         let mut parts = self.ptx.split(ENTRY);
         let header = parts.next().unwrap_or_default();
-        let own = parts.find(|part| part.split('(').next() == Some(name)).with_context(|| format!("nvcc has no {name}"))?;
+        let own =
+            parts.find(|part| part.split('(').next() == Some(name)).with_context(|| format!("nvcc has no {name}"))?;
         Ok([header, own].join(ENTRY))
     }
 }
@@ -81,7 +86,13 @@ pub struct Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(contest: &'a Contest, name: &'a str, marker: (&'a str, usize), grid: Grid, ours: Call<'_>) -> Result<Self> {
+    pub fn new(
+        contest: &'a Contest,
+        name: &'a str,
+        marker: (&'a str, usize),
+        grid: Grid,
+        ours: Call<'_>,
+    ) -> Result<Self> {
         let device = &contest.device;
         let ptx = [ours.compile(device.target(), grid)?.object.bytes().into(), contest.entry(name)?.into()];
         let mut graph = device.graph();
@@ -133,7 +144,8 @@ impl<'a> Case<'a> {
         self.launches.iter_mut().try_for_each(|graph| self.contest.device.replay(graph))?;
         // An odd step meets every column of the stencil.
         let step = (outputs[0].len() / MOST_COMPARED) | 1;
-        let sample = |output: &Buffer<T>| output.to_vec().map(|all| Vec::from_iter(all.into_iter().step_by(step).map(&number)));
+        let sample =
+            |output: &Buffer<T>| output.to_vec().map(|all| Vec::from_iter(all.into_iter().step_by(step).map(&number)));
         let (ours, theirs) = (sample(outputs[0])?, sample(outputs[1])?);
         let largest = theirs.iter().fold(0.0, |largest: f64, value| largest.max(value.abs()));
         let differs = ours.iter().zip(&theirs).find(|(a, b)| !(0.0..TOLERANCE * largest).contains(&(*a - *b).abs()));
@@ -159,7 +171,8 @@ impl<'a> Case<'a> {
             let markers = body.iter().filter(|instruction| instruction.text.contains(marker)).count();
             (markers > 0).then(|| (body.len() * each_round) as f64 / markers as f64)
         });
-        let instructions = lengths.reduce(f64::min).with_context(|| format!("no loop of {} has {marker}", self.name))?;
+        let instructions =
+            lengths.reduce(f64::min).with_context(|| format!("no loop of {} has {marker}", self.name))?;
         Ok(Figures { instructions, registers: code.registers, spilled_bytes: code.spilled_bytes, microseconds })
     }
 }

@@ -57,7 +57,8 @@ fn n_body(contest: &Contest) -> Result<()> {
         Parameter::write::<Body>("next"),
         Parameter::scalar::<f32>("dt"),
     ];
-    let case = Case::new(contest, "n_body", ("MUFU.RSQ", 1), grid, kernels::n_body(&bodies, &mut ours, &mut next, 1e-3))?;
+    let case =
+        Case::new(contest, "n_body", ("MUFU.RSQ", 1), grid, kernels::n_body(&bodies, &mut ours, &mut next, 1e-3))?;
     let values = [Value::read(&bodies), Value::write(&mut theirs), Value::write(&mut next), Value::constant(1e-3_f32)];
     case.beside(parameters, values)?.report([&ours, &theirs], |[x, y, z]| f64::from(x + y + z))
 }
@@ -76,7 +77,9 @@ fn stencil(contest: &Contest) -> Result<()> {
         .into_iter()
         .chain(shape.map(|len| Value::constant(len as i32)))
         .chain([Value::constant(0.1_f32)]);
-    Case::new(contest, "stencil", ("STG", 1), grid, call)?.beside(parameters, values)?.report([&ours, &theirs], f64::from)
+    Case::new(contest, "stencil", ("STG", 1), grid, call)?
+        .beside(parameters, values)?
+        .report([&ours, &theirs], f64::from)
 }
 
 fn sparse_matvec(contest: &Contest) -> Result<()> {
@@ -119,9 +122,11 @@ fn quantised_matvec(contest: &Contest) -> Result<()> {
 }
 
 fn monte_carlo(contest: &Contest) -> Result<()> {
-    let (device, grid, seed, rounds) = (&contest.device, Grid::cover(contest.size(1 << 20)), 0x9E37_79B9_7F4A_7C15, 250);
+    let (device, grid, seed, rounds) =
+        (&contest.device, Grid::cover(contest.size(1 << 20)), 0x9E37_79B9_7F4A_7C15, 250);
     let [mut ours, mut theirs] = [device.zeros(1)?, device.zeros(1)?];
-    let parameters = [Parameter::scalar::<u64>("seed"), Parameter::scalar::<u32>("rounds"), Parameter::write::<u64>("hits")];
+    let parameters =
+        [Parameter::scalar::<u64>("seed"), Parameter::scalar::<u32>("rounds"), Parameter::write::<u64>("hits")];
     let case = Case::new(contest, "monte_carlo", ("I2FP", 4), grid, kernels::monte_carlo(seed, rounds, &mut ours))?;
     let values = [Value::constant(seed), Value::constant(rounds), Value::write(&mut theirs)];
     case.beside(parameters, values)?.report([&ours, &theirs], |hits: u64| hits as f64)

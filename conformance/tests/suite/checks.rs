@@ -62,6 +62,35 @@ fn a_check_taken_out_of_a_loop_fails_only_if_its_round_is_reached() {
 }
 
 #[kernel]
+fn sum_picked(picks: &[u32], rounds: usize, weights: &[u32], table: &[u32], out: &mut [u32]) {
+    let own = picks[grid::thread() * rounds..][..rounds].iter().map(|&pick| pick as usize);
+    out[grid::thread()] = plane::sum(own.map(|pick| weights[pick] * table[pick]).sum::<u32>());
+}
+
+#[test]
+fn indices_that_are_checked_after_their_loop_report_the_first_that_fails() {
+    on_each_device(|device| {
+        let (values, mut out) = (device.upload(&(0..9).collect::<Vec<u32>>())?, device.zeros(2)?);
+        let mut run = |picks: [u32; 6], rounds, [weights, table]: [usize; 2]| {
+            let (picks, weights, table) = (device.upload(&picks)?, values.slice(..weights), values.slice(..table));
+            device.launch(Grid::new(1, 2), sum_picked(&picks, rounds, &weights, &table, &mut out))?;
+            out.to_vec()
+        };
+        assert_eq!(run([1, 2, 3, 4, 0, 6], 3, [7, 9])?, [66; 2]);
+        assert_eq!(run([9; 6], 0, [0, 0])?, [0; 2]);
+        for (picks, lens, (len, index)) in [
+            ([1, 2, 3, 4, 0, 7], [7, 9], (7, 7)),
+            ([0, 0, 0, 1, 8, u32::MAX], [9, 7], (7, 8)),
+            ([0, 0, 0, 11, 8, 0], [9, 7], (9, 11)),
+            ([0; 6], [9, 0], (0, 0)),
+        ] {
+            assert_mentions(&run(picks, 3, lens).unwrap_err().to_string(), &[&out_of_bounds(len, index)]);
+        }
+        Ok(())
+    });
+}
+
+#[kernel]
 fn gather_between_barriers(table: &[u32], picks: &[u32], out: &mut [u32]) {
     let mut tile = block::shared::<u32, 128>();
     let t = block::thread();

@@ -129,6 +129,7 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
     if hoisted {
         kernel = simplify(refine::refine(simplify(checked(kernel, "after hoisting checks")?)));
     }
+    kernel = checked(hoist::clamp_gathers(kernel), "after clamping gathers")?;
     kernel = checked(merge_checks::merge_checks(kernel), "after merging checks")?;
     poll::poll_in_waiting_loops(&mut kernel);
     let (kernel, log) = prints::add_params(kernel);

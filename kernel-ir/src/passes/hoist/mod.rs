@@ -5,8 +5,11 @@
 //! checks and what they need. That faults exactly where the loop would have, or not at all. Either way the loop itself
 //! can do without the check, and a forecast that is too cautious costs only time.
 
+mod clamp;
 mod dry_run;
 mod test;
+
+pub(super) use clamp::clamp_gathers;
 
 use super::rewrite::{Copier, Rewriter, rewrite};
 use crate::{

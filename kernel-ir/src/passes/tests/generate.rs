@@ -280,6 +280,22 @@ impl Generator {
         }
     }
 
+    /// `variable += table[table[counter % 4]]`, which leaves a loop with nothing else to do.
+    fn gather(&mut self) {
+        let (counter, (variable, scalar)) = (self.values[self.values.len() - 1], self.pick(&self.variables.clone()));
+        let mut index = self.b.binary_with(Binary::And, counter, 3);
+        for _ in 0..self.rng.u8(2..4) {
+            let ok = self.b.compare(Compare::Lt, index, self.len);
+            self.check(ok, index);
+            let address = self.b.offset(self.table, index, 4);
+            let loaded = self.b.load(address, U32);
+            index = self.b.convert(loaded, U64);
+        }
+        let (old, picked) = (self.b.load(variable, scalar), self.b.convert(index, scalar));
+        let new = self.b.binary(Binary::Add, old, picked);
+        self.b.store(variable, new);
+    }
+
     fn leave(&mut self) {
         if self.rng.bool() {
             self.statement(0);
@@ -312,7 +328,11 @@ impl Generator {
             b.store(counter, next);
             generator.values.push(if reversed { next } else { i });
             generator.exits.push((label, true));
-            generator.statements(depth - 1);
+            if generator.rng.u8(..6) == 0 {
+                generator.gather()
+            } else {
+                generator.statements(depth - 1)
+            }
             generator.b.jump_back(label);
         });
         self.b.repeat(label, body, Unroll::Auto, &[]);
