@@ -9,8 +9,11 @@ use std::{env, fs, path::Path, process::Command};
 
 /// The median kernel of `biplane-ops` has 10, and its largest 55.
 const USUAL_STATEMENTS: usize = 10;
+/// Each program has this many kernels: all of the usual size, or one that is this many times as large and the rest
+/// empty. The two then take long enough to be timed, and as long as each other if the growth is linear.
+const TIMES: usize = 10;
 /// Each time is the least of this many.
-const RUNS: usize = 5;
+const RUNS: usize = 3;
 
 /// Each kind of kernel, and its statement. `#` is the statement's number.
 const KINDS: [(&str, &str); 5] = [
@@ -37,47 +40,60 @@ impl Scale {
     fn apply(&self, value: f32) -> f32 { self.0 * value }
 }
 
+KERNELS
+fn main() -> biplane::Result<()> {
+    let (device, stops) = (Device::named("sim:sm_90a")?, std::env::args().len() > 1);
+    let (x, mut out) = (device.zeros(1 << 16)?, device.zeros(256)?);
+    let compile = |call: biplane::Call<'_>| match call.compile_cautious(device.target(), Grid::cover(256)) {
+        Err(biplane::Error::SharedMemory { .. }) => Ok(()),
+        other => other.map(drop),
+    };
+    CALLS
+    Ok(())
+}
+"#;
+const KERNEL: &str = "
 #[kernel]
-fn grown(x: &[f32], out: &mut [f32], n: usize, _scratch: SharedSlice<u8>) {
+fn NAME(x: &[f32], out: &mut [f32], n: usize, _scratch: SharedSlice<u8>) {
     let (i, mut sum) = (grid::thread(), x[0]);
     STATEMENTS
     out[i] = sum;
 }
-
-fn main() -> biplane::Result<()> {
-    let (device, stops) = (Device::named("sim:sm_90a")?, std::env::args().len() > 1);
-    let (x, mut out) = (device.zeros(1 << 16)?, device.zeros(256)?);
-    let call = grown(&x, &mut out, 5, SharedSlice::new(usize::from(stops) << 20));
-    match call.compile_cautious(device.target(), Grid::cover(256)) {
-        Err(biplane::Error::SharedMemory { .. }) => Ok(()),
-        other => other.map(drop),
-    }
-}
-"#;
+";
+const CALL: &str = "compile(NAME(&x, &mut out, 5, SharedSlice::new(usize::from(stops) << 20)))?;";
 
 fn main() -> Result<()> {
     let size = env::args().skip(1).find(|argument| argument != "--bench");
     let usual = size.map_or(Ok(USUAL_STATEMENTS), |size| size.parse()).context("usage: growth [STATEMENTS]")?;
     let (folder, stages) = (tempfile::tempdir()?, ["plain Rust", "macro", "type checking", "our passes", "LLVM"]);
-    let base = measure(folder.path(), "", 0)?;
-    println!("Milliseconds of CPU over an empty kernel's, for {usual} and {} statements. Linear is 10×.", 10 * usual);
+    let base = measure(folder.path(), "", &[])?;
+    println!(
+        "Milliseconds of CPU over an empty kernel's, for {usual} and {} statements. Linear is 10×.",
+        TIMES * usual
+    );
     println!("{:12}{}", "", stages.map(|stage| format!("{stage:>22}")).concat());
     for (kind, statement) in KINDS {
         let (small, large) =
-            (measure(folder.path(), statement, usual)?, measure(folder.path(), statement, 10 * usual)?);
+            (measure(folder.path(), statement, &[usual; TIMES])?, measure(folder.path(), statement, &[TIMES * usual])?);
         let cell = |stage: usize| {
-            let [small, large] = [small, large].map(|times| times[stage] - base[stage]);
-            format!("{:>22}", format!("{small:.0}, {large:.0}: {:.1}×", large / small))
+            let [small, large] = [(small[stage] - base[stage]) / TIMES as f64, large[stage] - base[stage]];
+            format!("{:>22}", format!("{small:.1}, {large:.0}: {:.1}×", large / small))
         };
         println!("{kind:12}{}", [0, 1, 2, 3, 4].map(cell).concat());
     }
     Ok(())
 }
 
-/// The milliseconds of each stage.
-fn measure(folder: &Path, statement: &str, count: usize) -> Result<[f64; 5]> {
-    let statements: String = (0..count).map(|number| statement.replace('#', &number.to_string()) + "\n").collect();
-    let text = PROGRAM.replace("STATEMENTS", &statements);
+/// The milliseconds of each stage, for kernels with these numbers of statements.
+fn measure(folder: &Path, statement: &str, counts: &[usize]) -> Result<[f64; 5]> {
+    let (mut kernels, mut calls) = (String::new(), String::new());
+    for at in 0..TIMES {
+        let (name, numbers) = (format!("grown{at}"), 0..counts.get(at).copied().unwrap_or(0));
+        let statements: String = numbers.map(|number| statement.replace('#', &number.to_string()) + "\n").collect();
+        kernels += &KERNEL.replace("NAME", &name).replace("STATEMENTS", &statements);
+        calls += &CALL.replace("NAME", &name);
+    }
+    let text = PROGRAM.replace("KERNELS", &kernels).replace("CALLS", &calls);
     let plain = text.split("fn main").next().unwrap_or_default().replace("#[kernel]", "").replace("#[device]", "");
     fs::write(folder.join("grown.rs"), &text)?;
     fs::write(folder.join("plain.rs"), plain + "fn main() {}")?;
