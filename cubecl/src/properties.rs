@@ -1,6 +1,9 @@
 //! What a device tells CubeCL that it can do.
 
-use crate::import::matrix::{self, manual};
+use crate::import::{
+    kind_of,
+    matrix::{self, manual},
+};
 use biplane::{DeviceKind, Feature, Properties, Target};
 use biplane_ir::target::Role;
 use cubecl_core::{
@@ -16,11 +19,13 @@ use cubecl_core::{
 
 /// What each tensor's start is a multiple of, in bytes.
 pub const ALIGNMENT: usize = 256;
+/// The most that one instruction loads.
+const LOAD_BYTES: usize = 16;
 
 pub fn device_properties(device: &Properties) -> DeviceProperties {
     let target = device.target;
     let hardware = HardwareProperties {
-        load_width: 128,
+        load_width: 8 * LOAD_BYTES as u32,
         vector_register_count: None,
         plane_size_min: target.plane_width,
         plane_size_max: target.plane_width,
@@ -139,7 +144,9 @@ pub fn target_properties(target: &'static Target) -> TargetProperties {
     let contiguous_elements = ContiguousElements::new(move |ctx, _, matrix| {
         // Without an instruction, the kernel is refused when it is imported.
         let layout = manual::layout(ctx, target, &matrix.deref(ctx));
-        layout.map_or(1, |layout| layout.element.iter().product::<u32>() as usize)
+        let neighbours = layout.map_or(1, |layout| layout.element.iter().product::<u32>() as usize);
+        // Libraries load so many at once from tiles that are swizzled in pieces of one load.
+        neighbours.min(LOAD_BYTES / kind_of(ctx, matrix.deref(ctx).elem_ty).map_or(1, |kind| kind.size()))
     });
     TargetProperties {
         mma: MmaProperties {
@@ -153,5 +160,29 @@ pub fn target_properties(target: &'static Target) -> TargetProperties {
             register_duplication_acc: c.1,
             contiguous_elements,
         },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// CubeCL has one description for them all.
+    #[test]
+    fn all_instructions_of_a_target_lie_as_it_says() {
+        for target in Target::all() {
+            let said = target_properties(target).mma;
+            let orders = [said.register_layout_a, said.register_layout_b, said.register_layout_acc];
+            let copies = [said.register_duplication_a, said.register_duplication_b, said.register_duplication_acc];
+            for ((instruction, _), role) in
+                manual::instructions(target).flat_map(|one| Role::ALL.map(|role| (one, role)))
+            {
+                let layout = instruction.layout(role);
+                let across = usize::from(orders[role as usize] == MatrixLayout::ColMajor);
+                assert_eq!(layout.element[across], 1, "{role:?} of {}", instruction.name);
+                let elements = layout.shape().iter().product::<u32>() as usize;
+                assert_eq!((layout.slots() * target.plane_width) as usize, copies[role as usize] * elements);
+            }
+        }
     }
 }

@@ -39,6 +39,7 @@ use cubecl_core::ir::{
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use types::Ty;
+pub use types::kind_of;
 
 /// Why a kernel is not imported.
 #[derive(Debug, thiserror::Error)]

@@ -45,6 +45,21 @@ const EXCEPTIONS: &[Exception] = &[
     ("test_to_client", Skipped, |device| !is_simulated(device) && Device::cards().is_ok_and(|cards| cards.len() < 2)),
 ];
 
+/// With the feature `every-type`, the starts of more names. `$` is the end.
+const OF_OTHER_TYPES: [(&str, Outcome); 9] = [
+    // No atomics are that narrow.
+    ("i8_ty::test_atomic", Skipped),
+    ("u8_ty::test_atomic", Skipped),
+    ("i16_ty::test_atomic", Skipped),
+    ("u16_ty::test_atomic", Skipped),
+    ("f16_ty::test_atomic", Partial),
+    ("bf16_ty::test_atomic", Partial),
+    // CubeCL has no such tests.
+    ("f64_ty::test_vector_index$", Skipped),
+    ("u64_ty::test_const_match", Skipped),
+    ("u64_ty::test_saturating", Skipped),
+];
+
 fn is_simulated(device: &Device) -> bool {
     device.properties().kind == DeviceKind::Simulator
 }
@@ -58,9 +73,20 @@ pub fn needs_no_kernel(path: &str, output: &str) -> bool {
     WITHOUT_KERNELS.contains(&own_name(path)) || own_name(path) == "test_to_client" && output.contains("Moving data")
 }
 
+/// Whether it is a test of products that an older chip lacks.
+fn lacks_product(name: &str, device: &Device) -> bool {
+    let lacks = |element| !device.target().matrix_summary().contains(element);
+    let is_product = name.contains("mma_") && name != "test_cmma_unsupported_fragment";
+    is_product && (lacks("f16") || lacks("bf16") && (name.contains("bf16") || name.contains("manual")))
+}
+
 pub fn expected(path: &str, device: &Device) -> Outcome {
+    if lacks_product(own_name(path), device) {
+        return Skipped;
+    }
     let exception = EXCEPTIONS.iter().find(|(name, _, applies)| *name == own_name(path) && applies(device));
-    exception.map_or(Passed, |&(_, outcome, _)| outcome)
+    let of_other_type = OF_OTHER_TYPES.iter().find(|(start, _)| format!("{path}$").starts_with(start));
+    exception.map(|known| known.1).or(of_other_type.map(|known| known.1)).unwrap_or(Passed)
 }
 
 /// The tests that do not pass everywhere.

@@ -86,6 +86,8 @@ fn registers<A: Scalar, B: Scalar, C: Scalar, T: Numeric, N: Size>(
     #[comptime] columns: usize,
 ) -> Array<Vector<T, N>> {
     let (count, lanes) = (product.vectors_per_lane(role), product.vector_size(role));
+    let bytes = T::size();
+    comptime![assert!(lanes * bytes <= 16, "libraries take a vector of registers for one load")];
     let mut registers = Array::new(count);
     for register in 0..count {
         let mut vector = Vector::empty();
