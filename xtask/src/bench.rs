@@ -14,15 +14,35 @@ pub const SUITE: &str = "operations";
 /// The benchmark in the workspace `cubecl/`.
 const FIRST_CALL: &str = "first-call";
 
-/// The first argument may name a benchmark. Otherwise they are all the suite's.
+/// The first argument may name a benchmark, or `all`. Otherwise they are all the suite's.
 pub fn run(workspace: &Workspace, arguments: &[OsString]) -> Result<()> {
-    if arguments.first().is_some_and(|first| first == FIRST_CALL) {
-        return beside_cubecl(workspace, &arguments[1..]);
-    }
     let targets = workspace.packages.iter().flat_map(|package| &package.targets);
-    let mut names = targets.filter(|target| target.kind == ["bench"]).map(|target| target.name.as_str());
-    let named = arguments.first().and_then(|first| names.find(|name| first == name));
-    let (name, arguments) = (named.unwrap_or(SUITE), &arguments[usize::from(named.is_some())..]);
+    let names = targets.filter(|target| target.kind == ["bench"]).map(|target| target.name.as_str());
+    let mut names = names.chain([FIRST_CALL]);
+    match arguments {
+        [only] if only == "all" => run_each(workspace, names),
+        _ => match arguments.first().and_then(|first| names.find(|name| first == name)) {
+            Some(name) => run_one(workspace, name, &arguments[1..]),
+            None => run_one(workspace, SUITE, arguments),
+        },
+    }
+}
+
+/// A failure does not stop the others.
+fn run_each<'a>(workspace: &Workspace, names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let fails = |name: &&str| {
+        println!("\n--- {name}");
+        run_one(workspace, name, &[]).inspect_err(|error| eprintln!("{name}: {error:#}")).is_err()
+    };
+    let failed: Vec<_> = names.filter(fails).collect();
+    ensure!(failed.is_empty(), "these benchmarks failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn run_one(workspace: &Workspace, name: &str, arguments: &[OsString]) -> Result<()> {
+    if name == FIRST_CALL {
+        return beside_cubecl(workspace, arguments);
+    }
     let programs = Programs::with(workspace, &["--release", "--bench", name])?;
     let mut command = Command::new(&programs.named(Kind::Bench, name)?.path);
     if env::var_os("OUT").is_none_or(|out| out.is_empty()) {

@@ -54,7 +54,7 @@ mod flags {
                 /// Lists every program that differs, instead of stopping to reduce the first.
                 optional --list
             }
-            /// Checks and times every operation beside its peers, or runs the benchmark that is named first.
+            /// Checks and times every operation beside its peers, or runs the benchmark that is named first, or `all`.
             cmd bench {
                 /// Passed on to the benchmark.
                 repeated arguments: OsString
