@@ -1,15 +1,11 @@
 //! Finding a schedule that a bundle has, where nothing can be compiled.
 
 use super::{Direct, Plan, Schedule, Source};
-use crate::{Error, Result};
+use crate::{Error, Result, error::is_not_bundled};
 use biplane::Stream;
 
 /// Its kernel depends on which loops there are and which tensors they step through, but not on their extents.
 const PLAINEST: Schedule = Schedule::Direct(Direct { run: 1, unrolled: 1, sharers: 1, split_k: 1 });
-
-fn is_missing(outcome: &Result<()>) -> bool {
-    matches!(outcome, Err(Error::Device(biplane::Error::NotBundled { .. })))
-}
 
 impl Plan {
     /// Launches this plan, or else the most promising one that the stream's bundle has. A caller's own choice stands.
@@ -23,7 +19,7 @@ impl Plan {
         if stream.is_listing() {
             return outcome.and_then(|()| launch(&self.with_schedule(PLAINEST)?));
         }
-        if !is_missing(&outcome) {
+        if !is_not_bundled(&outcome) {
             return outcome;
         }
         let others = std::iter::once_with(|| job.candidates()).flatten().chain([PLAINEST]);
@@ -33,7 +29,7 @@ impl Plan {
                 job.fallback.get_or_init(|| schedule);
             }
             // Not every candidate fits the chip, and one that does not was never bundled.
-            if !is_missing(&outcome) && !matches!(outcome, Err(Error::Device(biplane::Error::Compile { .. }))) {
+            if !is_not_bundled(&outcome) && !matches!(outcome, Err(Error::Device(biplane::Error::Compile { .. }))) {
                 return outcome;
             }
         }

@@ -1,7 +1,7 @@
 //! How rows are shared out among threads, and where they are held.
 
 use super::run::RowsArg;
-use crate::{Error, Result};
+use crate::{Error, Result, error::is_not_bundled};
 use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers, and one more in a [peeled](Schedule::peel) row.
@@ -151,6 +151,7 @@ pub struct Plan {
     batches: usize,
     /// In units of [`WIDE`].
     stash: usize,
+    accumulates: bool,
 }
 
 impl Plan {
@@ -228,7 +229,16 @@ impl Plan {
             revisits,
             registers,
         };
-        Self { shape: work.shape, pitch: work.strides[0], schedule, block, groups, batches, stash }
+        Self {
+            shape: work.shape,
+            pitch: work.strides[0],
+            schedule,
+            block,
+            groups,
+            batches,
+            stash,
+            accumulates: work.accumulates,
+        }
     }
 
     /// What the first launch is compiled for.
@@ -243,10 +253,48 @@ impl Plan {
     }
 
     /// Has `launch` queue the kernel: once, or twice if the rows are split over blocks that are no cluster.
+    ///
+    /// If the stream's bundle lacks that kernel, `launch` gets the plainest schedule, which listing adds. Work that
+    /// [accumulates](Work::accumulates) has none.
     pub fn launch(
         &self,
         stream: &Stream,
         mut launch: impl FnMut(Grid, RowsArg<'_>, Schedule) -> biplane::Result<()>,
+    ) -> Result<()> {
+        // Only the last stage writes results, so one that is found missing halfway has harmed nothing.
+        let outcome = self.launch_stages(stream, &mut launch);
+        let falls_back = !self.accumulates && (is_not_bundled(&outcome) || outcome.is_ok() && stream.is_listing());
+        if falls_back { self.plainest().launch_stages(stream, &mut launch) } else { outcome }
+    }
+
+    /// One kernel for every shape and alignment: a block takes rows in turn, element by element, and reads each twice.
+    fn plainest(&self) -> Self {
+        const ROUNDS: usize = 8;
+        const MOST_BLOCKS: usize = 1 << 16;
+        let schedule = Schedule {
+            piece: 1,
+            peel: 0,
+            rounds: ROUNDS,
+            threads: SMALL_BLOCK,
+            blocks: 1,
+            stage: Stage::Whole,
+            batched: true,
+            kept: 0,
+            rereads: true,
+            repeats: true,
+            depth: 1,
+            reads_ahead: false,
+            revisits: self.schedule.revisits,
+            registers: None,
+        };
+        let (groups, batches) = (self.shape[0].min(MOST_BLOCKS), self.shape[1].div_ceil(SMALL_BLOCK * ROUNDS).max(1));
+        Self { schedule, block: SMALL_BLOCK, groups, batches, stash: 0, ..*self }
+    }
+
+    fn launch_stages(
+        &self,
+        stream: &Stream,
+        launch: &mut impl FnMut(Grid, RowsArg<'_>, Schedule) -> biplane::Result<()>,
     ) -> Result<()> {
         let Self { shape: [rows, columns], schedule, batches, .. } = *self;
         let (stages, summaries) = match schedule.stage {
