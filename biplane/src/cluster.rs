@@ -94,17 +94,23 @@ impl<const BLOCKS: usize> Cluster<BLOCKS> {
 
     /// Gives each thread the numbers that the first thread of the block `rank % BLOCKS` passes.
     ///
-    /// Every thread of the cluster must reach it, and it may be in a loop. It orders no other access to memory, which
-    /// makes it much cheaper than [`sync`](Self::sync).
+    /// Every thread of the cluster must reach it, and it may be in a loop. It orders no other thread's accesses to
+    /// memory, which makes it cheaper than [`sync`](Self::sync).
     pub fn exchange<T: Number, const N: usize>(self, own: [T; N], rank: usize) -> [T; N] {
         let mut posted = block::shared::<T, N>();
         if block::thread() == 0 {
             *posted = own;
+            self.post();
         }
         self.meet();
         let theirs = std::array::from_fn(|at| self.read_posted::<T>(rank, &posted[at]));
         self.meet();
         theirs
+    }
+
+    #[device(lower = |call| issue(call, AsyncOp::Post))]
+    fn post(self) {
+        only_in_kernels("Cluster::exchange")
     }
 
     #[device(lower = |call| issue(call, AsyncOp::ClusterMeeting))]

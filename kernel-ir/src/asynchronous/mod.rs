@@ -98,9 +98,11 @@ pub enum AsyncOp {
     ClusterBarrier,
     /// `shared, rank (u32) -> value` at the same place in a block of the cluster.
     LoadRemote,
-    /// Waits for the cluster's threads. It orders only what [`LoadPosted`](Self::LoadPosted) reads.
+    /// Waits for the cluster's threads. It orders only the writes of those that have posted.
     ClusterMeeting,
-    /// As [`LoadRemote`](Self::LoadRemote), of what that block wrote before the last meeting, and leaves until the next.
+    /// Lets the cluster see this thread's writes after the next meeting.
+    Post,
+    /// As [`LoadRemote`](Self::LoadRemote), but it is over before the thread goes on to a meeting.
     LoadPosted,
     /// `shared, rank (u32), value ->`
     StoreRemote,
@@ -161,7 +163,7 @@ impl AsyncOp {
             CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
             ArriveAt { .. } | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
-            ClusterMeeting | LoadPosted => Feature::Clusters,
+            ClusterMeeting | Post | LoadPosted => Feature::Clusters,
             GroupFence | GroupProduct { .. } | CommitProducts | WaitProducts { .. } => Feature::GroupProducts,
             StoreMatrices => Feature::MatrixStores,
             SetRegisters { .. } => Feature::RegisterBudgets,
@@ -217,7 +219,7 @@ impl AsyncOp {
             | (NamedBarrier { .. }, [U32], [])
             | (StoreMatrices, [Pointer, U32, U32] | [Pointer, U32, U32, U32, U32], [])
             | (CommitCopies | WaitCopies { .. } | PublishBarriers | CommitStores | WaitStores { .. }, [], [])
-            | (ProxyFence | ClusterBarrier | ClusterMeeting | CommitProducts | SetRegisters { .. }, [], [])
+            | (ProxyFence | ClusterBarrier | ClusterMeeting | Post | CommitProducts | SetRegisters { .. }, [], [])
             | (ScheduleBarrier | ScheduleGroup { .. } | Priority(0..4), [], []) => true,
             (LoadTensor { .. }, [Pointer, Pointer, corner @ ..], [])
             | (StoreTensor { .. }, [Pointer, corner @ ..], []) => all(corner, U32),

@@ -106,13 +106,12 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
             return Vec::new();
         }
         ClusterMeeting => {
-            // An arrival that releases would wait for the whole card's memory. `ptxas` makes this same fence of the one
-            // that releases only a block's shared memory to its cluster, which drivers before CUDA 12.7 cannot read.
-            assembly(e, "fence.acq_rel.cta;", &[], &[], &[]);
             assembly(e, "barrier.cluster.arrive.relaxed.aligned;", &[], &[], &[]);
             ("barrier.cluster.wait.aligned;".into(), vec![])
         }
-        LoadPosted => (format!("ld.relaxed.cluster.shared::cluster.b{} $0, [$1];", bits(results[0])), vec![remote()]),
+        // A fence for the block alone will not do: another block's read can overtake a write that is still queued.
+        Post => ("fence.acq_rel.cluster;".into(), vec![]),
+        LoadPosted => (format!("ld.acquire.cluster.shared::cluster.b{} $0, [$1];", bits(results[0])), vec![remote()]),
         LoadRemote => (format!("ld.shared::cluster.b{} $0, [$1];", bits(results[0])), vec![remote()]),
         StoreRemote => (format!("st.shared::cluster.b{} [$0], $1;", bits(args[2].get_type())), vec![remote(), args[2]]),
         Tally { remote: is_remote } => {

@@ -46,6 +46,8 @@ pub(crate) enum Action {
         releases: bool,
     },
     ClusterWait,
+    /// Makes this thread's next arrival release.
+    ClusterFence,
     /// `shared, rank`
     MapShared,
     /// `shared in the cluster, value` if it `writes`.
@@ -53,7 +55,7 @@ pub(crate) enum Action {
         bytes: u64,
         writes: bool,
     },
-    /// `shared in the cluster`. It is atomic, and so races with nothing.
+    /// `shared in the cluster`. It acquires, so it can race only with an earlier write.
     Peek {
         bytes: u64,
     },

@@ -69,6 +69,20 @@ impl Shadow {
         Ok(())
     }
 
+    /// Checks that a read of whole words is ordered after their writes, and records nothing.
+    pub fn follows_writes(&self, visit: &Visit<'_>, start: u64, len: u64) -> Result<(), Conflict> {
+        for word in start as usize / 4..(start + len) as usize / 4 {
+            let head = self.pages.words()[word].load(Relaxed);
+            let slots = 0..((head >> BITS) as usize).min(SLOTS);
+            let mut stamps = slots.map(|slot| if slot == 0 { head & STAMP } else { self.get(slot, word) });
+            let follows = |old: u64| visit.order.follows(visit.format, old, visit.format.distance(old, visit.stamp));
+            if let Some(stamp) = stamps.find(|&old| old & WRITE != 0 && !follows(old)) {
+                return Err(Conflict { stamp, offset: 4 * word as u64 });
+            }
+        }
+        Ok(())
+    }
+
     #[inline(always)]
     fn record_word<const OWN: bool>(&self, visit: &Visit<'_>, word: usize, new: u64) -> Result<(), u64> {
         let first = &self.pages.words()[word];

@@ -27,7 +27,9 @@ pub(in crate::passes) fn mark(mut kernel: Kernel) -> Kernel {
     let holds_threads = |inst: &Inst| matches!(inst.op, Op::Async(op) if holds(op) && op.feature().is_some_and(|feature| target.has(feature)));
     kernel.perseveres = kernel.cluster.is_some() || contains(&kernel.body, &holds_threads);
     // A meeting follows each read of what is posted, so blocks that do no more than that may end as they like.
-    let reaches = |op: AsyncOp| op.feature().is_some() && !matches!(op, AsyncOp::ClusterMeeting | AsyncOp::LoadPosted);
+    let reaches = |op: AsyncOp| {
+        op.feature().is_some() && !matches!(op, AsyncOp::ClusterMeeting | AsyncOp::Post | AsyncOp::LoadPosted)
+    };
     if kernel.cluster.is_some() && contains(&kernel.body, &|inst| matches!(inst.op, Op::Async(op) if reaches(op))) {
         let mut b = with_one_exit(kernel);
         b.issue(AsyncOp::ClusterBarrier, &[]);

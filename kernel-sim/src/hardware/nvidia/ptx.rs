@@ -74,7 +74,8 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         | ["mbarrier", "try_wait", "parity", "acquire", "cluster", "shared::cta", "b64"] => {
             (Action::Test { repeats: false }, 90, operands.len().clamp(2, 3))
         }
-        ["fence", "mbarrier_init", "release", "cluster"] | ["fence", "acq_rel", "cta"] => {
+        ["fence", "acq_rel", "cluster"] => (Action::ClusterFence, 90, 0),
+        ["fence", "mbarrier_init", "release", "cluster"] => {
             return (capability >= 90).then_some((None, operands));
         }
         // Launches run one after another here, which is all that a kernel can tell of these on a card.
@@ -84,7 +85,7 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         ["bar", form @ ("sync" | "arrive")] => (Action::Named { waits: form == "sync" }, 0, 2),
         ["barrier", "cluster", "arrive", "aligned"] => (Action::ClusterArrive { releases: true }, 90, 0),
         ["barrier", "cluster", "arrive", "relaxed", "aligned"] => (Action::ClusterArrive { releases: false }, 90, 0),
-        ["ld", "relaxed", "cluster", "shared::cluster", bits] => (Action::Peek { bytes: size(bits)? }, 90, 1),
+        ["ld", "acquire", "cluster", "shared::cluster", bits] => (Action::Peek { bytes: size(bits)? }, 90, 1),
         ["barrier", "cluster", "wait", "aligned"] => (Action::ClusterWait, 90, 0),
         ["mapa", "shared::cluster", "u32"] => (Action::MapShared, 90, 2),
         ["ld", "shared::cluster", bits] => (Action::Remote { bytes: size(bits)?, writes: false }, 90, 1),

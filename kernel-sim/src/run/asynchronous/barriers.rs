@@ -196,6 +196,10 @@ impl Block<'_> {
         Ok((self.rank(), number as usize, threads))
     }
 
+    pub(super) fn release_to_cluster(&mut self) -> Outcome {
+        self.release(|this| &mut this.peer(0).flight.gates[CLUSTER_GATE].ledger)
+    }
+
     pub(super) fn reach_gate(&mut self, site: u32) -> Outcome {
         let (rank, number, threads) = self.gate_of(site)?;
         if !matches!(self.operation(site).action, Action::ClusterArrive { releases: false }) {

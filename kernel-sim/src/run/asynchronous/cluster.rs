@@ -77,7 +77,7 @@ impl Block<'_> {
     }
 
     /// The bytes that the first operand points to, in any block of the cluster.
-    pub(super) fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
+    fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
         let address = self.operand(site, 0);
         let span = self.span(site, address, bytes, bytes)?;
         let is_there = self.peer(span.rank).planes.iter().any(|plane| plane.live != 0);
@@ -106,7 +106,14 @@ impl Block<'_> {
         Ok(())
     }
 
-    pub(super) fn give_bytes(&mut self, site: u32, span: Span) {
+    pub(super) fn peek(&mut self, site: u32, bytes: u64) -> Outcome {
+        let span = self.remote_span(site, bytes)?;
+        self.follow_writes(site, span)?;
+        self.give_bytes(site, span);
+        Ok(())
+    }
+
+    fn give_bytes(&mut self, site: u32, span: Span) {
         let value = self.bytes_of(span).iter().rfold(0, |high, &byte| high << 8 | u64::from(byte));
         self.give(site, value);
     }

@@ -178,7 +178,8 @@ impl<'a> Block<'a> {
             }
             Action::Named { .. } | Action::ClusterWait => next = self.pass_gate(site)?,
             Action::MapShared => self.map_shared(site)?,
-            Action::Peek { bytes } => self.remote_span(site, bytes).map(|span| self.give_bytes(site, span))?,
+            Action::Peek { bytes } => self.peek(site, bytes)?,
+            Action::ClusterFence => self.release_to_cluster()?,
             Action::Remote { bytes, writes } => self.remote(site, bytes, writes)?,
             Action::SetRegisters { .. } => next = self.take_registers(),
             Action::DirectLoad

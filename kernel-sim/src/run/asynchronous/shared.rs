@@ -4,7 +4,10 @@ use super::{Origin, Outcome};
 use crate::{
     FindingKind,
     memory::segment::SHARED,
-    race::{shadow::Visit, stamp::WRITE},
+    race::{
+        shadow::{Conflict, Visit},
+        stamp::WRITE,
+    },
     run::block::Block,
     sites::{Access, Space},
 };
@@ -112,13 +115,23 @@ impl Block<'_> {
 
     /// Looks for a race with an access by the current thread, and records it.
     fn stamp(&mut self, site: u32, span: Span) -> Outcome {
+        self.visit(site, span, |block, visit| block.record_shared(visit, span.offset, span.bytes))
+    }
+
+    /// Checks a read against the writes before it, and leaves no stamp for those after it.
+    pub(super) fn follow_writes(&mut self, site: u32, span: Span) -> Outcome {
+        let access = self.operation(site).shared[0];
+        self.visit(access, span, |block, visit| block.shared_shadow.follows_writes(visit, span.offset, span.bytes))
+    }
+
+    fn visit(&mut self, site: u32, span: Span, act: impl FnOnce(&Self, &Visit<'_>) -> Result<(), Conflict>) -> Outcome {
         let Some(format) = &self.launch.format else { return Ok(()) };
         let order = std::mem::take(&mut self.orders[self.current]);
         let kind = if self.launch.sites.accesses[site as usize].writes { WRITE } else { 0 };
         let visit =
             Visit { format, order: &order, stamp: format.stamp(order.identity, order.clock, site, kind), locks: false };
         order.note_access();
-        let (stamp, recorded) = (visit.stamp, self.peer(span.rank).record_shared(&visit, span.offset, span.bytes));
+        let (stamp, recorded) = (visit.stamp, act(self.peer(span.rank), &visit));
         self.orders[self.current] = order;
         recorded.map_err(|conflict| {
             self.suspicion.take();
