@@ -20,6 +20,13 @@ pub(crate) struct Cursor {
     pub(super) state: Vec<Place>,
 }
 
+impl Cursor {
+    /// Whether it has a `map`, whose closure Rust calls for skipped items too.
+    fn maps(&self) -> bool {
+        self.kind == Some(Std::Map) || self.inner.iter().any(Self::maps)
+    }
+}
+
 impl Lowering {
     pub fn cursor(&mut self, iterator: Place, back: bool) -> Flow<Cursor> {
         // Nothing can see how far a temporary's own counters have moved.
@@ -254,6 +261,7 @@ impl Lowering {
         match cursor.kind? {
             Std::Range => Some(cursor),
             Std::Iter | Std::Chunks | Std::ChunksExact | Std::Windows => cursor.inner.first(),
+            Std::Indexed if !cursor.inner[1].maps() => cursor.inner.first(),
             _ => None,
         }
     }
@@ -263,7 +271,11 @@ impl Lowering {
         // A plain range moves a whole step after each item, so it always stands as it does before the first.
         if let Some(range) = Self::plain_range(inner).filter(|_| !cursor.back && !cursor.borrows) {
             let item = self.next_in_range(range, Some(step), none)?;
-            return if inner.kind == Some(Std::Range) { Ok(item) } else { self.item_at(inner, item.parts[0]) };
+            return match inner.kind {
+                Some(Std::Range) => Ok(item),
+                Some(Std::Indexed) => self.item_by_position(&inner.inner[1], item.parts[0]),
+                _ => self.item_at(inner, item.parts[0]),
+            };
         }
         let (first, gap) = (self.get(cursor, 1)?, self.b.binary_with(Binary::Sub, step, 1));
         let skipped = if cursor.back {
