@@ -107,6 +107,7 @@ impl<const TAKES: u8, T: Deref<Target: Primitive>> LastStep<TAKES, 1> for T {}
 impl<const TAKES: u8, T: Deref<Target: Compound>> LastStep<TAKES, 2> for T {}
 impl<T: Deref<Target = [E; N]>, E, const N: usize> LastStep<{ Receiver::Value as u8 }, 3> for T {}
 impl<'a, T: Deref<Target = &'a C>, C: ?Sized + Compound + 'a> LastStep<{ Receiver::Shared as u8 }, 3> for T {}
+impl<'a, T: Deref<Target = &'a P>, P: Primitive + 'a> LastStep<{ Receiver::Shared as u8 }, 4> for T {}
 impl<'a, T: Deref<Target = &'a mut C>, C: ?Sized + Compound + 'a> LastStep<{ Receiver::Mutable as u8 }, 3> for T {}
 
 /// Stands for a receiver that needs no decoy: its method has a twin, or rustc has no step to take from it.

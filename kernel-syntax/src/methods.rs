@@ -37,7 +37,7 @@ pub const OF_NUMBER_TRAIT: &str = "cast to_f32";
 /// Those that make an iterator from another, which they take by value.
 pub const ADAPTERS: &str = "map filter take_while copied cloned rev enumerate take skip zip chain step_by";
 /// Those that take an iterator by value, and run it.
-pub const CONSUMERS: &str = "count sum product min max last reduce fold for_each";
+pub const CONSUMERS: &str = "count sum product min max min_by max_by last reduce fold for_each";
 /// Those that make an iterator from a slice.
 pub const ITERATING: &str = "iter iter_mut chunks chunks_mut chunks_exact chunks_exact_mut windows";
 
@@ -83,7 +83,7 @@ const BUILT_IN: [(Receiver, [&str; 3]); 3] = [
         Receiver::Shared,
         [
             "len is_empty iter first last as_slice is_some is_none is_ok is_err as_ref start end",
-            "get get_unchecked split_at chunks chunks_exact windows contains",
+            "get get_unchecked split_at chunks chunks_exact windows contains total_cmp",
             "",
         ],
     ),

@@ -138,3 +138,49 @@ fn own(n: u32) -> [u32; 4] {
 fn users_can_write_iterators() {
     agree!(own, SMALL);
 }
+
+#[device]
+fn extremes([a, b]: [f32; 2]) -> [u32; 6] {
+    let values = [a, b, a, 1.0];
+    let position = |found: Option<(usize, &f32)>| found.map_or(9, |(at, _)| at as u32);
+    [
+        position(values.iter().enumerate().max_by(|x, y| x.1.total_cmp(y.1))),
+        position(values.iter().enumerate().min_by(|x, y| x.1.total_cmp(y.1))),
+        values.iter().max_by(|x, y| x.total_cmp(y)).map_or(0, |x| x.to_bits()),
+        values[..0].iter().copied().min_by(f32::total_cmp).is_none() as u32,
+        (a as f64).total_cmp(&-1.0) as u32,
+        bf16::from_bits(a.to_bits() as u16).total_cmp(&bf16::from_bits((b.to_bits() >> 16) as u16)) as u32,
+    ]
+}
+
+#[test]
+fn of_equals_min_by_takes_the_first_and_max_by_the_last() {
+    agree!(extremes, pairs(&[0.0, -0.0, 1.0, -1.0, -2.5, 1e-40, f32::INFINITY, f32::NAN, -f32::NAN]));
+}
+
+#[device]
+fn strided([start, step]: [u32; 2]) -> [u32; 4] {
+    let (values, start, step, mut calls) = ([3, 1, 4, 1, 5, 9, 2, 6, 5, 3], start as usize, step as usize + 1, 0);
+    let counted = values.iter().map(|&value| {
+        calls += 1;
+        value
+    });
+    [
+        digest(values.iter().enumerate().skip(start).step_by(step).map(|(at, value)| at as u32 * value)),
+        digest(values.iter().zip(7..).take(8).step_by(step).skip(1).map(|(a, b)| a + b)),
+        digest(counted.enumerate().step_by(step).map(|(_, value)| value)),
+        calls,
+    ]
+}
+
+/// Steps over 2⁴⁰ items, which takes too long unless it does so at once.
+#[device]
+fn far(n: u32) -> u64 {
+    (0..1_u64 << 42).enumerate().skip(n as usize).step_by(1 << 40).map(|(at, value)| at as u64 + value).sum()
+}
+
+#[test]
+fn a_step_is_one_addition_unless_a_closure_would_see_it() {
+    agree!(strided, pairs(&SMALL));
+    agree!(far, SMALL);
+}

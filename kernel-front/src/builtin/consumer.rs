@@ -9,6 +9,9 @@ use crate::{
 };
 use biplane_ir::{Binary, Constant, Scalar, Unary, Unroll, Value};
 
+/// The position of `Ordering::Greater` among the variants.
+const GREATER: usize = 2;
+
 impl Lowering {
     /// Runs `round` on each item, until it leaves or there are no more.
     fn each_item(&mut self, iterator: Place, round: impl FnOnce(&mut Self, Val, Exit) -> Flow<()>) -> Flow<()> {
@@ -119,6 +122,9 @@ impl Lowering {
                 self.total(iterator, name == "sum", scalar)?
             }
             ("min" | "max", [], _) => self.reduce(iterator, &call.result, |this, a, b| this.extreme(name, a, b))?,
+            ("min_by" | "max_by", [_], Some(f)) => {
+                self.reduce(iterator, &call.result, |this, a, b| this.extreme_by(name == "max_by", f, [a, b]))?
+            }
             ("last", [], _) => self.reduce(iterator, &call.result, |_, _, item| Ok(item))?,
             ("reduce", [_], Some(f)) => self.reduce(iterator, &call.result, |this, a, b| this.invoke(f, vec![a, b]))?,
             ("fold", [start, _], Some(f)) => {
@@ -149,6 +155,15 @@ impl Lowering {
             })?,
             _ => return Ok(None),
         }))
+    }
+
+    /// The greater or the lesser by a comparison. Of equal values, the first is the least and the second the greatest.
+    fn extreme_by(&mut self, greater: bool, compare: &Place, [first, second]: [Val; 2]) -> Flow<Val> {
+        let shown = [&first, &second].map(|own| self.borrow(own.clone().into(), false));
+        let order = self.invoke(compare, shown.into_iter().collect::<Flow<_>>()?)?;
+        let descending = self.is_variant(&order.into(), GREATER)?;
+        let (a, b) = if greater { (first, second) } else { (second, first) };
+        self.branch(descending, |_| Ok(a), |_| Ok(b))
     }
 
     /// A sum or a product. Floats start from negative zero, and `half` adds up in `f32`.

@@ -55,6 +55,17 @@ impl Lowering {
         }))
     }
 
+    /// An unsigned integer that is ordered as `total_cmp` orders the float.
+    pub(super) fn total_order_key(&mut self, x: Value) -> Val {
+        let scalar = self.scalar_of(x).unsigned();
+        let bits = self.b.bitcast(x, scalar);
+        let [sign, all] = [1 << (scalar.bits() - 1), scalar.mask()].map(|constant| self.like(bits, constant));
+        let positive = self.b.compare(Compare::Lt, bits, sign);
+        let flipped = self.b.select(positive, sign, all);
+        let key = self.b.binary(Binary::Xor, bits, flipped);
+        self.val(key)
+    }
+
     fn with_sign_of(&mut self, x: Value, from: Value) -> Value {
         let scalar = self.scalar_of(x);
         if scalar.bits() > 16 {

@@ -143,6 +143,11 @@ impl Lowering {
         if scalar == Scalar::Bool {
             return self.bool_method(receiver.parts[0], call);
         }
+        if let ("total_cmp", [other]) = (call.name, &call.args[..]) {
+            let other = self.peel(other.clone().into()).and_then(|other| self.read_scalar(&other))?;
+            let [own, other] = [receiver.parts[0], other].map(|value| self.total_order_key(value));
+            return self.ordering(own.into(), other.into(), "cmp").map(Some);
+        }
         if call.args.iter().any(|arg| arg.ty.scalar().is_none()) {
             return Ok(None);
         }
