@@ -146,6 +146,11 @@ impl<T: ?Sized> Refers<T> for Free {}
 
 /// A function, with its first parameter and a tuple of the others. The tuple ends in `()` only where there are others,
 /// and is `((),)` where there is no first, so that no two arities look alike.
+#[diagnostic::on_unimplemented(
+    message = "a fused closure cannot use this variable unless it lists it",
+    label = "this `{Self}` is not among the captures",
+    note = "list each with its type, as in `fuse!([scale: f32] |x: f32| x * scale)`"
+)]
 pub trait Callable<First, Rest, Output> {}
 impl<F: FnOnce() -> R, R> Callable<(), ((),), R> for F {}
 impl<F: FnOnce(A) -> R, A, R> Callable<A, (), R> for F {}

@@ -160,7 +160,7 @@ pub fn fuse(input: TokenStream) -> Result<TokenStream> {
     let maker: ItemFn = parse_quote!(fn fused(#(#names: #types),*) -> impl Sized { #function });
     let no_options = options::Device::default();
     let mut source = Source::new(&[], &maker.sig, &maker.block, &no_options);
-    source.track_caller = false;
+    (source.track_caller, source.sees_host) = (false, true);
 
     let mut values = quote!(());
     for Capture { name, ty, value } in captures.iter().rev() {

@@ -144,8 +144,9 @@ impl Translator {
             },
         };
         let args = quote!(#result, #first, #rest);
-        // A lone name that is not called is most often a misspelt variable, and importing it would hide that error.
+        // In a fused closure a lone name may be the host's variable, and importing that would hide the error about it.
         let lone = arity.is_none() && path.path.get_ident().is_some() && !listed(STD_FUNCTIONS, &name);
+        let lone = lone && self.sees_host && self.scopes.in_closure();
         let twin =
             if lone { quote_spanned!(beside(at)=> #path::twin(#args)) } else { self.twin_call(path, &result, &args) };
         match name.as_str() {

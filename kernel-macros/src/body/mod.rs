@@ -37,6 +37,8 @@ pub struct Source<'a> {
     lower: Option<&'a Expr>,
     /// A free function's name, to refuse recursion with.
     pub own_name: Option<String>,
+    /// Whether it is written among the host's variables.
+    pub sees_host: bool,
     /// Types that kernels may copy without knowing their fields.
     pub plain: Vec<Type>,
     /// For each of a kernel's parameters.
@@ -67,6 +69,7 @@ impl<'a> Source<'a> {
             block,
             lower,
             own_name: None,
+            sees_host: false,
             plain,
             passing: Vec::new(),
             fast_math: false,
@@ -108,6 +111,7 @@ struct Translator {
     /// The function's own, then any others.
     files: Vec<String>,
     own_name: Option<String>,
+    sees_host: bool,
     parameters: Parameters,
     scopes: Scopes,
     probes: Probes,
@@ -118,6 +122,7 @@ pub fn describe(source: &Source<'_>) -> TokenStream {
     let mut translator = Translator {
         files: vec![Position::of(source.block.brace_token.span.open()).file],
         own_name: source.own_name.clone(),
+        sees_host: source.sees_host,
         parameters: source.parameters.clone(),
         scopes: Scopes::default(),
         probes: Probes::default(),

@@ -171,6 +171,10 @@ impl Scopes {
         }
     }
 
+    pub fn in_closure(&self) -> bool {
+        !self.closures.is_empty()
+    }
+
     pub fn enter_closure(&mut self) {
         self.closures.push((self.variables, BTreeSet::new()));
     }
