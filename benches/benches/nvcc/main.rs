@@ -1,12 +1,12 @@
 //! The kernels of the `classics` example beside the same in CUDA C++: their machine code, and on a card their times.
 //!
-//! `cargo xtask bench nvcc` installs nvcc first. `BIPLANE_NVCC` names another.
+//! `cargo xtask bench nvcc [KERNEL...]` installs nvcc first. `BIPLANE_NVCC` names another.
 
 mod contest;
 #[path = "../../../examples/classics/kernels.rs"]
 mod kernels;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use biplane::{
     FnArg,
     bytemuck::Pod,
@@ -16,6 +16,16 @@ use biplane::{
 };
 use contest::{Case, Contest};
 use kernels::{BLOCK, Body, GROUP, philox};
+
+type Compare = fn(&Contest) -> Result<()>;
+
+const CASES: [(&str, Compare); 5] = [
+    ("n_body", n_body),
+    ("stencil", stencil),
+    ("sparse_matvec", sparse_matvec),
+    ("quantised_matvec", quantised_matvec),
+    ("monte_carlo", monte_carlo),
+];
 
 #[kernel]
 fn generate<T: Pod>(out: &mut [T], seed: u32, element: impl Fn([u32; 4]) -> T) {
@@ -41,8 +51,12 @@ fn floats(device: &Device, len: usize) -> Result<Buffer<f32>> {
 
 fn main() -> Result<()> {
     fastrand::seed(1);
+    let words: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
+    let is_wanted = |name: &str| words.is_empty() || words.iter().any(|word| name.contains(word));
+    let chosen: Vec<_> = CASES.iter().filter(|(name, _)| is_wanted(name)).collect();
+    ensure!(!chosen.is_empty(), "the kernels are {}", CASES.map(|(name, _)| name).join(", "));
     let contest = Contest::open()?;
-    [n_body, stencil, sparse_matvec, quantised_matvec, monte_carlo].iter().try_for_each(|case| case(&contest))
+    chosen.iter().try_for_each(|(_, compare)| compare(&contest))
 }
 
 fn n_body(contest: &Contest) -> Result<()> {
