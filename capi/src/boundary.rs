@@ -127,12 +127,11 @@ fn check_list<T>(name: &str, pointer: *const T, len: usize) -> Outcome {
 /// An empty one may be null.
 #[inline]
 pub unsafe fn list<'a, T>(name: &str, pointer: *const T, len: usize) -> Outcome<&'a [T]> {
-    // SAFETY: as the caller says.
     if len == 0 {
-        Ok(&[])
-    } else {
-        check_list(name, pointer, len).map(|()| unsafe { slice::from_raw_parts(pointer, len) })
+        return Ok(&[]);
     }
+    // SAFETY: as the caller says.
+    check_list(name, pointer, len).map(|()| unsafe { slice::from_raw_parts(pointer, len) })
 }
 
 /// Where so many results go.

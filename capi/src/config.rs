@@ -139,8 +139,8 @@ impl BiplaneConfigFields {
     unsafe fn applied_to(&self, base: Option<&Config>) -> Outcome<Config> {
         let instruction = match self.instruction {
             BIPLANE_MULTIPLY_ADD => Instruction::MultiplyAdd,
-            // SAFETY: as the caller says.
             BIPLANE_MATRIX => {
+                // SAFETY: as the caller says.
                 Instruction::Matrix(unsafe { text("instruction_name", self.instruction_name) }?.to_owned().into())
             }
             BIPLANE_WARPGROUP => Instruction::Warpgroup,

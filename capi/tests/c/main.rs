@@ -71,8 +71,8 @@ fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
 fn widen(signed: (i8, i16, i32, i64), others: (bool, u16, u32, usize), floats: (f16, bf16, f64), out: &mut [f64]) {
     let ((a, b, c, d), (e, f, g, h)) = (signed, others);
     let whole = [a as f64, b as f64, c as f64, d as f64, e as u8 as f64, f as f64, g as f64, h as f64];
-    for at in 0..8 {
-        out[at] = whole[at];
+    for (out, number) in out.iter_mut().zip(whole) {
+        *out = number;
     }
     (out[8], out[9], out[10]) = (floats.0.to_f32() as f64, floats.1.to_f32() as f64, floats.2);
 }

@@ -6,6 +6,7 @@ mod acceptance;
 mod archive;
 mod attention;
 mod cubecl;
+mod custom_operation;
 mod dims;
 mod drivers;
 mod dump;
@@ -56,6 +57,7 @@ const STEPS: &[Step] = &[
     kernels::NEXT_LLVM,
     proofs::STEP,
     example::STEP,
+    custom_operation::STEP,
     triton::STEP,
     drivers::STEP,
     layouts::STEP,

@@ -103,7 +103,7 @@ impl Recipe {
         Ok(())
     }
 
-    /// Adds the kernels of many cases, such as [all the sizes](sizes) that an operation is to take.
+    /// Adds the kernels of many cases, such as [all the sizes](sizes()) that an operation is to take.
     ///
     /// Operations choose their kernels by the shapes, but most shapes share them. Here each kernel gets one variant for
     /// what its launches have in common, beside its general one, so a further case costs only the time to list it.
