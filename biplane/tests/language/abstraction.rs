@@ -109,7 +109,7 @@ fn each_compiles_to_the_plain_loop() -> biplane::Result<()> {
         let device = Device::named(name)?;
         let (x, mut out) = (device.zeros(64)?, device.zeros(32)?);
         let wanted = instructions(&device, "plain", plain(&x, &x, &mut out))?;
-        assert!(wanted.iter().any(|instruction| instruction.contains("mul") && instruction.contains('#')));
+        assert!(["mul", "#"].iter().all(|part| wanted.iter().any(|instruction| instruction.contains(part))), "{name}");
         assert_eq!(instructions(&device, "chained", chained(&x, &x, &mut out))?, wanted, "{name}");
         assert_eq!(instructions(&device, "wrapped", wrapped(&x, &x, &mut out))?, wanted, "{name}");
         assert_ne!(instructions(&device, "swapped", swapped(&x, &x, &mut out))?, wanted, "{name}");

@@ -47,7 +47,9 @@ fn run_on_next_llvm(context: &Context) -> Result<Outcome> {
         let mut jobs = vec![Job { suite: suite("hopper")?, target: None, tests: Vec::new() }];
         for target in ["sm_90a", "gfx942", "gfx1201"] {
             let target = Target::named(target).with_context(|| format!("there is no target {target}"))?;
-            jobs.push(Job { suite: suite("suite")?, target: Some(target), tests: Vec::new() });
+            for name in ["suite", "language"] {
+                jobs.push(Job { suite: suite(name)?, target: Some(target), tests: Vec::new() });
+            }
         }
         jobs
     };
