@@ -63,7 +63,8 @@ pub(crate) fn signature(object: &[u8]) -> Result<Signature> {
     Ok(Signature {
         arguments: passed.map(argument).collect(),
         symbol: kernel.name,
-        target: target.split_once("--").map_or(&*target, |(_, chip)| chip).into(),
+        // LLVM 23 has `unknown` between the last two dashes before the chip, where 22 has nothing.
+        target: target[target.find("gfx").unwrap_or(0)..].into(),
         block: kernel.block,
     })
 }
