@@ -67,7 +67,9 @@ pub fn attention_flash<T: Float>(
     #[comptime] lacks: Lacks,
     score: impl Fn(f32, Position) -> f32,
 ) {
+    let score = |scaled: f32, at: Position| score(scaled, problem.limited(at, queries.shape()[1]));
     define_sizes(tiling);
+    schedule::admit_later();
     let Some(work) = problem.own_work(tiling) else { return };
     let (key_tiles, value_tiles) = (Tiles::<T, KEYS, HEAD, STAGES>::shared(), Tiles::<T, KEYS, HEAD, STAGES>::shared());
     let (count, scoring) = (tiling.rows / BAND / plane::count(), Scoring { scale, plain });
@@ -77,6 +79,7 @@ pub fn attention_flash<T: Float>(
     let (own, top) = (plane::index() * BAND / tiling.step, plane::index() * BAND % tiling.step);
     let own_tile = if own < STAGES { key_tiles.at(own) } else { value_tiles.at(own % STAGES) };
 
+    schedule::wait_for_earlier();
     let mut held = [Fragment::<A, T, BAND, HEAD>::fill(T::ZERO); MAX_BANDS];
     tiling.columns.expect(queries);
     let seen = work.seen_by_rows(band(0).first, count * BAND) as usize;

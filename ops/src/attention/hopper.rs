@@ -1,8 +1,8 @@
-//! Flash attention with a copy engine and warpgroups' products, scheduled as FlashAttention-3 is.
+//! Flash attention with a copy engine and warpgroups' products, after FlashAttention-3.
 //!
 //! Blocks take tile after tile. In each, one thread keeps the copy engine busy, and two warpgroups take 64 queries
 //! each. A group starts the next step's scores and the last step's weighted values together, and works out the weights
-//! while those products run. The groups take turns to start theirs, so one's softmax also hides behind the other's.
+//! while those products run. One group's softmax also hides behind the other's products, with no need to take turns.
 //! The steps run from the last key to the first, so that the edge is dealt with before the loop.
 
 use super::{
@@ -15,8 +15,9 @@ use biplane::{
     barrier::{self, Ring},
     cluster::Cluster,
     comptime::{self, value},
-    mma::{A, Best, Major},
+    mma::{A, Best, Fragment, Major},
     prelude::*,
+    schedule,
     tensor::Tensor,
     tile::{Tile, Tiles},
     tma,
@@ -25,6 +26,8 @@ use biplane::{
 
 /// The queries in a tile.
 pub const ROWS: usize = CONSUMERS * warpgroup::PLANES * BAND;
+/// The keys in a step.
+pub const STEP: usize = 128;
 pub const THREADS: usize = CONSUMING as usize + 128;
 const CONSUMERS: usize = 2;
 const CONSUMING: u32 = 128 * CONSUMERS as u32;
@@ -33,23 +36,42 @@ const KEY_STAGES: usize = 2;
 const VALUE_STAGES: usize = 3;
 /// The blocks of a cluster.
 const BLOCKS: usize = comptime::placeholder(2);
-/// The barrier of all consumers. Those before it say that it is a group's turn.
-const CLEARED: usize = CONSUMERS;
+/// The barrier of all consumers.
+const CLEARED: usize = 0;
 
-/// Calls `visit` with each of this block's tiles. If it takes them in `pairs`, those are a long one and a short one.
+/// How tiles are dealt out to blocks, round after round. Only causal ones differ in length.
 #[device]
-fn each_work(problem: Problem<'_>, tiling: Tiling, pairs: bool, mut visit: impl FnMut(Work)) {
-    let (tiles, mut turn) = (problem.tiles.max(1), 0);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Head after head, so that the cache holds the keys that are in use.
+    Heads,
+    /// The same, in pairs of a long and a short one.
+    Pairs,
+    /// The longest of all heads first, and every other round backwards.
+    Lengths,
+}
+
+/// Calls `visit` with each of this block's tiles.
+#[device]
+fn each_work(problem: Problem<'_>, tiling: Tiling, order: Order, mut visit: impl FnMut(Work)) {
+    let (tiles, heads) = (problem.tiles.max(1), (problem.sequences * problem.problems).max(1));
+    let (blocks, block, mut turn) = (block::count() as u32, block::index() as u32, 0);
     loop {
-        let (round, second) = if pairs { (turn / 2, turn % 2) } else { (turn, 0) };
-        let unit = round * block::count() as u32 + block::index() as u32;
-        let number = if pairs { 2 * unit + second } else { unit };
+        let number = match order {
+            Order::Pairs => 2 * (turn / 2 * blocks + block) + turn % 2,
+            Order::Lengths => turn * blocks + if turn % 2 == 1 { blocks - 1 - block } else { block },
+            Order::Heads => turn * blocks + block,
+        };
         if number >= problem.tiles_in_all() {
             return;
         }
         let place = number % tiles;
         let folded = if place.is_multiple_of(2) { place / 2 } else { tiles - 1 - place / 2 };
-        let tile = if pairs { number - place + folded } else { number };
+        let tile = match order {
+            Order::Heads => number,
+            Order::Pairs => number - place + folded,
+            Order::Lengths => number % heads * tiles + number / heads,
+        };
         if let Some(work) = problem.work(tile as usize, 0, tiling) {
             visit(work);
         }
@@ -109,24 +131,32 @@ pub fn attention_hopper<T: Float>(
     values: Tensor<'_, T, 4>,
     mut outputs: Outputs<'_, T>,
     scale: f32,
-    #[comptime] pairs: bool,
+    #[comptime] order: Order,
     #[comptime] tiling: Tiling,
     #[comptime] plain: bool,
     #[comptime] cluster: usize,
     score: impl Fn(f32, Position) -> f32,
 ) {
+    let score = |scaled: f32, at: Position| score(scaled, problem.limited(at, queries.shape()[1]));
     define_sizes(tiling);
+    schedule::admit_later();
     comptime::define::<BLOCKS>(cluster);
     let (query_tile, out_tile) = (Tile::<T, ROWS, HEAD>::shared(), Tile::<T, ROWS, HEAD>::shared());
     let mut query_ring = Ring::<1, 1>::new(CONSUMERS * warpgroup::PLANES);
     let (mut key_stages, mut value_stages) = (Stages::<T, KEY_STAGES>::new(), Stages::<T, VALUE_STAGES>::new());
+    schedule::wait_for_earlier();
 
     if warpgroup::index() == CONSUMERS {
-        warpgroup::give_registers::<56>();
+        // A function on the scores needs more registers.
+        if plain {
+            warpgroup::give_registers::<56>()
+        } else {
+            warpgroup::give_registers::<40>()
+        }
         // `ptxas` keeps the tiles' numbers in uniform registers if one lane is left, or a whole plane. In a cluster no
         // lane can leave.
         if warpgroup::thread() < if cluster > 1 { plane::width() } else { 1 } {
-            each_work(problem, tiling, pairs, |work| {
+            each_work(problem, tiling, order, |work| {
                 let steps = if cluster == 1 || plane::lane() == 0 { work.steps(value::<KEYS>()) } else { 0 };
                 for step in (0..steps).rev() {
                     key_stages.fetch(keys, work, step);
@@ -147,18 +177,33 @@ pub fn attention_hopper<T: Float>(
         return;
     }
 
-    warpgroup::take_registers::<224>();
-    let (group, top) = (warpgroup::index() % CONSUMERS, plane::index() * BAND % ROWS);
-    if group == 1 {
-        barrier::arrive::<CONSUMING>(0);
+    if plain {
+        warpgroup::take_registers::<224>()
+    } else {
+        warpgroup::take_registers::<232>()
     }
-    let start_scores =
-        |keys: Tile<T, KEYS, HEAD>| Sums::<f32, KEYS>::product(query_tile, Major::Row, group, keys, Major::Column);
-    each_work(problem, tiling, pairs, |work| {
+    let (group, top) = (warpgroup::index() % CONSUMERS, plane::index() * BAND % ROWS);
+    // Narrow heads leave registers for the queries, and their short tiles need the next ones fetched early.
+    let holds_queries = value::<HEAD>() < 128;
+    each_work(problem, tiling, order, |work| {
         let (band, steps) = (Band { work, first: top, scoring: Scoring { scale, plain } }, work.steps(value::<KEYS>()));
         let (mut softmax, mut sums) = (Softmax::new(), Sums::<f32, HEAD>::fill(0.0));
         if steps > 0 {
             query_ring.consume();
+            let mut held = Fragment::<A, T, BAND, HEAD>::fill(T::ZERO);
+            if holds_queries {
+                held = Fragment::<A, T, BAND, HEAD>::load_tile(query_tile, top, 0, Major::Row);
+                tma::fence();
+                query_ring.release(0);
+            }
+            let start_scores = |keys: Tile<T, KEYS, HEAD>| {
+                if !holds_queries {
+                    return Sums::<f32, KEYS>::product(query_tile, Major::Row, group, keys, Major::Column);
+                }
+                let mut products = Sums::<f32, KEYS>::fill(0.0);
+                products.add_fragment_product(held, keys, Major::Column);
+                products
+            };
             let stage = key_stages.ring.consume();
             let mut products = start_scores(key_stages.tile(stage));
             products.wait::<0>();
@@ -174,10 +219,8 @@ pub fn attention_hopper<T: Float>(
 
             for step in (0..steps - 1).rev() {
                 let key_stage = key_stages.ring.consume();
-                barrier::sync::<CONSUMING>(group);
                 let mut products = start_scores(key_stages.tile(key_stage));
                 sums.add_fragment_product(weights, value_stages.tile(value_stage), Major::Row);
-                barrier::arrive::<CONSUMING>(1 - group);
 
                 products.wait::<1>();
                 key_stages.ring.release(key_stage);
@@ -197,7 +240,9 @@ pub fn attention_hopper<T: Float>(
                 }
                 value_stage = value_stages.ring.consume();
             }
-            query_ring.release(0);
+            if !holds_queries {
+                query_ring.release(0);
+            }
             sums.add_fragment_product(weights, value_stages.tile(value_stage), Major::Row);
             sums.wait::<0>();
             value_stages.ring.release(value_stage);
@@ -206,7 +251,4 @@ pub fn attention_hopper<T: Float>(
         results.store(out_tile, group, |_, _, result| result.cast::<T>());
         band.write(&mut outputs, out_tile, top, tiling);
     });
-    if group == 0 {
-        barrier::sync::<CONSUMING>(0);
-    }
 }

@@ -154,8 +154,8 @@ pub fn queue<T: Float>(
             all_tiles * splits,
             attention_flash(problem(), q, k, v, outputs, &mut parts, scale, tiling, plain, lacks, score),
         ),
-        Form::Hopper { blocks, cluster, pairs } if const { size_of::<T>() == 2 } => {
-            (blocks, attention_hopper(problem(), q, k, v, outputs, scale, pairs, tiling, plain, cluster, score))
+        Form::Hopper { blocks, cluster, order } if const { size_of::<T>() == 2 } => {
+            (blocks, attention_hopper(problem(), q, k, v, outputs, scale, order, tiling, plain, cluster, score))
         }
         _ => {
             let shared = shared(threads, tiling.rows);

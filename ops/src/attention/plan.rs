@@ -4,7 +4,7 @@ use super::{
     columns::{Columns, HELD},
     decode::{MAX_KEYS, MAX_ROWS},
     flash::{Lacks, MAX_BANDS, STAGES},
-    hopper,
+    hopper::{self, Order},
     softmax::BAND,
     work::Tiling,
 };
@@ -34,7 +34,7 @@ pub struct Shape {
 pub enum Form {
     Decode,
     Flash(Lacks),
-    Hopper { blocks: usize, cluster: usize, pairs: bool },
+    Hopper { blocks: usize, cluster: usize, order: Order },
 }
 
 /// The numbers are those of a [`Problem`](super::work::Problem).
@@ -155,15 +155,15 @@ fn decode(shape: &Shape, card: &Properties) -> Plan {
 fn flash<T: Float>(shape: &Shape, card: &Properties) -> Plan {
     let (target, head) = (card.target, shape.size().next_power_of_two().max(64));
     let (width, transposes) = (target.plane_width as usize, target.loads_matrices || target.loads_columns);
-    // Wide heads take fewer keys at a time, unless there is shared memory to spare.
-    let bytes = |keys: usize| (2 * STAGES * keys * head * shape.element_bytes) as u64;
-    let keys = if head <= 128 && bytes(64) < target.max_shared_bytes { 64 } else { 32 };
     // A second band halves the reads of shared memory, if a lane has the registers for it.
     let has_registers = head <= 2 * width && (width == 64 || target.loads_matrices);
     // More planes share the copies' cost, which is high where they pass through registers or are narrow.
     let is_tall = if has_registers { width == 64 && shape.rows() >= MANY_ROWS } else { shape.rows() > 4 * BAND };
     let planes = if is_tall || !target.copy_sizes().contains(&16) { 8 } else { 4 };
     let bands = if has_registers && shape.rows() > planes * BAND { MAX_BANDS } else { 1 };
+    // Wide heads take fewer keys at a time, unless there is shared memory to spare, or registers for only one block.
+    let (bytes, is_alone) = ((2 * STAGES * 64 * head * shape.element_bytes) as u64, has_registers && is_tall);
+    let keys = if head <= 128 && bytes + u64::from(!is_alone) <= target.max_shared_bytes { 64 } else { 32 };
     // The cards that cannot transpose are also those from before an instruction for `bf16`.
     let lacks = Lacks { transposing_loads: !transposes, rounding: !transposes && T::kind() == bf16::kind() };
     let (tiling, threads) = (shape.tiling(planes * bands * BAND, keys, head / HELD), planes * width);
@@ -172,20 +172,31 @@ fn flash<T: Float>(shape: &Shape, card: &Properties) -> Plan {
 
 fn warpgroups(shape: &Shape, card: &Properties) -> Plan {
     let (head, processors) = (shape.size().next_power_of_two().max(64), card.processors as usize);
-    // A function on the scores needs registers.
-    let keys = if shape.plain { 128 } else { 64 };
+    let keys = hopper::STEP;
     let tiling = Tiling { heads: 1, ragged: shape.ragged, ..shape.tiling(hopper::ROWS, keys, head / HELD) };
     let (problems, tiles) = (shape.groups * shape.group, shape.queries.div_ceil(hopper::ROWS));
     let all = shape.tiles_in_all(problems, tiles);
 
+    // With the longest first, all heads are read at once. The cache must hold them, or several blocks share each.
+    let bytes = shape.tiles_in_all(shape.groups, shape.keys).saturating_mul(2 * head * shape.element_bytes);
+    let (fits, pairs) = (bytes as u64 <= card.cache_bytes, all.div_ceil(2));
+    let order = if !shape.causal {
+        Order::Heads
+    } else if !fits && !shape.ragged && pairs.div_ceil(processors) * processors <= pairs + pairs / 16 {
+        Order::Pairs
+    } else if fits || shape.tiles_in_all(shape.groups, 4) <= processors {
+        Order::Lengths
+    } else {
+        Order::Heads
+    };
     // Blocks stay if their shares are even. Otherwise each takes one tile, and the card deals them out.
-    let units = if shape.causal { all.div_ceil(2) } else { all };
-    let stays = !shape.ragged && (!shape.causal || units.div_ceil(processors) * processors <= units + units / 16);
+    let stays = !shape.ragged && (!shape.causal || order != Order::Heads);
+    let units = if order == Order::Pairs { pairs } else { all };
     // Neighbouring tiles then read the same keys, and sharing those halves the traffic of the cache.
     let share_keys = stays && !shape.causal && head == 128 && (tiles * shape.group).is_multiple_of(2);
     let steps = (all / processors).saturating_mul(shape.keys.div_ceil(keys));
     let cluster = if share_keys && steps >= CLUSTER_STEPS { 2 } else { 1 };
     let blocks = if stays { units.min((processors / cluster).max(1) * cluster) } else { all };
-    let form = Form::Hopper { blocks, cluster, pairs: stays && shape.causal };
+    let form = Form::Hopper { blocks, cluster, order };
     Plan { form, tiling, threads: hopper::THREADS, problems, tiles, splits: 1, rows: 0 }
 }

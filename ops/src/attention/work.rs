@@ -174,6 +174,19 @@ impl Problem<'_> {
         (work.row(0).token < work.queries.room && split < work.splits).then_some(work)
     }
 
+    /// The same position, with limits that the host knows. It can then make the checks of a function's tables.
+    pub fn limited(self, at: Position, heads: usize) -> Position {
+        let below = |index: usize, count: u32| (index as u32).min(count.max(1) - 1) as usize;
+        let (batch, head) = (below(at.batch, self.sequences), below(at.head, heads as u32));
+        Position {
+            batch,
+            head,
+            query: below(at.query, self.queries.longest),
+            key: below(at.key, self.keys.longest),
+            ..at
+        }
+    }
+
     /// That of this block.
     pub fn own_work(self, tiling: Tiling) -> Option<Work> {
         let (block, splits) = (block::index() as u32, if tiling.splits { self.splits.max(1) } else { 1 });

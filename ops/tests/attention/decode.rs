@@ -2,7 +2,7 @@
 
 use crate::{
     case::{Case, Tokens},
-    on_some_devices,
+    on_some_devices, with_processors,
 };
 use biplane::{
     prelude::*,
@@ -25,6 +25,12 @@ fn one_token_over_ragged_caches() {
         }
         Ok::<_, biplane_ops::Error>(())
     });
+}
+
+#[test]
+fn an_idle_card_gives_each_head_its_own_blocks() {
+    let keys = Tokens::Padded { room: 700, lengths: vec![650, 3] };
+    Case::<bf16>::new([6, 2], [64; 2], one_token(2), keys).check(&with_processors("sm_90a", 32)).unwrap();
 }
 
 #[test]

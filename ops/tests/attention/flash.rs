@@ -2,7 +2,7 @@
 
 use crate::{
     case::{Case, Tokens},
-    on_some_devices,
+    on_some_devices, with_processors,
 };
 use biplane::prelude::*;
 use biplane_conformance::try_each_device;
@@ -42,6 +42,13 @@ fn every_query_sees_every_key() {
 #[test]
 fn a_block_takes_long_and_short_tiles() {
     on_some_devices(1, true, |device| Case::<bf16>::new([1, 1], [64; 2], full(384), full(384)).causal().check(device));
+}
+
+#[test]
+fn blocks_take_the_longest_tiles_of_all_heads_first() {
+    // Three rounds, the last not full. The first queries see no key.
+    let case = Case::<bf16>::new([3, 1], [64; 2], full(300), full(150));
+    case.causal().check(&with_processors("sm_90a", 4)).unwrap();
 }
 
 #[test]

@@ -1,12 +1,12 @@
 //! Sizes that are too slow for every run. `cargo xtask verify attention` runs these, and reads their machine code.
 
-use crate::on_some_devices;
+use crate::{on_some_devices, with_processors};
 use biplane::{
     prelude::*,
     tensor::{TensorArg, TensorMutArg},
 };
 use biplane_conformance::try_each_device;
-use biplane_ops::attention::{Lengths, Options, attention};
+use biplane_ops::attention::{Lengths, Options, Position, attention, attention_with};
 
 #[test]
 #[ignore = "compiles many kernels, and runs none"]
@@ -40,6 +40,22 @@ fn the_shapes_of_models_compile_with_no_check_beside_a_warpgroup_product() {
         }
         Ok::<_, biplane_ops::Error>(())
     });
+}
+
+#[test]
+#[ignore = "compiles a kernel of its own"]
+fn the_host_checks_a_table_with_an_entry_for_each_head() {
+    let (device, shape) = (with_processors("sm_90a", 1), [1, 4, 1024, 128]);
+    let [input, mut out] = [(); 2].map(|()| device.alloc::<bf16>(shape.iter().product()).unwrap());
+    let (input, slopes) = (TensorArg::new(&input, shape).unwrap(), device.zeros(4).unwrap());
+    let graph = device.capture(|stream| {
+        let alibi = fuse!([slopes: &[f32] = &slopes] |score: f32, at: Position| {
+            score - slopes[at.head] * at.distance as f32
+        });
+        let options = Options { causal: true, ..Options::default() };
+        attention_with(stream, input, input, input, TensorMutArg::new(&mut out, shape)?, options, alibi)
+    });
+    assert_eq!(Vec::from_iter(graph.unwrap().compilations().map(|kernel| kernel.unwrap().ir.checks().len())), [0]);
 }
 
 #[test]

@@ -8,9 +8,16 @@ mod large;
 mod special;
 mod traffic;
 
-use biplane::{Device, Feature};
+use biplane::{Device, Feature, Simulation, Target};
 use biplane_conformance::{TESTED_TARGETS, try_each_device};
 use biplane_ops::Result;
+
+/// A simulated card with several processors, which takes other schedules than the usual one's single processor.
+fn with_processors(target: &str, processors: u32) -> Device {
+    let mut simulation = Simulation::default();
+    simulation.processors = processors.try_into().unwrap();
+    Device::simulated(Target::named(target).unwrap(), simulation).unwrap()
+}
 
 /// Runs a test on Hopper or not, and on the tested target that `turn` picks. With `BIPLANE_DEVICE` it runs on that
 /// device, and with `BIPLANE_EVERY_CASE` on all.
