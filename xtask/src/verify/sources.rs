@@ -38,6 +38,8 @@ fn tests(context: &Context) -> Result<Outcome> {
     let mut printed = String::new();
     for selection in [["--lib", "--bins"].map(String::from).into_iter().chain(suites).collect(), vec!["--doc".into()]] {
         let mut cargo = context.workspace.cargo();
+        // As in a plain `cargo test`, it is the one that `.cargo/config.toml` names.
+        cargo.env_remove("BIPLANE_CACHE");
         printed += &cargo
             .args(["test", "--quiet", "--workspace", "--no-fail-fast"])
             .args::<Vec<String>, _>(selection)
