@@ -7,6 +7,7 @@ use biplane::{
     bundle::{Bundle, Recipe},
     compile_counts,
     prelude::*,
+    tensor::{TensorArg, TensorMutArg},
 };
 use biplane_benches::{
     kernels::{COLUMNS, THREADS, saxpy, softmax},
@@ -29,6 +30,7 @@ use std::{
 const SAMPLES: usize = 201;
 const BATCH: u32 = 1000;
 const GRAPH_LAUNCHES: usize = 100;
+const SIDE: usize = 512;
 
 static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
 
@@ -52,10 +54,10 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-fn nanoseconds(mut work: impl FnMut() -> biplane::Result<()>) -> Result<f64> {
+fn nanoseconds<E: Into<anyhow::Error>>(mut work: impl FnMut() -> Result<(), E>) -> Result<f64> {
     let mut sample = || {
         let start = Instant::now();
-        (0..BATCH).try_for_each(|_| work())?;
+        (0..BATCH).try_for_each(|_| work()).map_err(E::into)?;
         Ok(start.elapsed().as_secs_f64() * 1e9 / f64::from(BATCH))
     };
     Ok(median((0..SAMPLES).map(|_| sample()).collect::<Result<Vec<_>>>()?))
@@ -140,6 +142,12 @@ fn warm_costs(stand_in: &StandIn, name: &str, launch_function: &str) -> Result<(
     for _ in 0..GRAPH_LAUNCHES {
         graph.launch(Grid::cover(1000), saxpy(2.0, &x, &mut y))?;
     }
+    let (factor, mut result) = (device.zeros::<bf16>(SIDE * SIDE)?, device.zeros::<bf16>(SIDE * SIDE)?);
+    let mut multiply = || {
+        let (factor, result) = (TensorArg::new(&factor, [SIDE; 2])?, TensorMutArg::new(&mut result, [SIDE; 2])?);
+        biplane_ops::matmul(&device, factor, factor, result)
+    };
+    multiply()?;
     device.replay(&mut graph)?;
     device.sync()?;
     stand_in.make_hollow();
@@ -151,7 +159,7 @@ fn warm_costs(stand_in: &StandIn, name: &str, launch_function: &str) -> Result<(
     let bare = nanoseconds(|| {
         // SAFETY: a hollow stand-in reads none of them.
         black_box(unsafe { function(0, 4, 1, 1, 256, 1, 1, 0, 0, ptr::null_mut(), ptr::null_mut()) });
-        Ok(())
+        anyhow::Ok(())
     })?;
     let mut launch = || device.launch(Grid::cover(black_box(1000)), saxpy(black_box(2.0), &x, &mut y));
     row("warm launch, beyond the driver's call", nanoseconds(&mut launch)? - bare, "ns", Some(300.0));
@@ -161,8 +169,9 @@ fn warm_costs(stand_in: &StandIn, name: &str, launch_function: &str) -> Result<(
     let allocate = || device.alloc::<f32>(black_box(1000)).map(|buffer| drop(black_box(buffer)));
     row("pooled allocation and its drop", nanoseconds(allocate)?, "ns", Some(200.0));
     row(&format!("replay of {GRAPH_LAUNCHES} launches"), nanoseconds(|| device.replay(&mut graph))?, "ns", None);
+    row("a call of `matmul`", nanoseconds(multiply)?, "ns", Some(3000.0));
     // A hollow stand-in has stopped keeping track.
-    mem::forget((graph, x, y, device));
+    mem::forget((graph, x, y, factor, result, device));
     Ok(())
 }
 

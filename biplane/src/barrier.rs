@@ -147,13 +147,17 @@ impl<const COUNT: usize> Barriers<COUNT> {
     }
 
     pub(crate) fn init(self, arrivals: usize) {
+        self.set_up(arrivals);
+        publish();
+    }
+
+    fn set_up(self, arrivals: usize) {
         assert!(arrivals > 0 && arrivals < PHASE_LIMIT, "a phase cannot take {} arrivals", arrivals);
         if block::thread() == 0 {
             for index in 0..value::<COUNT>() {
                 self.pick(index).init(arrivals);
             }
         }
-        publish();
     }
 
     #[device(lower = lower_pick)]
@@ -195,6 +199,13 @@ impl<const STAGES: usize> Turn<STAGES> {
         self.stage = if wraps { 0 } else { self.stage + 1 };
         self.lap ^= wraps as u32;
     }
+
+    fn advance_by(&mut self, count: usize) {
+        let stages = value::<STAGES>() as u32;
+        let ahead = self.stage + (count % (2 * value::<STAGES>())) as u32;
+        self.stage = ahead % stages;
+        self.lap ^= ahead / stages % 2;
+    }
 }
 
 /// Hands `STAGES` stages from one producing thread to consuming planes, and back. Each thread's copy keeps its own
@@ -214,17 +225,50 @@ pub struct Ring<const STAGES: usize, const BLOCKS: usize> {
 impl<const STAGES: usize, const BLOCKS: usize> Ring<STAGES, BLOCKS> {
     /// For so many consuming planes in each block. Every thread of the block must reach this.
     pub fn new(consumers: usize) -> Self {
-        let (full, free) = (Barriers::<STAGES>::new(1), Barriers::<STAGES>::new(consumers * value::<BLOCKS>()));
+        Self::with_fillers(consumers, 0)
+    }
+
+    /// The same, where so many planes also [`fill`](Self::fill) a part of each stage themselves.
+    pub fn with_fillers(consumers: usize, fillers: usize) -> Self {
+        let (full, free) = (Barriers::<STAGES>::reserve(), Barriers::<STAGES>::reserve());
+        full.set_up(1 + fillers);
+        free.init(consumers * value::<BLOCKS>());
         Self { full, free, turn: Turn::<STAGES>::first() }
     }
 
     /// Waits until the next stage is free. Gives it, and the barrier for the copies that bring it `bytes`.
     pub fn produce(&mut self, bytes: usize) -> (usize, Barrier) {
+        let stage = self.claim();
+        (stage, self.expect(stage, bytes))
+    }
+
+    /// The first half of [`produce`](Self::produce), which every thread that fills calls.
+    pub fn claim(&mut self) -> usize {
         let stage = self.turn.stage();
         self.free.at(stage).wait(self.turn.lap() + 1);
-        self.full.at(stage).arrive_expecting(bytes);
         self.turn.advance();
-        (stage, self.full.at(stage))
+        stage
+    }
+
+    /// Its second half, which one thread calls for each stage, even with no bytes.
+    pub fn expect(self, stage: usize, bytes: usize) -> Barrier {
+        let barrier = self.full.at(stage % value::<STAGES>());
+        barrier.arrive_expecting(bytes);
+        barrier
+    }
+
+    /// Says that this plane has written its part of a stage.
+    pub fn fill(self, stage: usize) {
+        let barrier = self.full.at(stage % value::<STAGES>());
+        plane::sync();
+        if plane::lane() == 0 {
+            barrier.arrive();
+        }
+    }
+
+    /// Passes over stages that other planes consume. This one may consume again only once they have had them.
+    pub fn skip(&mut self, stages: usize) {
+        self.turn.advance_by(stages);
     }
 
     /// Waits until the next stage is full, and gives it.

@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     Result,
-    tiled::{self, At, Factor, Problem, Task},
+    tiled::{At, Factor, Problem, Task},
     tune::{self, Key, Store},
 };
 use biplane::{Device, FnArg, Properties, Stream, mma::Element};
@@ -257,9 +257,7 @@ impl Plan {
         >,
     ) -> Result<()> {
         match &self.schedule.1 {
-            Prepared::Tiled(task, config) => {
-                tiled::launch(stream, task, config, tensors.left, tensors.right, tensors.output)
-            }
+            Prepared::Tiled(tiled) => tiled.launch(stream, tensors.left, tensors.right, tensors.output),
             _ => self.launch_untiled(stream, tensors),
         }
     }
@@ -303,8 +301,9 @@ impl fmt::Display for Plan {
             Prepared::Nothing => "The result is empty, so nothing runs.".into(),
             Prepared::Direct(direct) => direct.explain(job),
             Prepared::Thin(thin) => thin.0.explain(&thin.1, &thin.2),
-            Prepared::Tiled(task, config) => {
-                let lines = task.explain(&job.properties, config).unwrap_or_else(|error| error.to_string());
+            Prepared::Tiled(tiled) => {
+                let lines =
+                    tiled.task.explain(&job.properties, &tiled.config).unwrap_or_else(|error| error.to_string());
                 format!("Tiled schedule: blocks reuse tiles of both operands from shared memory.\n{lines}")
             }
         })

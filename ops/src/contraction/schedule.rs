@@ -44,7 +44,7 @@ pub(super) enum Prepared {
     Nothing,
     Direct(Box<direct::Prepared>),
     Thin(Box<(thin::Shape, Thin, Finish)>),
-    Tiled(Box<tiled::Task>, tiled::Config),
+    Tiled(Box<tiled::Prepared>),
 }
 
 impl Job {
@@ -108,8 +108,7 @@ impl Job {
             }
             Schedule::Tiled(config) => {
                 let task = self.task.clone().map_err(refuse)?;
-                task.validate(&self.properties, config)?;
-                Prepared::Tiled(Box::new(task), config.clone())
+                Prepared::Tiled(Box::new(tiled::Prepared::new(task, &self.properties, config.clone())?))
             }
         })
     }

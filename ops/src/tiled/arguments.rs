@@ -2,7 +2,7 @@
 
 use super::{
     Task,
-    kernel::{Divisor, Form, Forms, Group, Loops, Range, Size, Span, Spanned},
+    kernel::{Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Size, Span, Spanned},
     nest::{Axis, GROUPS_OF, K, LEFT, MAX_LOOPS, RIGHT},
 };
 
@@ -34,7 +34,9 @@ impl Task {
             .chain(nest.sizes)
             .chain(spans)
             .any(|size| size >= NARROW);
-        Forms { batch, m, n, k, windows: (first, second, third), is_wide }
+        let is_short = |axis: &Axis| axis.steps.iter().all(|step| (axis.extent - 1) * step < SHORT_WINDOW);
+        let windows_are_short = !is_wide && nest.groups[K].iter().all(is_short);
+        Forms { batch, m, n, k, windows: (first, second, third), windows_are_short, is_wide }
     }
 
     /// What they take at launch.

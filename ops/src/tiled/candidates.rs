@@ -2,11 +2,14 @@
 
 use super::{
     Config, Instruction, Order, Task,
+    chip::Chip,
+    kernel::GROUP_ROWS,
+    limits::MAX_STAGES,
     nest::{BATCH, K, LEFT, M, N},
-    schedule::Schedule,
+    schedule::{STORED_BYTES, Schedule, TILE_ALIGN},
 };
 use crate::Result;
-use biplane::{Feature, Properties, mma::catalogue::MatrixInstruction};
+use biplane::{Feature, Properties, mma::catalogue::MatrixInstruction, warpgroup};
 use std::{cell::RefCell, collections::HashMap};
 
 /// Tiles of the result, with their planes along m and n.
@@ -27,20 +30,34 @@ const TILES: [[usize; 4]; 14] = [
     [32, 32, 1, 1],
 ];
 
-/// The same for warpgroups, whose planes each have 16 rows.
-const GROUP_TILES: [[usize; 2]; 12] = [
-    [128, 256],
-    [128, 224],
-    [128, 192],
-    [128, 160],
-    [192, 192],
-    [128, 128],
-    [128, 96],
-    [128, 64],
-    [64, 256],
-    [64, 128],
-    [64, 64],
-    [64, 32],
+/// Tiles for warpgroups, with the bytes of a step's rows, the groups along m, and the teams.
+const GROUP_TILES: [[usize; 5]; 26] = [
+    [128, 256, 128, 2, 1],
+    [128, 224, 128, 2, 1],
+    [128, 192, 128, 2, 1],
+    [128, 160, 128, 2, 1],
+    [192, 192, 128, 3, 1],
+    [256, 128, 128, 2, 1],
+    [128, 128, 128, 2, 1],
+    [128, 96, 128, 2, 1],
+    [256, 64, 128, 2, 1],
+    [128, 64, 128, 2, 1],
+    [256, 32, 128, 2, 1],
+    [256, 16, 128, 2, 1],
+    [64, 256, 128, 1, 1],
+    [64, 128, 128, 1, 1],
+    [64, 64, 128, 1, 1],
+    [64, 32, 128, 1, 1],
+    [64, 128, 256, 1, 1],
+    [64, 64, 256, 1, 1],
+    [64, 32, 256, 1, 1],
+    [128, 192, 128, 1, 2],
+    [128, 128, 128, 1, 2],
+    [128, 64, 128, 1, 2],
+    [128, 16, 128, 1, 2],
+    [64, 256, 128, 1, 2],
+    [64, 192, 128, 1, 3],
+    [64, 128, 128, 1, 3],
 ];
 
 /// The most choices that a thread remembers.
@@ -126,11 +143,17 @@ impl Task {
     fn shapes(&self, card: &Properties, every_instruction: bool) -> Vec<(Config, f64)> {
         let (target, bytes, mut shapes) = (card.target, self.bytes(LEFT), Vec::new());
         if target.has(Feature::GroupProducts) && target.group_instructions().any(|row| self.suits(row.elements)) {
-            for [m, n] in GROUP_TILES {
-                for (stages, cluster) in [3, 4, 6].into_iter().flat_map(|stages| [(stages, 1), (stages, 2)]) {
-                    let config = usual([m, n, 128 / bytes], [m / 16, 1], Instruction::Warpgroup);
-                    shapes.push((Config { stages, cluster, ..config }, 1.0));
-                }
+            for [m, n, row_bytes, groups, teams] in GROUP_TILES {
+                // As many stages as leave each group room for one store, or each team for two.
+                let outlets = if teams > 1 { 2 * teams } else { groups } * GROUP_ROWS * STORED_BYTES;
+                let room = Chip::of(target).shared_bytes - TILE_ALIGN - outlets;
+                let most = (room / ((m + n) * row_bytes)).min(MAX_STAGES);
+                let config = usual([m, n, row_bytes / bytes], [groups * warpgroup::PLANES, 1], Instruction::Warpgroup);
+                let config = Config { teams, stages: most, ..config };
+                // Blocks with no producer share a processor, if they have few.
+                let few = [3, 4].into_iter().filter(|&stages| stages < most && teams == 1);
+                shapes.extend(few.map(|stages| (Config { stages, ..config.clone() }, 1.0)));
+                shapes.extend([1, 2].map(|cluster| (Config { cluster, ..config.clone() }, 1.0)));
             }
         }
         // The catalogue has the best first. The others that give each lane as wide a read can only be told by timing.
@@ -160,6 +183,7 @@ fn usual(tile: [usize; 3], planes: [usize; 2], instruction: Instruction) -> Conf
     Config {
         tile,
         planes,
+        teams: 1,
         instruction,
         stages: 1,
         split_k: 1,

@@ -1,4 +1,5 @@
-//! What limits and paces a processor of each target. The rates are the vendors' nominal ones, for a typical card.
+//! What limits and paces a processor of each target. The rates are the vendors' nominal ones, for a typical card,
+//! but for the memory's on an H100.
 
 use biplane::{Target, mma::catalogue::Element};
 
@@ -33,7 +34,7 @@ impl Chip {
             "sm_75" => (1.5, 5.0, 24.0, [512.0, 2.0, 64.0, 2.0]),
             "sm_80" => (1.4, 12.0, 40.0, [1024.0, 64.0, 64.0, 32.0]),
             // Their planes' own instructions reach about two thirds of what those of groups do.
-            "sm_90a" | "sm_100a" => (1.7, 13.5, 48.0, [1280.0, 128.0, 128.0, 64.0]),
+            "sm_90a" | "sm_100a" => (1.7, 12.6, 48.0, [1280.0, 128.0, 128.0, 64.0]),
             "gfx90a" => (1.7, 8.0, 32.0, [512.0, 128.0, 64.0, 64.0]),
             "gfx942" => (1.9, 8.0, 32.0, [1024.0, 128.0, 64.0, 64.0]),
             "gfx950" => (2.2, 12.0, 32.0, [2048.0, 64.0, 64.0, 64.0]),

@@ -13,6 +13,10 @@ pub struct Config {
     pub tile: [usize; 3],
     /// The planes that multiply, along m and along n.
     pub planes: [usize; 2],
+    /// How many such sets of planes a block has, which take its tiles in turn. One finishes its sums while the next
+    /// multiplies. More than one must each be a single warpgroup.
+    #[serde(default = "one")]
+    pub teams: usize,
     /// What they multiply with.
     pub instruction: Instruction,
     /// How many steps' factors shared memory holds.
@@ -28,12 +32,16 @@ pub struct Config {
     /// Whether blocks gather a factor that is no plain, aligned matrix as they load it. Otherwise a first kernel
     /// unfolds it into one, in scratch memory: for a convolution, that is im2col.
     pub implicit_gemm: bool,
-    /// Whether a first kernel transposes an image whose channels lie plane after plane, so that blocks can gather it
-    /// in wide runs. The filters are then unfolded to match.
+    /// Whether a first kernel copies an image with its channels last, and padded to a multiple of 16 bytes, so that
+    /// blocks can gather it in wide runs. The filters are then unfolded to match.
     #[serde(default)]
     pub channels_last: bool,
     /// The order in which blocks take tiles.
     pub order: Order,
+}
+
+fn one() -> usize {
+    1
 }
 
 /// What multiplies.
@@ -86,7 +94,9 @@ impl fmt::Display for Config {
         let Self { tile: [m, n, k], planes: [down, across], instruction, stages, order, .. } = self;
         let plural = if *stages == 1 { "" } else { "s" };
         write!(f, "{m}×{n}×{k} tiles, {down}×{across} planes, {instruction}, {stages} stage{plural}, {order}")?;
-        for (name, count) in [("k split in", self.split_k), ("clusters of", self.cluster)] {
+        for (name, count) in
+            [("tiles in turns of", self.teams), ("k split in", self.split_k), ("clusters of", self.cluster)]
+        {
             if count != 1 {
                 write!(f, ", {name} {count}")?;
             }

@@ -14,8 +14,7 @@ impl Task {
     pub fn explain(&self, card: &Properties, config: &Config) -> Result<String> {
         let schedule = Schedule::new(self, card, config)?;
         let (plan, [batch, m, n, k], [left, right, sum]) = (&schedule.plan, self.nest.sizes, self.elements);
-        let roles =
-            if plan.left.route == Route::Engine { "; they stay, and a warpgroup of each feeds the others" } else { "" };
+        let roles = if plan.has_producer { "; they stay, and a warpgroup of each feeds the others" } else { "" };
         let stores = match plan.stored_columns {
             0 => format!(
                 "through shared memory, in stores of {} bytes",

@@ -3,13 +3,14 @@
 use super::{
     At, Config, Factor, Operand, Order, Output, Problem, Sum, Task,
     access::RUN_BYTES,
-    kernel::{self, Access, Divisor, Mapped, Route, Size, Tiling},
+    kernel::{self, Access, Divisor, Mapped, Size, Tiling},
     nest::{BATCH, K, LEFT, M, N, RESULT, RIGHT},
     operand, output,
     schedule::Schedule,
+    task::Memory,
 };
 use crate::Result;
-use biplane::{Buffer, FnArg, Grid, Stream, mma::Element};
+use biplane::{Buffer, FnArg, Grid, Properties, Stream, mma::Element};
 
 /// Of the kernels that unfold factors and add partial sums.
 const THREADS: usize = 256;
@@ -38,15 +39,53 @@ pub fn launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Ele
     output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
 ) -> Result<()> {
     let task = Task::of(task.nest.clone(), task.tf32, &left, &right, &output)?;
-    let schedule = Schedule::new(&task, stream.device().properties(), config)?;
-    let queue = Queue { stream, task: &task, schedule: &schedule };
-    if schedule.jobs() == 0 {
-        Ok(())
-    } else if let Some(source) = &schedule.sources[LEFT] {
-        let unfolded = queue.unfold(source, LEFT, left)?;
-        queue.with_left(operand(&unfolded), right, output)
-    } else {
-        queue.with_left(left, right, output)
+    Prepared::new(task, stream.device().properties(), config.clone())?.queue(stream, left, right, output)
+}
+
+/// A task with a valid configuration, worked out once for many launches on one kind of card.
+pub(crate) struct Prepared {
+    pub task: Task,
+    pub config: Config,
+    schedule: Schedule,
+}
+
+impl Prepared {
+    pub fn new(task: Task, card: &Properties, config: Config) -> Result<Self> {
+        Ok(Self { schedule: Schedule::new(&task, card, &config)?, task, config })
+    }
+
+    /// As [`launch`].
+    pub fn launch<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &self,
+        stream: &Stream,
+        left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+        right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+        output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    ) -> Result<()> {
+        if self.task.memory == Memory::of_all(&left, &right, &output) {
+            self.queue(stream, left, right, output)
+        } else {
+            launch(stream, &self.task, &self.config, left, right, output)
+        }
+    }
+
+    fn queue<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
+        &self,
+        stream: &Stream,
+        left: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
+        right: Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
+        output: Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
+    ) -> Result<()> {
+        let Self { task, schedule, .. } = self;
+        let queue = Queue { stream, task, schedule };
+        if schedule.jobs() == 0 {
+            Ok(())
+        } else if let Some(source) = &schedule.sources[LEFT] {
+            let unfolded = queue.unfold(source, LEFT, left)?;
+            queue.with_left(operand(&unfolded), right, output)
+        } else {
+            queue.with_left(left, right, output)
+        }
     }
 }
 
@@ -113,12 +152,12 @@ impl Queue<'_> {
 
     fn tiling(&self) -> (Grid, Tiling) {
         let &Schedule { ref product, ref plan, splits, steps, tiles: [down, across], threads, .. } = self.schedule;
-        let (sizes, has_engine) = (product.nest.sizes, plan.left.route == Route::Engine);
+        let (sizes, has_producer) = (product.nest.sizes, plan.has_producer);
         let [left, right, mut result] = [LEFT, RIGHT, RESULT].map(|operand| match product.mapped(operand) {
-            Some((mapped, _)) if has_engine => mapped,
+            Some((mapped, _)) if has_producer => mapped,
             _ => Mapped::new([0; 3], [0; 2]),
         });
-        if splits > 1 && has_engine {
+        if splits > 1 && has_producer {
             (result.layers, result.layer_stride) = (Size::new(splits * sizes[BATCH]), sizes[M] * sizes[N]);
         }
         let split_stride = if splits > 1 { sizes[..K].iter().product() } else { 0 };
@@ -131,9 +170,10 @@ impl Queue<'_> {
             [self.schedule.jobs(), (down - 1) / rows, steps, split_stride].map(Size::new);
         let [batches, tiles, band, last_rows] =
             [sizes[BATCH], down * across, rows.min(down) * across, (down - 1) % rows + 1].map(Divisor::new);
-        // Blocks that copy engines feed stay, one on each processor.
+        // Blocks with a producer stay, one on each processor.
         let resident = (self.stream.device().own_properties().processors as usize / plan.cluster).max(1);
-        let blocks = if has_engine { self.schedule.jobs().min(resident) * plan.cluster } else { self.schedule.jobs() };
+        let blocks =
+            if has_producer { self.schedule.jobs().min(resident) * plan.cluster } else { self.schedule.jobs() };
         (
             grid(blocks, threads),
             Tiling { jobs, batches, tiles, band, last_band, last_rows, steps, split_stride, left, right, result },
@@ -151,6 +191,10 @@ impl Queue<'_> {
         if len > 0 {
             let (access, forms) = (Access { width: 1, ..task.access(side) }, task.forms());
             let forms = kernel::Forms { is_wide: forms.is_wide || self.schedule.plan.forms.is_wide, ..forms };
+            // A transposition then both reads and writes whole sectors.
+            let together = if access.runs_down { 2 } else { 1 };
+            let runs = task.nest.sizes[K].div_ceil(width);
+            let threads = len / width / runs * runs.next_multiple_of(together);
             let call = kernel::unfold::<S, F>(
                 &factor.data,
                 &mut unfolded,
@@ -159,9 +203,10 @@ impl Queue<'_> {
                 access,
                 side,
                 width,
+                together,
                 factor.function,
             );
-            self.stream.launch(grid((len / width).div_ceil(THREADS), THREADS), call)?;
+            self.stream.launch(grid(threads.div_ceil(THREADS), THREADS), call)?;
         }
         Ok(unfolded)
     }
@@ -172,6 +217,7 @@ impl Queue<'_> {
         mut result: Output<'_, O, impl FnArg<fn(S, At) -> O>>,
     ) -> Result<()> {
         let (task, splits, access) = (self.task, self.schedule.splits, self.task.access(RESULT));
+        let access = Access { width: access.width.min(RUN_BYTES / size_of::<S>()), ..access };
         let runs = partial.len() / splits / access.width;
         let [runs_each, splits] = [runs, splits].map(Size::new);
         let call = kernel::combine::<S, O>(
@@ -184,6 +230,6 @@ impl Queue<'_> {
             access,
             result.function,
         );
-        Ok(self.stream.launch(grid(runs.div_ceil(THREADS), THREADS), call)?)
+        Ok(self.stream.launch(grid(runs.div_ceil(THREADS / 2), THREADS / 2), call)?)
     }
 }

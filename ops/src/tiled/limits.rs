@@ -4,7 +4,7 @@ use super::{
     Config, Instruction, Order, Task,
     access::RUN_BYTES,
     chip::Chip,
-    kernel::{self, Unit},
+    kernel::{self, Route, Unit},
     nest::{LEFT, RESULT, RIGHT},
     require,
 };
@@ -17,7 +17,7 @@ use biplane::{
 
 const MAX_SIDE: usize = 1024;
 const MAX_FRAGMENT_SIDE: usize = 256;
-const MAX_STAGES: usize = 8;
+pub(super) const MAX_STAGES: usize = 8;
 const MAX_SPLITS: usize = 1024;
 /// What a thread needs besides its sums, at the least.
 const SPARE_REGISTERS: usize = 32;
@@ -50,25 +50,29 @@ impl Multiplier {
         require(k.is_multiple_of(depth), || format!("with {name}, a step takes a multiple of {depth} of k, not {k}"))?;
         // Warpgroups keep only about 14 bits of the sums of FP8 products, which is too few for a long k.
         let promotes = unit == Unit::Groups && task.bytes(LEFT) == 1 && task.elements[RESULT] == Element::F32;
+        require(!promotes || m == down * rows, || "with FP8, a warpgroup takes 64 rows".into())?;
         let sums = m * n / (down * across * target.plane_width as usize) * if promotes { 2 } else { 1 };
         Ok(Self { unit, instruction, grain, promotes, sum_registers: sums * task.bytes(RESULT) / 4 })
     }
 
-    /// A block's threads, with a warpgroup that feeds the others if there is a copy engine.
-    pub fn threads(&self, target: &Target, config: &Config, has_engine: bool) -> Result<usize> {
-        let (planes, chip, limit) = (config.planes[0] * config.planes[1], Chip::of(target), target.max_block_threads);
-        let threads = (planes + if has_engine { warpgroup::PLANES } else { 0 }) * target.plane_width as usize;
+    /// A block's threads, and the registers that each that multiplies takes from a producer, or 0.
+    pub fn threads(&self, target: &Target, config: &Config, producer: Option<Route>) -> Result<[usize; 2]> {
+        let (chip, limit) = (Chip::of(target), target.max_block_threads);
+        let planes = config.planes[0] * config.planes[1] * config.teams;
+        let threads = (planes + producer.map_or(0, |_| warpgroup::PLANES)) * target.plane_width as usize;
         require(threads <= limit as usize, || {
             format!("a block would have {threads} threads, but the limit is {limit}")
         })?;
-        let (sums, limit) = match has_engine {
-            true => (self.sum_registers, kernel::consumer_registers(planes / warpgroup::PLANES)),
-            false => (self.sum_registers, chip.thread_registers.min(chip.registers / threads)),
+        let [first, limit] = match producer {
+            Some(route) => kernel::register_shares(planes / warpgroup::PLANES, route != Route::Engine),
+            None => [chip.thread_registers.min(chip.registers / threads); 2],
         };
+        let sums = self.sum_registers;
         require(sums + SPARE_REGISTERS <= limit, || {
             format!("a thread's sums take {sums} registers and the rest {SPARE_REGISTERS}, but it can have {limit}")
         })?;
-        Ok(threads)
+        let takes = first < limit && sums + 2 * SPARE_REGISTERS > first;
+        Ok([threads, if takes { limit } else { 0 }])
     }
 }
 
@@ -78,6 +82,7 @@ fn check_ranges(config: &Config) -> Result<()> {
     let planes = config.planes.map(|count| ("the number of planes along a side", count, 32));
     let others = [
         ("the number of stages", config.stages, if config.prefetch { MAX_STAGES } else { 1 }),
+        ("the number of teams", config.teams, 3),
         ("split_k", config.split_k, MAX_SPLITS),
         ("the number of blocks in a cluster", config.cluster, 2),
         ("the number of rows in a group", group, MAX_SIDE),
@@ -136,8 +141,10 @@ fn unit_of(
     require(exists, || {
         format!("{target} has no warpgroup product with {columns} columns for {left} × {right} + {sum}")
     })?;
-    require(config.planes[1] == 1 && matches!(config.planes[0], 4 | 8 | 12) && rows == 16, || {
-        "one to three warpgroups lie along m: 4, 8 or 12 by 1 planes, with 16 rows each".into()
-    })?;
+    let bands = rows * warpgroup::PLANES / kernel::GROUP_ROWS;
+    require(
+        config.planes[1] == 1 && matches!(config.planes[0], 4 | 8 | 12) && bands <= kernel::MAX_GROUP_BANDS,
+        || "one to three warpgroups lie along m: 4, 8 or 12 by 1 planes, with 16 or 32 rows each".into(),
+    )?;
     Ok((Unit::Groups, [16, 16, least_depth]))
 }

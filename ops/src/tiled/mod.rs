@@ -35,6 +35,7 @@ mod scratch;
 mod task;
 
 pub use config::{Config, Instruction, Order};
+pub(crate) use launch::Prepared;
 pub use launch::{contract, launch};
 pub use operand::{At, Factor, Operand, Output, Plain, Sum, operand, output};
 pub use problem::{Loop, Problem, Side, Window};

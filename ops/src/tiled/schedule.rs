@@ -11,11 +11,16 @@ use super::{
     scratch::Scratch,
 };
 use crate::Result;
-use biplane::{Feature, Properties, Target};
+use biplane::{Feature, Properties, Target, warpgroup};
 
 const MAX_BLOCKS: usize = (1 << 31) - (1 << 16);
 /// Tiles start at multiples of this, and it is more than all barriers take.
-const TILE_ALIGN: usize = 1024;
+pub(super) const TILE_ALIGN: usize = 1024;
+/// The most that a tensor store takes of a row, and the most stores that a warpgroup has under way.
+pub(super) const STORED_BYTES: usize = 128;
+const MAX_OUTLETS: usize = 4;
+/// The longest k of a launch that starts early.
+const SHORT_K: usize = 1024;
 
 /// A valid configuration of a task, worked out.
 pub(super) struct Schedule {
@@ -37,21 +42,30 @@ impl Schedule {
         let (target, chip, sizes) = (card.target, Chip::of(card.target), task.nest.sizes);
         let multiplier @ Multiplier { unit, instruction, grain, promotes, .. } = Multiplier::new(task, target, config)?;
         let [rows, columns, depth] = config.tile;
-        let steps = sizes[K].div_ceil(depth).div_ceil(config.split_k);
-        let splits = sizes[K].div_ceil(depth).div_ceil(steps.max(1)).max(1);
+        let mut scratch = Scratch::for_factors(task, config, unit)?;
+        let all_steps = scratch.product.nest.sizes[K].div_ceil(depth);
+        let steps = all_steps.div_ceil(config.split_k);
+        let splits = all_steps.div_ceil(steps.max(1)).max(1);
         let tiles = [sizes[M].div_ceil(rows * config.cluster), sizes[N].div_ceil(columns)];
         let blocks = [tiles[0], tiles[1], config.cluster, splits].into_iter().fold(sizes[BATCH], usize::saturating_mul);
         require(blocks <= MAX_BLOCKS, || format!("there would be {blocks} blocks, but the limit is {MAX_BLOCKS}"))?;
 
-        let Scratch { sources, product } = Scratch::new(task, card, config, unit, splits)?;
-        let has_engine = unit == Unit::Groups && [LEFT, RIGHT].iter().all(|&side| !product.is_awkward(side, unit));
-        require(config.cluster == 1 || has_engine, || {
-            "clusters need warpgroups, and factors that tensor copies can read: plain, aligned matrices".into()
+        scratch.split(card, splits)?;
+        let Scratch { sources, product } = scratch;
+        let producer = product.producer(target, config, unit);
+        let has_producer = producer.is_some();
+        require(config.cluster == 1 || has_producer && !product.is_awkward(RIGHT, unit), || {
+            "clusters need warpgroups with a producer, and a right factor that is a plain, aligned matrix".into()
         })?;
-        let threads = multiplier.threads(target, config, has_engine)?;
-        let feed = |side| product.feed(side, target, config, unit, threads, has_engine);
+        require(config.teams == 1 || has_producer && config.planes[0] == warpgroup::PLANES, || {
+            "teams need a producer, and each is one warpgroup".into()
+        })?;
+        let [threads, taken_registers] = multiplier.threads(target, config, producer)?;
+        let feeders = if has_producer { warpgroup::PLANES * target.plane_width as usize } else { threads };
+        let feed = |side| product.feed(side, target, config, unit, feeders, has_producer);
         // A product of warpgroups can run on while another stage is filled. Threads need a third to fill.
-        let runs_on = unit == Unit::Groups && !promotes && config.stages >= if has_engine { 2 } else { 3 };
+        let runs_on = unit == Unit::Groups && !promotes && config.stages >= if has_producer { 2 } else { 3 };
+        let is_alone = splits == 1 && sources.iter().all(Option::is_none) && task.memory[RESULT].is_plain;
         let mut plan = Plan {
             forms: product.forms(),
             left: feed(LEFT)?,
@@ -63,6 +77,12 @@ impl Schedule {
             depth,
             planes_down: config.planes[0],
             planes_across: config.planes[1],
+            teams: config.teams,
+            has_producer,
+            taken_registers,
+            staggers: false,
+            // Blocks that start at different times share fewer of their loads, so this pays only where they end soon.
+            starts_early: has_producer && is_alone && blocks <= card.processors as usize && steps * depth <= SHORT_K,
             unit,
             instruction: instruction.map_or(0, |(position, _)| position),
             slice_depth: grain[2],
@@ -78,13 +98,18 @@ impl Schedule {
             part_rows: grain[0],
             part_columns: grain[1],
             stored_columns: 0,
+            outlets: 1,
             right_start: 0,
             shared_bytes: 0,
             outlet_bytes: 0,
         };
         let maps_splits = splits == 1 || product.memory[RESULT].len / splits <= MAX_MAPPED;
-        let is_mapped = has_engine && maps_splits && product.mapped(RESULT).is_some_and(|(_, runs_down)| !runs_down);
-        product.place_tiles(&mut plan, is_mapped, chip.shared_bytes - if has_engine { TILE_ALIGN } else { 0 })?;
+        let is_mapped = has_producer && maps_splits && product.mapped(RESULT).is_some_and(|(_, runs_down)| !runs_down);
+        product.place_tiles(&mut plan, is_mapped, chip.shared_bytes - if has_producer { TILE_ALIGN } else { 0 })?;
+        // A producer that gathers hands stages over late, so it could not feed a group that is a whole ring ahead.
+        plan.staggers = producer == Some(Route::Engine)
+            && (plan.fuses_result || plan.stored_columns == 0)
+            && plan.planes_down == 2 * warpgroup::PLANES;
         Ok(Self { sources, product, plan, multiplier, splits, steps, tiles, threads })
     }
 
@@ -95,6 +120,23 @@ impl Schedule {
 }
 
 impl Task {
+    /// If a warpgroup of its own can feed the others, the slower of the routes that it takes.
+    fn producer(&self, target: &Target, config: &Config, unit: Unit) -> Option<Route> {
+        let route = |side: usize| {
+            let (access, memory) = (self.access(side), self.memory[side]);
+            let is_copied = memory.is_plain
+                && access.width * memory.bytes >= 4
+                && memory.is_aligned
+                && (!access.runs_down || memory.bytes == 2)
+                && self.nest.reach[side] > 0
+                && config.stages >= 3
+                && target.has(Feature::AsyncCopies);
+            if self.is_awkward(side, unit) { is_copied.then_some(Route::Copies) } else { Some(Route::Engine) }
+        };
+        let routes = (unit == Unit::Groups).then(|| route(LEFT).zip(route(RIGHT)))??;
+        Some(if routes.0 == Route::Engine { routes.1 } else { routes.0 })
+    }
+
     /// How a factor gets to its tiles.
     fn feed(
         &self,
@@ -103,10 +145,10 @@ impl Task {
         config: &Config,
         unit: Unit,
         threads: usize,
-        has_engine: bool,
+        has_producer: bool,
     ) -> Result<Feed> {
         let (mut access, memory, bytes) = (self.access(side), self.memory[side], self.bytes(side));
-        if let Some((_, runs_down)) = self.mapped(side).filter(|_| has_engine) {
+        if let Some((_, runs_down)) = self.mapped(side).filter(|_| has_producer && !self.is_awkward(side, unit)) {
             let access = Access { runs_down, width: 1, ..access };
             return Ok(Feed {
                 access,
@@ -115,6 +157,7 @@ impl Task {
                 is_steady: false,
                 side: config.tile[side],
                 bytes,
+                threads,
             });
         }
         let reads_columns = match unit {
@@ -134,12 +177,13 @@ impl Task {
             && access.width * bytes >= 4
             && memory.is_aligned;
         let is_steady = memory.is_plain
+            && !has_producer
             && access.inner_is_even
             && !self.nest.has_windows(side)
             && self.nest.sizes[K] >= config.tile[2];
         let route = if copies { Route::Copies } else { Route::Registers };
-        let feed = Feed { access, route, transposes, is_steady, side: config.tile[side], bytes };
-        let runs = feed.runs(config.tile[2], threads);
+        let feed = Feed { access, route, transposes, is_steady, side: config.tile[side], bytes, threads };
+        let runs = feed.runs(config.tile[2]);
         require(runs <= kernel::MAX_RUNS, || {
             format!(
                 "a thread would load the {} in {runs} pieces a step, but the limit is {}",
@@ -156,26 +200,27 @@ impl Task {
             |side: usize, len: usize| (plan.stages * len * plan.depth * self.bytes(side)).next_multiple_of(TILE_ALIGN);
         plan.right_start = stages(LEFT, plan.rows);
         let factors = plan.right_start + stages(RIGHT, plan.columns);
-        // Copy engines fill the next tile's stages while this one's result leaves.
-        let has_engine = plan.left.route == Route::Engine;
+        // A producer fills the next tile's stages while this one's result leaves.
+        let has_producer = plan.has_producer;
 
         let (room, columns) =
-            (limit.saturating_sub(if has_engine { factors } else { 0 }), plan.columns / plan.planes_across);
-        let column_bytes = plan.planes_down * plan.planes_across * plan.part_rows * self.bytes(RESULT);
+            (limit.saturating_sub(if has_producer { factors } else { 0 }), plan.columns / plan.planes_across);
+        let column_bytes = plan.teams * plan.planes_down * plan.planes_across * plan.part_rows * self.bytes(RESULT);
         let (least, bytes) = (plan.part_columns, self.memory[RESULT].bytes);
         let parts = |most: usize| (least..=most).rev().filter(move |part| columns.is_multiple_of(*part));
-        let stored = parts(columns).find(|part| {
-            is_mapped && bytes <= 4 && (part * bytes).is_multiple_of(4 * least) && plan.rows * part * bytes <= room
-        });
+        let outlet = |part: usize| plan.groups() * kernel::GROUP_ROWS * part * bytes;
+        let stored = parts(STORED_BYTES / bytes)
+            .find(|&part| is_mapped && bytes <= 4 && (part * bytes).is_multiple_of(4 * least) && outlet(part) <= room);
         if let Some(stored) = stored {
+            plan.outlets = 1 << (room / outlet(stored)).min(MAX_OUTLETS).ilog2();
             // A group's planes stage the tiles at an edge in just the bytes of its own tile.
             (plan.stored_columns, plan.part_columns) = (stored, stored * bytes / 4);
         } else if plan.unit != Unit::Scalars {
             plan.part_columns =
                 parts(64).find(|part| part.is_multiple_of(least) && part * column_bytes <= room).unwrap_or(least);
         }
-        let sums = plan.part_columns * column_bytes;
-        (plan.shared_bytes, plan.outlet_bytes) = if has_engine { (factors, sums) } else { (factors.max(sums), 0) };
+        let sums = plan.part_columns * column_bytes * plan.outlets;
+        (plan.shared_bytes, plan.outlet_bytes) = if has_producer { (factors, sums) } else { (factors.max(sums), 0) };
         let bytes = plan.shared_bytes + plan.outlet_bytes;
         require(bytes <= limit, || format!("a block needs {bytes} bytes of shared memory, but the limit is {limit}"))
     }

@@ -4,7 +4,7 @@ use super::{
     Config, Task,
     access::RUN_BYTES,
     kernel::Unit,
-    nest::{Axis, BATCH, GROUPS_OF, K, LEFT, Nest, OPERANDS, RESULT, RIGHT},
+    nest::{Axis, BATCH, GROUPS_OF, K, LEFT, MAX_LOOPS, Nest, OPERANDS, RESULT, RIGHT},
     require,
     task::Memory,
 };
@@ -20,13 +20,13 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
-    pub fn new(task: &Task, card: &Properties, config: &Config, unit: Unit, splits: usize) -> Result<Self> {
+    pub fn for_factors(task: &Task, config: &Config, unit: Unit) -> Result<Self> {
         let mut scratch = Self { sources: [None, None], product: task.clone() };
         if config.channels_last {
             let moved = config.implicit_gemm && scratch.put_channels_last().is_some();
             require(moved, || {
-                "channels_last needs implicit_gemm, and an image with no closure whose channels lie plane after plane, \
-                 and are a multiple of 16 bytes"
+                "channels_last needs implicit_gemm, and an image with no closure whose channels lie plane after plane \
+                 or are no multiple of 16 bytes; then the filters too must have no closure"
                     .into()
             })?;
         }
@@ -37,6 +37,12 @@ impl Scratch {
                 product.make_dense(side, 1);
             }
         }
+        Ok(scratch)
+    }
+
+    /// Gives each split its own sums, and checks that all fits the card.
+    pub fn split(&mut self, card: &Properties, splits: usize) -> Result<()> {
+        let Self { sources, product } = self;
         if splits > 1 {
             product.make_dense(RESULT, splits);
         }
@@ -48,49 +54,80 @@ impl Scratch {
                 format!("the {name} would take {len} elements of scratch memory, more than a quarter of the card's")
             })?;
         }
-        Ok(scratch)
+        Ok(())
     }
 
-    /// Transposes an image from `[image][channel][pixel]` to `[image][pixel][channel]`, if that is how it lies.
+    /// Copies an image to `[image][pixel][channel]`, with zeros after the channels up to a multiple of 16 bytes.
     fn put_channels_last(&mut self) -> Option<()> {
         let (nest, sides) = (&self.product.nest, || [LEFT, RIGHT].into_iter());
         let side =
             sides().find(|&side| nest.has_windows(side)).or(sides().find(|&side| nest.stride(K, side).is_none()))?;
-        let (channel, memory) =
-            (*nest.groups[K].iter().max_by_key(|axis| axis.strides[side])?, self.product.memory[side]);
-        let (pixels, channels) = (channel.strides[side], channel.extent);
-        // The channels, and what lies outside them, must follow each other without gaps.
-        let mut outer: Vec<_> = nest.groups.iter().flatten().filter(|axis| axis.strides[side] >= pixels).collect();
-        outer.sort_by_key(|axis| axis.strides[side]);
-        let follows = |len: usize, axis: &&Axis| {
-            (axis.strides[side] == len && !nest.is_padded(axis, side)).then(|| len.saturating_mul(axis.extent))
-        };
-        let len = outer.iter().try_fold(pixels, follows)?;
-        let fits = (1..=len as u128).contains(&nest.reach[side]) && (channels * memory.bytes).is_multiple_of(RUN_BYTES);
-        (memory.is_plain && pixels > 1 && fits).then_some(())?;
+        let (position, [images, pixels]) = planes(nest, side).or_else(|| interleaved(nest, side))?;
+        let (channel, memory) = (nest.groups[K][position], self.product.memory[side]);
+        let (channels, pitch) = (channel.extent, channel.strides[side]);
+        let (padded, step) =
+            (channels.next_multiple_of(RUN_BYTES / memory.bytes), if pitch == 1 { channels } else { 1 });
+        (memory.is_plain && (pitch > 1 || padded > channels)).then_some(())?;
 
-        let planes =
-            Nest::of_matrices(side, [(len / pixels / channels, pixels * channels), (pixels, 1), (channels, pixels)]);
-        self.sources[side] = Some(Task { nest: planes, ..self.product.clone() });
-
-        let Task { nest, memory, .. } = &mut self.product;
-        for stride in nest.groups.iter_mut().flatten().map(|axis| &mut axis.strides[side]) {
-            *stride = if *stride == pixels {
-                1
-            } else if *stride < pixels {
-                *stride * channels
-            } else {
-                *stride
-            };
-        }
-        nest.windows
-            .iter_mut()
-            .filter(|window| window.operand() == side)
-            .for_each(|window| window.step = window.step.wrapping_mul(channels));
+        let image = Nest::of_matrices(side, [(images, pixels * channels), (pixels, step), (channels, pitch)]);
+        self.sources[side] = Some(Task { nest: image, ..self.product.clone() });
+        let Task { nest, memory: memories, .. } = &mut self.product;
+        nest.groups[K].remove(position);
+        let moved = |stride: usize| if stride < pitch { stride } else { stride / channels }.wrapping_mul(padded);
+        nest.groups.iter_mut().flatten().for_each(|axis| axis.strides[side] = moved(axis.strides[side]));
+        nest.windows.iter_mut().filter(|own| own.operand() == side).for_each(|own| own.step = moved(own.step));
         nest.groups[K].sort_by_key(|axis| axis.strides[side].wrapping_sub(1));
-        memory[side] = Memory { len, is_aligned: true, ..memory[side] };
+        nest.groups[K].insert(0, channel);
+        nest.groups[K][0].strides[side] = 1;
+        memories[side] = Memory { len: (images * pixels).checked_mul(padded)?, is_aligned: true, ..memory };
+        if padded > channels { self.pad_filters(LEFT + RIGHT - side, padded) } else { Some(()) }
+    }
+
+    /// Lengthens the first loop of k, for which the filters are unfolded with each tap as a row.
+    fn pad_filters(&mut self, side: usize, channels: usize) -> Option<()> {
+        let (mut source, outer) = (self.product.clone(), GROUPS_OF[side][0]);
+        let (nest, memory) = (&mut source.nest, source.memory[side]);
+        let taps = nest.groups[K].split_off(1);
+        let count = taps.iter().map(|axis| axis.extent).product::<usize>();
+        nest.groups[outer].splice(..0, taps);
+        let is_alike = memory.bytes == source.memory[LEFT + RIGHT - side].bytes;
+        (memory.is_plain && is_alike && !nest.has_windows(side) && nest.groups[outer].len() <= MAX_LOOPS)
+            .then_some(())?;
+        (nest.sizes[outer], nest.sizes[K]) = (nest.sizes[outer].checked_mul(count)?, nest.groups[K][0].extent);
+        nest.lay_out(LEFT + RIGHT - side, [0; 3]);
+        self.sources[side] = Some(source);
+
+        let nest = &mut self.product.nest;
+        (nest.groups[K][0].extent, nest.sizes[K]) = (channels, channels * count);
+        self.product.make_dense(side, 1);
         Some(())
     }
+}
+
+/// If an image lies as `[image][channel][pixel]`: the position of its channels among the loops of k, and the other sizes.
+fn planes(nest: &Nest, side: usize) -> Option<(usize, [usize; 2])> {
+    let (position, channel) = nest.groups[K].iter().enumerate().max_by_key(|(_, axis)| axis.strides[side])?;
+    let pixels = channel.strides[side];
+    // The channels, and what lies outside them, must follow each other without gaps.
+    let mut outer: Vec<_> = nest.groups.iter().flatten().filter(|axis| axis.strides[side] >= pixels).collect();
+    outer.sort_by_key(|axis| axis.strides[side]);
+    let follows = |len: usize, axis: &&Axis| {
+        (axis.strides[side] == len && !nest.is_padded(axis, side)).then(|| len.saturating_mul(axis.extent))
+    };
+    let len = outer.iter().try_fold(pixels, follows)?;
+    let fits = pixels > 1 && (1..=len as u128).contains(&nest.reach[side]);
+    fits.then(|| (position, [len / pixels / channel.extent, pixels]))
+}
+
+/// The same, if it lies as `[pixel][channel]`.
+fn interleaved(nest: &Nest, side: usize) -> Option<(usize, [usize; 2])> {
+    let position = nest.groups[K].iter().position(|axis| axis.strides[side] == 1 && !nest.is_padded(axis, side))?;
+    let (channel, reach) = (&nest.groups[K][position], usize::try_from(nest.reach[side]).ok()?);
+    let others = nest.groups.iter().flatten().filter(|&axis| !std::ptr::eq(axis, channel));
+    let steps = nest.windows.iter().filter(|window| window.operand() == side).map(|window| window.step);
+    let mut strides = others.map(|axis| axis.strides[side]).chain(steps).chain([reach]);
+    let fits = reach > 0 && strides.all(|stride| stride.is_multiple_of(channel.extent));
+    fits.then(|| (position, [1, reach / channel.extent]))
 }
 
 impl Task {

@@ -29,6 +29,15 @@ impl Memory {
     fn of<T: Element>(data: Slice<'_, T>, is_plain: bool) -> Self {
         Self { bytes: size_of::<T>(), len: data.len(), is_aligned: data.is_aligned(), is_plain, is_padded: false }
     }
+
+    pub fn of_all<S: Element, T: Element, O: Element, A, B, C>(
+        left: &Operand<'_, S, A>,
+        right: &Operand<'_, T, B>,
+        output: &Output<'_, O, C>,
+    ) -> [Self; 3] {
+        let result = Self::of(output.data.slice(..), output.is_plain());
+        [Self::of(left.data, left.is_plain()), Self::of(right.data, right.is_plain()), result]
+    }
 }
 
 /// A [`Problem`] with the types, the alignment and the closures of its operands: all that a [`Config`] depends on.
@@ -59,12 +68,7 @@ impl Task {
         right: &Operand<'_, T, impl FnArg<fn(T, At) -> G>>,
         output: &Output<'_, O, impl FnArg<fn(F::Sum, At) -> O>>,
     ) -> Result<Self> {
-        let memory = [
-            Memory::of(left.data, left.is_plain()),
-            Memory::of(right.data, right.is_plain()),
-            Memory::of(output.data.slice(..), output.is_plain()),
-        ];
-        Self::checked(nest, tf32, memory, [F::kind(), G::kind(), F::Sum::kind()])
+        Self::checked(nest, tf32, Memory::of_all(left, right, output), [F::kind(), G::kind(), F::Sum::kind()])
     }
 
     /// The same for plain, aligned operands of which only the elements are known: both factors', and the result's.

@@ -174,6 +174,7 @@ pub fn small(device: &Device, task: &Task) -> Config {
     let depth = if chosen.instruction == Instruction::MultiplyAdd { chosen.tile[2].min(32) } else { chosen.tile[2] };
     let options = Config {
         stages: 2,
+        teams: 1,
         split_k: 1,
         cluster: 1,
         implicit_gemm: true,

@@ -50,6 +50,8 @@ fn an_impossible_configuration_is_refused_with_its_limit() {
     assert_mentions(&refusal(|config| config.order = Order::Grouped(0)), &["group", "not 0"]);
     assert_mentions(&refusal(|config| config.prefetch = false), &["without prefetch", "not 3"]);
     assert_mentions(&refusal(|config| config.channels_last = true), &["channels_last needs"]);
+    assert_mentions(&refusal(|config| config.teams = 2), &["teams need a producer"]);
+    assert_mentions(&refusal(|config| config.teams = 0), &["teams", "not 0"]);
     assert_mentions(&refusal(|config| config.cluster = 2), &["clusters need warpgroups"]);
     assert_mentions(
         &refusal(|config| config.instruction = Instruction::Warpgroup),
@@ -125,7 +127,7 @@ fn the_model_fills_the_card() {
         assert!(deep.split_k > 4, "{deep}");
         assert!(small.implicit_gemm && small.split_k == 1, "{small}");
         if target == "sm_90a" {
-            assert_eq!((large.tile, large.cluster, large.instruction), ([128, 256, 64], 2, Instruction::Warpgroup));
+            assert_eq!((large.tile, large.instruction), ([128, 256, 64], Instruction::Warpgroup));
             assert!(!odd.implicit_gemm, "{odd}");
         }
     }

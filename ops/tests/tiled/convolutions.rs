@@ -1,10 +1,11 @@
 //! Convolutions, as implicit products and unfolded.
 
 use crate::cases::{Case, matmul, small, takes};
+use biplane::Feature;
 use biplane_conformance::try_each_device;
 use biplane_ops::{
     Error,
-    tiled::{Config, Loop, Problem, Side, Window},
+    tiled::{Config, Instruction, Loop, Problem, Side, Window},
 };
 
 /// Two 9×8 images under 3×2 filters, with strides of 2 and 1, dilations of 1 and 2, and padding of 1 and 2.
@@ -74,11 +75,48 @@ fn padding_stride_and_dilation() {
 }
 
 #[test]
-fn planes_of_channels_are_transposed_first() {
-    let cases = [convolution(24, 40, false), swapped(convolution(8, 7, false))];
+fn channels_are_put_last_and_padded_first() {
+    let cases = [
+        convolution(24, 40, false),
+        swapped(convolution(8, 7, false)),
+        convolution(3, 16, true),
+        swapped(convolution(13, 7, false)),
+    ];
     try_each_device(|device| {
         for (_, case) in cases.iter().enumerate().filter(|(index, _)| takes(device, *index)) {
             case.check(device, &|task| Config { channels_last: true, ..small(device, task) })?;
+        }
+        Ok::<(), Error>(())
+    });
+}
+
+#[test]
+fn a_producer_gathers_images_and_unaligned_rows() {
+    // So wide a window takes a test for each axis.
+    let mut wide = convolution(8, 40, true);
+    (wide.problem.windows[1].dilation, wide.problem.windows[1].padding) = (11, 7);
+    wide.problem.k[2].strides[0] = 11 * 8;
+    let cases = [
+        (convolution(24, 136, true), 1, 1, 2),
+        (swapped(convolution(24, 136, true)), 1, 2, 1),
+        (wide, 1, 1, 1),
+        (matmul([136, 70, 202], "NNN", 0), 1, 2, 1),
+        // Two groups whose threads store the result, with more steps than stages.
+        (matmul([136, 35, 394], "NTN", 0), 2, 1, 1),
+    ];
+    try_each_device(|device| {
+        if !device.target().has(Feature::GroupProducts) {
+            println!("skipped: no warpgroups");
+            return Ok(());
+        }
+        for &(ref case, groups, teams, cluster) in &cases {
+            case.check(device, &|task| {
+                let (instruction, tile, planes) = (Instruction::Warpgroup, [64 * groups, 32, 64], [4 * groups, 1]);
+                let config = Config { instruction, tile, planes, teams, cluster, stages: 5, ..small(device, task) };
+                let said = task.explain(device.properties(), &config).unwrap();
+                assert!(said.contains("feeds the others") && said.contains("asynchronous copies"), "{said}");
+                config
+            })?;
         }
         Ok::<(), Error>(())
     });

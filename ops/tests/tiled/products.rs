@@ -210,6 +210,30 @@ fn warpgroups_take_every_major_in_clusters() {
     });
 }
 
+/// There are several tiles for each team, and the last split has fewer steps than the others.
+#[test]
+fn teams_take_tiles_in_turn() {
+    const BIASED: Functions = Functions { factors: [|x, _| x; 2], result: |sum, at| sum + (at.column % 3) as f64 };
+    try_each_device(|device| {
+        if !device.target().has(Feature::GroupProducts) {
+            println!("skipped: no warpgroups");
+            return Ok(());
+        }
+        let pick = |tile, teams, cluster, split_k| {
+            move |task: &_| Config { tile, planes: [4, 1], teams, stages: 3, cluster, split_k, ..small(device, task) }
+        };
+        matmul([330, 136, 264], "NTN", 0).check(device, &pick([64, 32, 64], 3, 2, 2))?;
+        matmul([330, 100, 72], "NTT", 0).check(device, &pick([128, 32, 64], 2, 1, 1))?;
+        let (case, stored) = (matmul([400, 200, 72], "NNN", 0), (bf16::from_f64 as _, bf16::from_f64 as _));
+        case.check_with::<bf16, bf16, bf16>(device, stored, &BIASED, |left, right, mut result| {
+            let bias = device.upload(&(0..200).map(|at| (at % 3) as f32).collect::<Vec<_>>())?;
+            let finish = fuse!([bias: &[f32] = &bias] |sum: f32, at: At| bf16::from_f32(sum + bias[at.column]));
+            let (left, right) = (tiled::operand(&left), tiled::operand(&right));
+            case.run(device, left, right, Output::fused(&mut result, finish), &pick([128, 64, 64], 2, 1, 1))
+        })
+    });
+}
+
 /// The simulator's memory costs nothing until it is touched.
 #[test]
 fn offsets_past_32_bits() {

@@ -36,7 +36,7 @@ fn any_config(device: &Device, task: &Task, mut random: Rng) -> Config {
         let (random, order) = (&mut random, [Order::Plain, Order::Transposed, Order::Grouped(2), Order::Grouped(3)]);
         let instruction = instructions[random.usize(..instructions.len())].clone();
         let (planes, rows) = match instruction {
-            Instruction::Warpgroup => ([4 * random.usize(1..=3), 1], 16),
+            Instruction::Warpgroup => ([4 * random.usize(1..=3), 1], 16 * random.usize(1..=2)),
             _ => ([random.usize(1..=3), random.usize(1..=2)], 16 * random.usize(1..=3)),
         };
         Config {
@@ -46,6 +46,7 @@ fn any_config(device: &Device, task: &Task, mut random: Rng) -> Config {
                 one_of(random, &[8, 16, 32, 48, 64, 96, 128]),
             ],
             planes,
+            teams: one_of(random, &[1, 1, 2, 3]),
             instruction,
             stages: random.usize(1..=4),
             split_k: one_of(random, &[1, 1, 2, 5]),

@@ -169,6 +169,6 @@ fn add_up<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, P: Product
             product.end(plan, turn);
         }
     }
-    product.settle();
+    product.settle(plan);
     block::sync();
 }

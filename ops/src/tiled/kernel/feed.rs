@@ -68,7 +68,7 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
     }
 
     fn runs(self) -> usize {
-        self.feed.runs(self.depth, block::size())
+        self.feed.runs(self.depth)
     }
 
     /// Neighbouring threads take neighbouring runs of a line of memory.
@@ -76,7 +76,8 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
     /// Those that transpose would then all store to the same banks. So only a few lie along a line, and the next take
     /// the lines for 32 bytes of k and for the 32 after the next, which the swizzle of their rows interleaves.
     fn place(self, run: usize) -> Place {
-        let (feed, pieces, threads) = (self.feed, self.feed.pieces(self.depth), block::size());
+        let (feed, pieces, threads) = (self.feed, self.feed.pieces(self.depth), self.feed.threads);
+        let thread = block::thread() % threads;
         let across = swapped(feed.access.runs_down, feed.side, self.depth).1 / feed.access.width;
         let divisor =
             |count: usize, most: usize| if feed.transposes { most.min(1 << count.trailing_zeros()) } else { 1 };
@@ -86,13 +87,13 @@ impl<'a, S: Element, const WIDTH: usize> Band<'a, S, WIDTH> {
         let far = divisor(pieces / across / near / next, 2);
 
         let skipped = run / feed.piece() * threads;
-        let is_taken = pieces.is_multiple_of(threads) || skipped + block::thread() < pieces;
+        let is_taken = pieces.is_multiple_of(threads) || skipped + thread < pieces;
         // Where each round takes whole lines, all of a thread's runs share their arithmetic.
         let (mut rest, skipped) =
             if threads.is_multiple_of(across * near * next * far) && pieces.is_multiple_of(threads) {
-                (block::thread(), skipped)
+                (thread, skipped)
             } else {
-                ((skipped + block::thread()).min(pieces - 1), 0)
+                ((skipped + thread).min(pieces - 1), 0)
             };
         let mut digit = |base: usize, weight: usize| {
             let own = rest % base;

@@ -9,6 +9,9 @@ use crate::tiled::{
 };
 use biplane::device;
 
+/// Three windows of so many positions leave two bits of a word.
+pub const SHORT_WINDOW: usize = 10;
+
 /// A size under 2^63. It travels as an odd number, so that no kernel is compiled for what divides it.
 #[device]
 #[derive(Clone, Copy, Debug)]
@@ -127,6 +130,8 @@ pub struct Forms {
     pub n: Form,
     pub k: Form,
     pub windows: (Option<Spanned>, Option<Spanned>, Option<Spanned>),
+    /// Whether every window spans at most [`SHORT_WINDOW`] positions.
+    pub windows_are_short: bool,
     /// Whether indices need more than 32 bits.
     pub is_wide: bool,
 }
@@ -243,7 +248,7 @@ pub struct Matrix {
     operand: usize,
     batch: usize,
     spans: (Span, Span, Span),
-    windows: (Option<Spanned>, Option<Spanned>, Option<Spanned>),
+    forms: Forms,
 }
 
 #[device]
@@ -270,7 +275,7 @@ impl Matrix {
             _ => 0,
         };
         let (start, batch) = (batches.offset(batch).wrapping_sub(padding), batches.coordinate(batch));
-        Self { outer, inner, access, is_wide, start, operand, batch, spans: loops.windows, windows: forms.windows }
+        Self { outer, inner, access, is_wide, start, operand, batch, spans: loops.windows, forms }
     }
 
     /// The same matrix, so many elements further on.
@@ -291,17 +296,44 @@ impl Matrix {
 
     /// Whether the run that starts here is within the rows and columns.
     pub fn contains(self, outer: usize, inner: usize) -> bool {
+        let (has_row, has_column) = self.sides_contain(outer, inner);
+        has_row & has_column
+    }
+
+    fn sides_contain(self, outer: usize, inner: usize) -> (bool, bool) {
         let (down, across) =
             swapped(self.access.runs_down, 0, if self.access.is_padded { 0 } else { self.access.width - 1 });
-        (outer + down < self.outer.len()) & (inner + across < self.inner.len())
+        (outer + down < self.outer.len(), inner + across < self.inner.len())
     }
 
     /// Whether it is also no padding.
     pub fn has(self, outer: usize, inner: usize) -> bool {
-        self.contains(outer, inner)
-            & self.in_window(self.windows.0, self.spans.0, outer, inner)
-            & self.in_window(self.windows.1, self.spans.1, outer, inner)
-            & self.in_window(self.windows.2, self.spans.2, outer, inner)
+        let (windows, spans) = (self.forms.windows, self.spans);
+        if !self.forms.windows_are_short || !matches!(windows.0, Some(window) if window.operand == self.operand) {
+            return self.contains(outer, inner)
+                & self.in_window(windows.0, spans.0, outer, inner)
+                & self.in_window(windows.1, spans.1, outer, inner)
+                & self.in_window(windows.2, spans.2, outer, inner);
+        }
+        // One word depends on the row alone and one on the column, so a loop along k has one test for each run.
+        let bits = |window: Option<Spanned>, span: Span, first: u32| match window {
+            Some(window) if window.operand == self.operand => {
+                let corner = (self.outer.index(outer, window.output) * span.stride.get()) as u32;
+                let below = |position: usize| {
+                    (1_u32 << (position as u32).saturating_sub(corner).min(SHORT_WINDOW as u32)) << first
+                };
+                let tap = (self.inner.index(inner, window.filter) * span.dilation.get()) as u32;
+                let padding = span.padding.get();
+                (below(padding + span.size.get()).wrapping_sub(below(padding)), (1_u32 << first).wrapping_shl(tap))
+            }
+            _ => (0, 0),
+        };
+        let (first, second) = (bits(windows.0, spans.0, 0), bits(windows.1, spans.1, SHORT_WINDOW as u32));
+        let third = bits(windows.2, spans.2, 2 * SHORT_WINDOW as u32);
+        let (has_row, has_column) = self.sides_contain(outer, inner);
+        let inside = first.0 | second.0 | third.0 | (has_row as u32) << 30;
+        let wanted = first.1 | second.1 | third.1 | 1 << 30 | (!has_column as u32) << 31;
+        wanted & !inside == 0
     }
 
     /// Which run of the slice starts here, if the matrix has it.

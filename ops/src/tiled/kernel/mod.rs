@@ -4,6 +4,7 @@ mod block;
 mod feed;
 mod index;
 mod plan;
+mod producer;
 mod products;
 mod scratch;
 mod specialised;
@@ -11,11 +12,11 @@ mod store;
 mod tiling;
 
 pub(super) use feed::MAX_RUNS;
-pub(super) use index::{Access, Divisor, Form, Forms, Group, Loops, Range, Size, Span, Spanned};
-pub(super) use plan::{Feed, Plan, QUAD, Route, Unit};
-pub(super) use products::{LANES_ACROSS, MAX_THREAD_SIDE};
+pub(super) use index::{Access, Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Size, Span, Spanned};
+pub(super) use plan::{Feed, GROUP_ROWS, Plan, QUAD, Route, Unit};
+pub(super) use products::{LANES_ACROSS, MAX_GROUP_BANDS, MAX_THREAD_SIDE};
 pub(super) use scratch::{combine, unfold};
-pub(super) use specialised::consumer_registers;
+pub(super) use specialised::register_shares;
 pub(super) use tiling::{Mapped, Tiling};
 
 use super::{At, Factor};
@@ -35,7 +36,7 @@ pub(super) fn product<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>
     finish: impl Fn(F::Sum, At) -> O,
 ) {
     plan.define_sizes();
-    if plan.left.route == Route::Engine {
+    if plan.has_producer {
         specialised::run_roles::<S, T, F, G, O>(left, right, result, loops, tiling, plan, &finish);
     } else {
         block::run_tile::<S, T, F, G, O>(left, right, result, loops, tiling, plan, &make_left, &make_right, &finish);

@@ -12,6 +12,8 @@ use biplane::{
 
 /// The neighbours that a thread transposes, or multiplies by itself, at a time.
 pub const QUAD: usize = 4;
+/// The rows of a warpgroup's instruction: a *band* of a tile.
+pub const GROUP_ROWS: usize = 64;
 
 /// What multiplies.
 #[device]
@@ -47,6 +49,8 @@ pub struct Feed {
     /// The tile's size across k, and the bytes of its elements.
     pub side: usize,
     pub bytes: usize,
+    /// How many threads share the work.
+    pub threads: usize,
 }
 
 #[device]
@@ -67,8 +71,8 @@ impl Feed {
     }
 
     /// The most runs that a thread loads in a step.
-    pub fn runs(self, depth: usize, threads: usize) -> usize {
-        self.pieces(depth).div_ceil(threads) * self.piece()
+    pub fn runs(self, depth: usize) -> usize {
+        self.pieces(depth).div_ceil(self.threads) * self.piece()
     }
 }
 
@@ -87,6 +91,15 @@ pub struct Plan {
     pub depth: usize,
     pub planes_down: usize,
     pub planes_across: usize,
+    pub teams: usize,
+    /// Whether blocks stay, and have a warpgroup that only feeds the others.
+    pub has_producer: bool,
+    /// The registers of each thread that multiplies, if the producer gives it some; or 0.
+    pub taken_registers: usize,
+    /// Whether one warpgroup starts after the other, so that each finishes its sums while the other multiplies.
+    pub staggers: bool,
+    /// Whether the launch may begin before earlier ones end.
+    pub starts_early: bool,
     pub unit: Unit,
     /// The position in the catalogue of the fragments' instruction.
     pub instruction: usize,
@@ -110,6 +123,8 @@ pub struct Plan {
     pub part_columns: usize,
     /// The columns of the result that a tensor copy stores at a time, or 0.
     pub stored_columns: usize,
+    /// How many such stores each warpgroup has room for.
+    pub outlets: usize,
     /// The bytes of the left factor's stages, of [`Shared`], and of the [`Outlet`].
     pub right_start: usize,
     pub shared_bytes: usize,
@@ -139,6 +154,7 @@ pub const CLUSTER: usize = placeholder(19);
 pub const SHARED_BYTES: usize = placeholder(20);
 pub const OUTLET_BYTES: usize = placeholder(21);
 pub const SWIZZLES: usize = placeholder(22);
+pub const OUTLET_TILES: usize = placeholder(23);
 
 /// Warpgroups read only swizzled tiles, so for them the narrowest swizzle stands for none.
 pub type Arranged = Either<SWIZZLES, Best, Either<GROUPS, Swizzled<32>, Plain>>;
@@ -173,16 +189,29 @@ impl Plan {
         (self.stages - self.in_flight).max(2) - 1
     }
 
+    /// How many steps' copies a wait leaves running. A producer with few stages needs them all to hide its loads.
+    fn pending_copies(self) -> usize {
+        if self.has_producer && self.ahead() <= 2 { self.ahead() } else { self.ahead() - 1 }
+    }
+
     /// In how many turns a step's last products are made. Fragments take one for each band of a part's rows.
     pub fn turns(self) -> usize {
         if self.unit == Unit::Fragments { self.rows / self.planes_down / self.part_rows } else { 1 }
     }
 
-    /// Whether two warpgroups take turns to multiply and to finish their sums.
-    pub fn staggers(self) -> bool {
-        self.left.route == Route::Engine
-            && (self.fuses_result || self.stored_columns == 0)
-            && self.planes_down == 2 * warpgroup::PLANES
+    /// The warpgroups that multiply, in all teams.
+    pub fn groups(self) -> usize {
+        self.teams * self.planes_down / warpgroup::PLANES
+    }
+
+    /// The bands of a tile that each of them has.
+    pub fn bands(self) -> usize {
+        self.rows / self.planes_down / (GROUP_ROWS / warpgroup::PLANES)
+    }
+
+    /// Whether a producer's threads copy a factor themselves.
+    pub fn gathers(self) -> bool {
+        self.left.route != Route::Engine || self.right.route != Route::Engine
     }
 
     pub fn define_sizes(self) {
@@ -202,12 +231,13 @@ impl Plan {
         define::<SLICE_DEPTH>(self.slice_depth);
         define::<INSTRUCTION>(self.instruction);
         define::<STAGES>(self.stages);
-        define::<PENDING_COPIES>(self.ahead() - 1);
+        define::<PENDING_COPIES>(self.pending_copies());
         define::<PART_ROWS>(self.part_rows);
         define::<PART_COLUMNS>(self.part_columns);
         define::<STORED_COLUMNS>(self.stored_columns);
-        define::<PLANES>(self.planes_down * self.planes_across);
-        define::<GROUPS>(if self.unit == Unit::Groups { self.planes_down / warpgroup::PLANES } else { 0 });
+        define::<PLANES>(self.planes_down * self.planes_across * self.teams);
+        define::<GROUPS>(if self.unit == Unit::Groups { self.groups() } else { 0 });
+        define::<OUTLET_TILES>(self.groups() * self.outlets);
         define::<CLUSTER>(self.cluster);
         define::<SHARED_BYTES>(self.shared_bytes);
         define::<OUTLET_BYTES>(self.outlet_bytes);

@@ -1,10 +1,10 @@
 //! The three ways in which planes multiply a step's tiles.
 
 use super::{
-    Feed, Plan, QUAD,
+    Feed, Plan, QUAD, Unit,
     plan::{
-        Arranged, INSTRUCTION, LeftTile, PART_COLUMNS, PART_ROWS, PLANE_COLUMNS, RightTile, SLICE_DEPTH, Staging,
-        swapped,
+        Arranged, GROUP_ROWS, INSTRUCTION, LeftTile, PART_COLUMNS, PART_ROWS, PLANE_COLUMNS, RightTile, SLICE_DEPTH,
+        Staging, swapped,
     },
     store::zero,
 };
@@ -23,6 +23,8 @@ pub const LANES_ACROSS: usize = 8;
 pub const MAX_THREAD_SIDE: usize = 16;
 /// The most bands of rows in a plane's fragments.
 const MAX_BANDS: usize = 16;
+/// The same for a warpgroup.
+pub const MAX_GROUP_BANDS: usize = 2;
 
 /// A plane's sums.
 #[device]
@@ -34,7 +36,7 @@ pub trait Product<F: Factor, G: Factor<Sum = F::Sum>> {
     fn end(&mut self, plan: Plan, turn: usize);
 
     /// Follows the last step.
-    fn settle(&mut self);
+    fn settle(&mut self, plan: Plan);
 
     /// Writes one part of the sums, counting row by row.
     fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>);
@@ -44,12 +46,28 @@ pub trait Product<F: Factor, G: Factor<Sum = F::Sum>> {
 #[device]
 pub fn plane_corner(plan: Plan) -> (usize, usize) {
     let (down, across) = (plane::index() / plan.planes_across % plan.planes_down, plane::index() % plan.planes_across);
-    (down * (plan.rows / plan.planes_down), across * (plan.columns / plan.planes_across))
+    let row = if plan.unit == Unit::Groups {
+        first_band(plan) * GROUP_ROWS + down % warpgroup::PLANES * plan.part_rows
+    } else {
+        down * (plan.rows / plan.planes_down)
+    };
+    (row, across * (plan.columns / plan.planes_across))
+}
+
+/// The first of this warpgroup's bands of a tile.
+#[device]
+pub fn first_band(plan: Plan) -> usize {
+    warpgroup::index() % (plan.planes_down / warpgroup::PLANES) * plan.bands()
 }
 
 #[device]
 fn major(transposed: bool) -> Major {
     if transposed { Major::Column } else { Major::Row }
+}
+
+#[device]
+fn majors(plan: Plan) -> (Major, Major) {
+    (major(plan.left.lies_across()), major(!plan.right.lies_across()))
 }
 
 type Left<F> = Fragment<A, F, PART_ROWS, SLICE_DEPTH, Listed<INSTRUCTION>>;
@@ -111,7 +129,7 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Fragments<F, G> {
         self.sums[turn].accumulate(self.left[turn], self.right);
     }
 
-    fn settle(&mut self) {}
+    fn settle(&mut self, _: Plan) {}
 
     fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
         let across = plan.columns / plan.planes_across / plan.part_columns;
@@ -123,8 +141,8 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Fragments<F, G> {
 /// On a warpgroup's instructions, which read the tiles themselves.
 #[device]
 pub struct Groups<S: Sum> {
-    pub sums: Sums<S, PLANE_COLUMNS>,
-    /// One step's, if they are kept apart.
+    pub sums: [Sums<S, PLANE_COLUMNS>; MAX_GROUP_BANDS],
+    /// One step's, if they are kept apart. There is then one band.
     latest: Sums<S, PLANE_COLUMNS>,
 }
 
@@ -132,14 +150,56 @@ pub struct Groups<S: Sum> {
 impl<S: Sum> Groups<S> {
     pub fn new() -> Self {
         let zeros = Sums::<S, PLANE_COLUMNS>::fill(S::ZERO);
-        Self { sums: zeros, latest: zeros }
+        Self { sums: [zeros; MAX_GROUP_BANDS], latest: zeros }
+    }
+
+    /// As `new` and `start`, with no instructions to clear the sums.
+    pub fn starting<F: Factor, G: Factor>(plan: Plan, left: LeftTile<F>, right: RightTile<G>) -> Self {
+        let (left_major, right_major) = majors(plan);
+        let mut own = Self::new();
+        #[unroll]
+        for band in 0..plan.bands() {
+            let sums = Sums::<S, PLANE_COLUMNS>::product(left, left_major, first_band(plan) + band, right, right_major);
+            if plan.promotes { own.latest = sums } else { own.sums[band] = sums }
+        }
+        own
+    }
+
+    /// Starts a step's products.
+    pub fn start<F: Factor, G: Factor>(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
+        let (first, (left_major, right_major)) = (first_band(plan), majors(plan));
+        if plan.promotes {
+            self.latest = Sums::<S, PLANE_COLUMNS>::product(left, left_major, first, right, right_major);
+        } else {
+            #[unroll]
+            for band in 0..plan.bands() {
+                self.sums[band].add_product(left, left_major, first + band, right, right_major);
+            }
+        }
     }
 
     fn wait(&mut self, plan: Plan) {
-        match (plan.promotes, plan.in_flight) {
+        match (plan.promotes, plan.in_flight * plan.bands()) {
             (true, _) => self.latest.wait::<0>(),
-            (_, 0) => self.sums.wait::<0>(),
-            _ => self.sums.wait::<1>(),
+            (_, 0) => self.sums[0].wait::<0>(),
+            (_, 1) => self.sums[0].wait::<1>(),
+            _ => self.sums[0].wait::<2>(),
+        }
+    }
+
+    /// Ends all steps but those that may stay in flight.
+    pub fn finish(&mut self, plan: Plan) {
+        self.wait(plan);
+        if plan.promotes {
+            let sums = self.sums[0].to_fragment().zip_map(self.latest.to_fragment(), |sum, more| sum + more);
+            self.sums[0] = Sums::<S, PLANE_COLUMNS>::from_fragment(sums);
+        }
+    }
+
+    pub fn finish_all(&mut self, plan: Plan) {
+        #[unroll]
+        for band in 0..plan.bands() {
+            self.sums[band].wait::<0>();
         }
     }
 }
@@ -147,32 +207,24 @@ impl<S: Sum> Groups<S> {
 #[device]
 impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Groups<F::Sum> {
     fn begin(&mut self, plan: Plan, left: LeftTile<F>, right: RightTile<G>) {
-        let band = warpgroup::index() % (plan.planes_down / warpgroup::PLANES);
-        let (left_major, right_major) = (major(plan.left.lies_across()), major(!plan.right.lies_across()));
-        if plan.promotes {
-            self.latest = Sums::<F::Sum, PLANE_COLUMNS>::product(left, left_major, band, right, right_major);
-        } else {
-            self.sums.add_product(left, left_major, band, right, right_major);
-        }
+        self.start(plan, left, right);
         if plan.stages == 1 {
             self.wait(plan);
         }
     }
 
     fn end(&mut self, plan: Plan, _: usize) {
-        self.wait(plan);
-        if plan.promotes {
-            let sums = self.sums.to_fragment().zip_map(self.latest.to_fragment(), |sum, more| sum + more);
-            self.sums = Sums::<F::Sum, PLANE_COLUMNS>::from_fragment(sums);
-        }
+        self.finish(plan);
     }
 
-    fn settle(&mut self) {
-        self.sums.wait::<0>();
+    fn settle(&mut self, plan: Plan) {
+        self.finish_all(plan);
     }
 
     fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
-        self.sums.columns::<PART_COLUMNS>(part).to_fragment().store_tile(tile, 0, 0, major(plan.result.runs_down));
+        let across = plan.columns / plan.part_columns;
+        let sums = self.sums[part / across].columns::<PART_COLUMNS>(part % across);
+        sums.to_fragment().store_tile(tile, 0, 0, major(plan.result.runs_down));
     }
 }
 
@@ -204,9 +256,11 @@ impl Lines {
     fn of(plan: Plan) -> (Self, Self) {
         let (lane, down) = (plane::lane(), plane::width() / LANES_ACROSS);
         let (rows, columns) = (plan.rows / plan.planes_down, plan.columns / plan.planes_across);
+        // Shared memory serves 16-byte reads twice as fast where lanes that are one or two apart read the same.
+        let (row, column) = (lane / (2 * LANES_ACROSS) * 2 + lane % 2, lane / 2 % LANES_ACROSS);
         (
-            Self { feed: plan.left, lane: lane / LANES_ACROSS, lanes: down, count: rows / down },
-            Self { feed: plan.right, lane: lane % LANES_ACROSS, lanes: LANES_ACROSS, count: columns / LANES_ACROSS },
+            Self { feed: plan.left, lane: row, lanes: down, count: rows / down },
+            Self { feed: plan.right, lane: column, lanes: LANES_ACROSS, count: columns / LANES_ACROSS },
         )
     }
 
@@ -263,7 +317,7 @@ impl<F: Factor, G: Factor<Sum = F::Sum>> Product<F, G> for Scalars<F::Sum> {
 
     fn end(&mut self, _: Plan, _: usize) {}
 
-    fn settle(&mut self) {}
+    fn settle(&mut self, _: Plan) {}
 
     fn stage(&self, plan: Plan, part: usize, tile: Staging<F::Sum>) {
         let (rows, columns) = Lines::of(plan);

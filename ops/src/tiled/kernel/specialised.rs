@@ -1,32 +1,33 @@
-//! The schedule in which blocks stay, one thread of each keeps the copy engine busy, and warpgroups multiply.
+//! The schedule in which blocks stay, and one warpgroup of each feeds others that multiply.
 
 use super::{
-    Feed, Loops, Plan, Tiling,
+    Loops, Plan, Tiling,
     index::Matrix,
-    plan::{CLUSTER, GROUPS, Outlet, STAGES, STORED_COLUMNS, Shared, Stages, swapped},
-    products::{Groups, Product},
+    plan::{CLUSTER, GROUP_ROWS, OUTLET_TILES, Outlet, STAGES, STORED_COLUMNS, Shared, Stages},
+    producer::produce,
+    products::{Groups, first_band},
     store::{destination, write_sums},
-    tiling::Job,
 };
 use crate::tiled::{At, Factor, Sum};
 use biplane::{
     barrier::{self, Ring},
-    block,
     cluster::Cluster,
     device,
     mma::Element,
-    tile::Best,
-    tma, warpgroup,
+    schedule,
+    tile::{Best, Tile},
+    tma,
+    warpgroup::{self, Sums},
 };
 
 const GROUP_THREADS: u32 = 128;
-const GROUP_ROWS: usize = 64;
-/// A barrier's name. Each group has the one of its own number.
-const STAGGER: usize = 3;
+/// Each group has the barrier of its own number. It waits for its turn at the one that is so much higher.
+const TURN: usize = 3;
 
-/// The registers of a consumer's thread, where there are so many groups of them. The producer's have the rest.
-pub fn consumer_registers(groups: usize) -> usize {
-    [255, 224, 152][groups - 1]
+/// The registers that a thread starts with beside so many groups that multiply, and the most that theirs can take
+/// from a producer. One that gathers keeps more.
+pub fn register_shares(groups: usize, gathers: bool) -> [usize; 2] {
+    [[[255, 255]; 2], [[168, 224], [168, 200]], [[128, 152], [128, 144]]][groups - 1][usize::from(gathers)]
 }
 
 /// Gives each warpgroup its role, for all of this block's jobs.
@@ -43,65 +44,30 @@ pub fn run_roles<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: 
     if plan.cluster > 1 {
         Cluster::<CLUSTER>::join();
     }
-    let (shared, groups) = (Shared::shared(), plan.planes_down / warpgroup::PLANES);
-    let ring = Ring::<STAGES, CLUSTER>::new(plan.planes_down);
-    if warpgroup::index() == groups {
-        if groups > 1 {
-            warpgroup::give_registers::<56>();
+    let (shared, fillers) = (Shared::shared(), if plan.gathers() { warpgroup::PLANES } else { 0 });
+    let ring = Ring::<STAGES, CLUSTER>::with_fillers(plan.planes_down, fillers);
+    if plan.starts_early {
+        schedule::admit_later();
+        schedule::wait_for_earlier();
+    }
+    if warpgroup::index() == plan.groups() {
+        match plan.taken_registers {
+            224 | 152 => warpgroup::give_registers::<56>(),
+            200 => warpgroup::give_registers::<104>(),
+            144 => warpgroup::give_registers::<80>(),
+            _ => {}
         }
-        if warpgroup::thread() == 0 {
-            produce(left, right, plan.tiles::<S, T>(shared), ring, loops, tiling, plan);
-        }
+        produce(left, right, plan.tiles::<S, T>(shared), ring, loops, tiling, plan);
     } else {
-        match groups {
-            2 => warpgroup::take_registers::<224>(),
-            3 => warpgroup::take_registers::<152>(),
+        match plan.taken_registers {
+            224 => warpgroup::take_registers::<224>(),
+            200 => warpgroup::take_registers::<200>(),
+            152 => warpgroup::take_registers::<152>(),
+            144 => warpgroup::take_registers::<144>(),
             _ => {}
         }
         consume::<F, G, O>(result, shared, ring, loops, tiling, plan, finish);
     }
-}
-
-#[device]
-fn each_job(loops: Loops, tiling: Tiling, plan: Plan, mut work: impl FnMut(Job)) {
-    let mut number = (block::index_x() / plan.cluster) as u32;
-    while number < tiling.jobs.get() as u32 {
-        work(tiling.job(loops, plan, number, block::index_x() % plan.cluster));
-        number += (block::count_x() / plan.cluster) as u32;
-    }
-}
-
-/// Where a tile starts in its tensor map.
-#[device]
-fn corner(feed: Feed, outer: usize, k: usize) -> [usize; 2] {
-    let (row, column) = swapped(feed.lies_across(), outer, k);
-    [row, column]
-}
-
-#[device]
-fn produce<S: Element, T: Element>(
-    left: &[S],
-    right: &[T],
-    stages: Stages<S, T>,
-    mut ring: Ring<STAGES, CLUSTER>,
-    loops: Loops,
-    tiling: Tiling,
-    plan: Plan,
-) {
-    let bytes = (plan.rows * size_of::<S>() + plan.columns * size_of::<T>()) * plan.depth;
-    each_job(loops, tiling, plan, |job| {
-        for step in 0..job.steps {
-            let ((stage, full), k) = (ring.produce(bytes), (job.first_step + step) * plan.depth);
-            tma::load(stages.left.at(stage), left, tiling.left.layer(job.batch), corner(plan.left, job.row, k), full);
-            let (tile, view, at) =
-                (stages.right.at(stage), tiling.right.layer(job.batch), corner(plan.right, job.column, k));
-            if plan.cluster > 1 {
-                tma::multicast(tile, right, view, at, full, Cluster::<CLUSTER>::join());
-            } else {
-                tma::load(tile, right, view, at, full);
-            }
-        }
-    });
 }
 
 #[device]
@@ -114,60 +80,83 @@ fn consume<F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     plan: Plan,
     finish: &impl Fn(F::Sum, At) -> O,
 ) {
-    let (stages, outlet) = (plan.tiles::<F, G>(shared), Outlet::shared());
-    // One group starts after the other, and keeps that distance. So each finishes its sums while the other
-    // multiplies, for as many steps as the stages hold.
-    let mut leads = plan.staggers() && own_group(plan) == 0;
-    if plan.staggers() && !leads {
-        barrier::sync::<{ 2 * GROUP_THREADS }>(STAGGER);
-    }
-    each_job(loops, tiling, plan, |job| {
-        let product = multiply(Groups::<F::Sum>::new(), stages, &mut ring, plan, job.steps, leads);
-        leads = false;
-        let matrix = destination(loops, tiling, plan, job);
-        let top = job.row + own_group(plan) * GROUP_ROWS;
-        // A closure must not see the sums past an edge, which a tensor copy would drop by itself.
-        let is_whole = (top + GROUP_ROWS <= matrix.outer.len()) & (job.column + plan.columns <= matrix.inner.len());
-        if plan.stored_columns > 0 && (!plan.fuses_result || is_whole) {
-            let view = tiling.result.layer(job.split * loops.batch.len.get() + job.batch);
-            store_by_engine(product, result, view, matrix, [top, job.column], outlet, plan, finish);
+    let (stages, outlet, group) = (plan.tiles::<F, G>(shared), Outlet::shared(), own_group(plan));
+    let (mut team, mut is_first, mut stores) = (0_u32, true, 0_u32);
+    tiling.each_job(loops, plan, |job, is_last| {
+        if plan.teams > 1 && team as usize != group {
+            ring.skip(job.steps);
         } else {
-            if plan.stored_columns > 0 {
-                await_staging(plan);
+            // Teams multiply one after the other. Staggered groups only start so, and keep that distance.
+            let (follows, leads) = if plan.teams > 1 {
+                (!is_first, !is_last)
+            } else {
+                (plan.staggers && is_first & (group == 1), plan.staggers && is_first & (group == 0))
+            };
+            if follows {
+                barrier::sync::<{ 2 * GROUP_THREADS }>(TURN + group);
             }
-            write_sums::<F, G, O, Groups<F::Sum>>(&product, result, matrix, plan, job, outlet.tiles(0), finish);
+            let product = multiply(stages, &mut ring, plan, job.steps, leads);
+            let (matrix, top) = (destination(loops, tiling, plan, job), job.row + first_band(plan) * GROUP_ROWS);
+            // A closure must not see the sums past an edge, which a tensor copy would drop by itself.
+            let is_whole = (top + plan.bands() * GROUP_ROWS <= matrix.outer.len())
+                & (job.column + plan.columns <= matrix.inner.len());
+            if plan.stored_columns > 0 && (!plan.fuses_result || is_whole) {
+                let view = tiling.result.layer(job.split * loops.batch.len.get() + job.batch);
+                let tiles = outlet.tiles::<O, GROUP_ROWS, STORED_COLUMNS, OUTLET_TILES, Best>(0);
+                let across = plan.columns / plan.stored_columns;
+                #[unroll]
+                for part in 0..plan.bands() * across {
+                    let tile = tiles.at(stores as usize % plan.outlets * plan.groups() + group);
+                    let corner = [top + part / across * GROUP_ROWS, job.column + part % across * plan.stored_columns];
+                    let sums = product.sums[part / across].columns::<STORED_COLUMNS>(part % across);
+                    store_by_engine(sums, result, view, matrix, corner, tile, plan, finish);
+                    stores = (stores + 1) % plan.outlets as u32;
+                }
+            } else {
+                if plan.stored_columns > 0 {
+                    await_outlet(plan, 0);
+                }
+                write_sums::<F, G, O, Groups<F::Sum>>(&product, result, matrix, plan, job, outlet.tiles(0), finish);
+            }
         }
+        (team, is_first) = ((team + 1) % plan.teams as u32, false);
     });
     tma::wait_for_tiles::<0>();
 }
 
+/// A group that `leads` lets the next one start: a team once it has started its last step, and a staggered group once
+/// it is as far ahead as the stages allow.
 #[device]
-fn multiply<F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
-    mut product: P,
+fn multiply<F: Factor, G: Factor<Sum = F::Sum>>(
     stages: Stages<F, G>,
     ring: &mut Ring<STAGES, CLUSTER>,
     plan: Plan,
     steps: usize,
     leads: bool,
-) -> P {
-    let mut before = 0;
-    for step in 0..steps {
-        let stage = ring.consume();
-        product.begin(plan, stages.left.at(stage), stages.right.at(stage));
-        product.end(plan, 0);
-        // This step's product runs on while the stage of the one before is filled again.
-        if plan.in_flight == 0 {
-            ring.release(stage);
-        } else if step > 0 {
-            ring.release(before);
-        }
-        before = stage;
-        if plan.staggers() && leads & (step + 1 == steps.min(plan.stages)) {
-            barrier::arrive::<{ 2 * GROUP_THREADS }>(STAGGER);
-        }
+) -> Groups<F::Sum> {
+    let let_next_start = || barrier::arrive::<{ 2 * GROUP_THREADS }>(TURN + (own_group(plan) + 1) % plan.groups());
+    let mut before = ring.consume();
+    let mut product = Groups::<F::Sum>::starting::<F, G>(plan, stages.left.at(before), stages.right.at(before));
+    if plan.in_flight == 0 {
+        product.finish(plan);
+        ring.release(before);
     }
-    product.settle();
-    if plan.in_flight > 0 && steps > 0 {
+    for step in 1..steps {
+        if plan.staggers && plan.stages > 1 && leads & (step == plan.stages - 1) {
+            let_next_start();
+        }
+        let stage = ring.consume();
+        product.start(plan, stages.left.at(stage), stages.right.at(stage));
+        product.finish(plan);
+        // This step's product runs on while the stage of the one before is filled again.
+        ring.release(if plan.in_flight == 0 { stage } else { before });
+        before = stage;
+    }
+    if leads && (plan.teams > 1 || plan.stages == 1 || steps < plan.stages) {
+        let_next_start();
+    }
+    product.finish_all(plan);
+    if plan.in_flight > 0 {
         ring.release(before);
     }
     product
@@ -175,44 +164,44 @@ fn multiply<F: Factor, G: Factor<Sum = F::Sum>, P: Product<F, G>>(
 
 #[device]
 fn own_group(plan: Plan) -> usize {
-    warpgroup::index() % (plan.planes_down / warpgroup::PLANES)
+    warpgroup::index() % plan.groups()
 }
 
-/// Waits until this group's last store, which has run beside a whole product, has left shared memory.
+/// Waits until all but so many of this group's stores have left shared memory.
 #[device]
-fn await_staging(plan: Plan) {
-    tma::wait_for_tiles::<0>();
+fn await_outlet(plan: Plan, pending: usize) {
+    match pending {
+        0 => tma::wait_for_tiles::<0>(),
+        1 => tma::wait_for_tiles::<1>(),
+        2 => tma::wait_for_tiles::<2>(),
+        _ => tma::wait_for_tiles::<3>(),
+    }
     barrier::sync::<GROUP_THREADS>(own_group(plan));
 }
 
 #[device]
 #[allow(clippy::too_many_arguments)]
 fn store_by_engine<S: Sum, O: Element>(
-    product: Groups<S>,
+    sums: Sums<S, STORED_COLUMNS>,
     result: &mut [O],
     view: tma::View,
     matrix: Matrix,
     [top, left]: [usize; 2],
-    outlet: Outlet,
+    tile: Tile<O, GROUP_ROWS, STORED_COLUMNS>,
     plan: Plan,
     finish: &impl Fn(S, At) -> O,
 ) {
-    let tile = outlet.tiles::<O, GROUP_ROWS, STORED_COLUMNS, GROUPS, Best>(0).at(own_group(plan));
     let (width, last_row) = (plan.result.width, result.len().saturating_sub(matrix.inner.len()));
-    #[unroll]
-    for part in 0..plan.columns / plan.stored_columns {
-        let left = left + part * plan.stored_columns;
-        await_staging(plan);
-        product.sums.columns::<STORED_COLUMNS>(part).store(tile, 0, |row, column, sum| {
-            let (row, column) = (top + row, left + column);
-            // In this form, the host can check a closure's loads at the offset, and neighbouring ones merge.
-            let offset = matrix.run(row, 0).min(last_row / width) * width + column;
-            finish(sum, At { offset, ..matrix.at(row, column, 0, 0) })
-        });
-        tma::fence();
-        barrier::sync::<GROUP_THREADS>(own_group(plan));
-        if warpgroup::thread() == 0 {
-            tma::store(tile, result, view, [top, left]);
-        }
+    await_outlet(plan, plan.outlets - 1);
+    sums.store(tile, 0, |row, column, sum| {
+        let (row, column) = (top + row, left + column);
+        // In this form, the host can check a closure's loads at the offset, and neighbouring ones merge.
+        let offset = matrix.run(row, 0).min(last_row / width) * width + column;
+        finish(sum, At { offset, ..matrix.at(row, column, 0, 0) })
+    });
+    tma::fence();
+    barrier::sync::<GROUP_THREADS>(own_group(plan));
+    if warpgroup::thread() == 0 {
+        tma::store(tile, result, view, [top, left]);
     }
 }

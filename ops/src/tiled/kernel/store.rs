@@ -1,9 +1,9 @@
 //! The epilogue: each plane passes its sums through shared memory, so that lanes get whole runs of the result.
 
 use super::{
-    Loops, Plan, Tiling,
+    Loops, Plan, Tiling, Unit,
     index::{Matrix, fit},
-    plan::{PLANES, RESULT_WIDTH, STAGING_COLUMNS, STAGING_ROWS, Stagings, swapped},
+    plan::{GROUP_ROWS, PLANES, RESULT_WIDTH, STAGING_COLUMNS, STAGING_ROWS, Stagings, swapped},
     products::{Product, plane_corner},
     tiling::Job,
 };
@@ -38,6 +38,7 @@ pub fn write_sums<F: Factor, G: Factor<Sum = F::Sum>, O: Element, P: Product<F, 
 ) {
     let (tile, (first_row, first_column)) = (tiles.at(plane::index() % value::<PLANES>()), plane_corner(plan));
     let across = plan.columns / plan.planes_across / plan.part_columns;
+    let pitch = if plan.unit == Unit::Groups { GROUP_ROWS } else { plan.part_rows };
     let parts = plan.rows / plan.planes_down / plan.part_rows * across;
     let (width, runs_in_row) = (plan.result.width, value::<STAGING_COLUMNS>() / plan.result.width);
     let (runs, count) = (value::<STAGING_ROWS>() * runs_in_row, result.len() / width);
@@ -51,7 +52,7 @@ pub fn write_sums<F: Factor, G: Factor<Sum = F::Sum>, O: Element, P: Product<F, 
             }
         }
         plane::sync();
-        let row = fit(job.row + first_row + part / across * plan.part_rows, matrix.is_wide);
+        let row = fit(job.row + first_row + part / across * pitch, matrix.is_wide);
         let column = fit(job.column + first_column + part % across * plan.part_columns, matrix.is_wide);
         // Lines past the edge are skipped. That also keeps many rounds of narrow runs rolled up, and their addresses
         // out of registers.

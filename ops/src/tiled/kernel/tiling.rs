@@ -2,7 +2,7 @@
 
 use super::{Divisor, Loops, Plan, Size, index::fit};
 use crate::tiled::Order;
-use biplane::{device, tma::View};
+use biplane::{block, device, tma::View};
 
 /// An operand as its tensor map has it.
 #[device]
@@ -68,6 +68,16 @@ pub struct Job {
 
 #[device]
 impl Tiling {
+    /// Calls `work` with each job of a block that stays, and whether it is the last.
+    pub fn each_job(self, loops: Loops, plan: Plan, mut work: impl FnMut(Job, bool)) {
+        let (mut number, jobs) = ((block::index_x() / plan.cluster) as u32, self.jobs.get() as u32);
+        while number < jobs {
+            let job = self.job(loops, plan, number, block::index_x() % plan.cluster);
+            number += (block::count_x() / plan.cluster) as u32;
+            work(job, number >= jobs);
+        }
+    }
+
     /// The job with this number, for the block with this rank in its cluster.
     pub fn job(self, loops: Loops, plan: Plan, number: u32, rank: usize) -> Job {
         // Each die gets a stretch of the order, and so tiles that share factors.

@@ -1,5 +1,7 @@
 //! The cost model: how long a schedule would take, from the rates of a processor and how the blocks fill them.
 
+mod producer;
+
 use super::{
     Config, Task,
     chip::Chip,
@@ -8,7 +10,7 @@ use super::{
     schedule::Schedule,
 };
 use crate::Result;
-use biplane::Properties;
+use biplane::{Feature, Properties};
 
 /// The seconds that another kernel adds.
 const LAUNCH: f64 = 2.5e-6;
@@ -23,6 +25,8 @@ const ISSUE_RATE: f64 = 96.0;
 const CLOSURE: f64 = 12.0;
 /// How many times slower a loop is that spills.
 const SPILLING: f64 = 3.0;
+/// How many times longer than these rates say it takes on an H100, where it is compared with a fitted model.
+const NOMINAL: f64 = 1.35;
 /// The share of idle processors' time that the others regain, as they get more of the caches and of the power.
 const REGAINED: f64 = 0.4;
 
@@ -47,8 +51,7 @@ impl Schedule {
     pub(super) fn registers(&self, lanes: usize) -> usize {
         let (plan, task) = (&self.plan, &self.product);
         let loads = self.feeds().map(|(side, feed)| {
-            let (runs, held) =
-                (feed.runs(plan.depth, self.threads), (feed.access.width * task.memory[side].bytes).div_ceil(4));
+            let (runs, held) = (feed.runs(plan.depth), (feed.access.width * task.memory[side].bytes).div_ceil(4));
             match feed.route {
                 Route::Engine => 0,
                 Route::Copies => runs * 2,
@@ -69,7 +72,7 @@ impl Schedule {
 
     /// How many blocks a processor holds.
     pub(super) fn resident(&self, card: &Properties) -> usize {
-        if self.plan.left.route == Route::Engine {
+        if self.plan.has_producer {
             return 1;
         }
         let (chip, registers) = (Chip::of(card.target), self.registers(card.target.plane_width as usize));
@@ -103,14 +106,12 @@ impl Schedule {
             let (memory, elements) = (task.memory[side], (feed.side * plan.depth) as f64);
             let row_bytes = memory.bytes * if feed.access.runs_down { feed.side } else { plan.depth };
             let waste = 1.0 + 0.5 * chip.line_bytes.saturating_sub(row_bytes) as f64 / row_bytes as f64;
-            fetched += elements * memory.bytes as f64 * waste / if side == RIGHT { plan.cluster as f64 } else { 1.0 };
-            if feed.route != Route::Engine {
-                let each_run =
-                    if feed.is_steady { 4.0 } else { 16.0 } + if feed.route == Route::Registers { 3.0 } else { 0.0 };
-                let each_element = if memory.is_plain { 0.0 } else { 4.0 } + if feed.transposes { 0.75 } else { 0.0 };
-                issued += elements * (each_run / feed.access.width as f64 + each_element);
-                shared += elements * task.bytes(side) as f64;
-            }
+            fetched += elements * memory.bytes as f64 * waste;
+            let each_run =
+                if feed.is_steady { 4.0 } else { 16.0 } + if feed.route == Route::Registers { 3.0 } else { 0.0 };
+            let each_element = if memory.is_plain { 0.0 } else { 4.0 } + if feed.transposes { 0.75 } else { 0.0 };
+            issued += elements * (each_run / feed.access.width as f64 + each_element);
+            shared += elements * task.bytes(side) as f64;
         }
         let shared = shared / f64::from(4 * card.target.shared_banks);
         [products, overlapped(&[products, shared, fetched / chip.cache_rate, issued / ISSUE_RATE])]
@@ -123,44 +124,31 @@ impl Schedule {
         let through_registers = self.feeds().iter().any(|(_, feed)| feed.route == Route::Registers);
         let (busy, ahead) =
             (step.max(products * SCHEDULERS / planes), if through_registers { 1 } else { plan.ahead() });
-        let barriers = match (plan.left.route, plan.stages) {
-            (Route::Engine, _) => 0.25,
-            (_, 1) => 2.0,
-            _ => 1.0,
-        };
+        let barriers = if plan.stages == 1 { 2.0 } else { 1.0 };
         let waits = barriers * BARRIER * if planes > SCHEDULERS { 1.0 } else { 1.5 };
         waits + if plan.prefetch { overlapped(&[busy, LATENCY / ahead as f64]) } else { busy + LATENCY }
     }
 
-    /// The cycles that a tile's result keeps a processor busy, and those that it leaves a lone block idle.
-    fn ending(&self, products: f64) -> [f64; 2] {
-        let plan = &self.plan;
-        let moves = if plan.stored_columns > 0 { 1.0 } else { 2.5 + 12.0 / plan.result.width as f64 };
-        let busy =
-            (plan.rows * plan.columns) as f64 * (moves + if plan.fuses_result { CLOSURE } else { 0.0 }) / ISSUE_RATE;
-        let hidden =
-            if plan.staggers() { (busy / 2.0).min(products * self.steps.min(plan.stages) as f64) } else { 0.0 };
-        let idle = match plan.left.route {
-            Route::Engine => (plan.columns.checked_div(plan.stored_columns).unwrap_or(1) - 1) as f64 * LATENCY / 2.0,
-            _ => 2.0 * LATENCY,
-        };
-        [busy - hidden + 2.0 * BARRIER, idle]
+    /// The instructions for each element of a result that passes through threads.
+    fn moves(&self) -> f64 {
+        2.5 + 12.0 / self.plan.result.width as f64
     }
 
-    /// The cycles of the product's own kernel, if memory kept up.
-    fn cycles(&self, card: &Properties, chip: &Chip) -> f64 {
-        let (plan, steps, both @ [products, step]) = (&self.plan, self.steps as f64, self.step(card, chip));
-        let [ending, idle] = self.ending(products);
+    /// The cycles of the product's own kernel, where memory needs so many.
+    fn cycles(&self, card: &Properties, chip: &Chip, memory: f64) -> f64 {
+        let (plan, steps, both @ [_, step]) = (&self.plan, self.steps as f64, self.step(card, chip));
+        let each = self.moves() + if plan.fuses_result { CLOSURE } else { 0.0 };
+        let ending = (plan.rows * plan.columns) as f64 * each / ISSUE_RATE + 2.0 * BARRIER;
         // The busiest processor sets the time, so a last, partial wave costs nearly as much as a whole one.
-        let share = (self.jobs() as f64 / (card.processors as usize / plan.cluster).max(1) as f64).max(1.0);
+        let share = (self.jobs() as f64 / f64::from(card.processors.max(1))).max(1.0);
         let (blocks, waves) = (share.ceil(), (share / self.resident(card) as f64).ceil());
-        let cycles = (blocks * (steps * step + ending)).max(waves * (steps * self.lone_step(both) + ending + idle));
+        let alone = steps * self.lone_step(both) + ending + 2.0 * LATENCY;
+        let cycles = (blocks * (steps * step + ending)).max(waves * alone);
         let cycles = cycles * (1.0 - REGAINED * (blocks - share) / blocks);
-        if plan.left.route == Route::Engine {
-            return cycles + LATENCY * (1 + plan.cluster) as f64;
-        }
         let limit = chip.thread_registers.min(chip.registers / self.threads);
-        cycles * if self.registers(card.target.plane_width as usize) > limit { SPILLING } else { 1.0 }
+        let spills = self.registers(card.target.plane_width as usize) > limit;
+        let has_rival = plan.unit != Unit::Scalars && card.target.has(Feature::GroupProducts);
+        overlapped(&[cycles * if spills { SPILLING } else { 1.0 } * if has_rival { NOMINAL } else { 1.0 }, memory])
     }
 
     pub(super) fn seconds(&self, task: &Task, card: &Properties) -> f64 {
@@ -181,6 +169,7 @@ impl Schedule {
                 LAUNCH + overlapped(&[traffic, elements * each as f64 / ISSUE_RATE]) / processors / chip.clock
             });
         }
-        seconds + overlapped(&[self.cycles(card, &chip), moved / chip.memory_rate / processors]) / chip.clock
+        let cycles = if self.plan.has_producer { Self::cycles_with_producer } else { Self::cycles };
+        seconds + cycles(self, card, &chip, moved / chip.memory_rate / processors) / chip.clock
     }
 }
