@@ -220,7 +220,10 @@ fn teams_take_tiles_in_turn() {
             return Ok(());
         }
         let pick = |tile, teams, cluster, split_k| {
-            move |task: &_| Config { tile, planes: [4, 1], teams, stages: 3, cluster, split_k, ..small(device, task) }
+            move |task: &_| {
+                let (instruction, planes) = (Instruction::Warpgroup, [4, 1]);
+                Config { instruction, tile, planes, teams, stages: 3, cluster, split_k, ..small(device, task) }
+            }
         };
         matmul([330, 136, 264], "NTN", 0).check(device, &pick([64, 32, 64], 3, 2, 2))?;
         matmul([330, 100, 72], "NTT", 0).check(device, &pick([128, 32, 64], 2, 1, 1))?;
