@@ -30,6 +30,8 @@ pub enum Aim {
     /// Memory-bound work, by the simulator's counts: at most 1.05 times the least bytes, in 16-byte accesses, with no
     /// spills and no bank conflicts.
     LeastBytes,
+    /// Work whose keys say where they go, by the same counts: within the case's own [`Limits`], with no spills.
+    Scatter,
     /// The large bf16 product's main loop: no spills, conflicts or checks, and as lean as Triton's. No case has it.
     ProductCode,
 }
@@ -50,6 +52,7 @@ impl Aim {
         Self::Epilogue,
         Self::Decode,
         Self::LeastBytes,
+        Self::Scatter,
         Self::ProductCode,
     ];
 
@@ -70,18 +73,37 @@ impl Aim {
                 ["The large bf16 product's main loop", "no spills, conflicts or checks; as lean as Triton's"]
             }
             Self::LeastBytes => ["Memory-bound work, counted", "1.05 of least bytes, 16 wide, no spills or conflicts"],
+            Self::Scatter => ["Sorts and top-k, counted", "each case's own limits, no spills"],
         }
     }
 
     pub(crate) fn needs_card(self) -> bool {
-        !matches!(self, Self::LeastBytes | Self::ProductCode)
+        !matches!(self, Self::LeastBytes | Self::Scatter | Self::ProductCode)
     }
 
     pub(crate) fn covers(self, size: Size) -> bool {
         match self {
-            Self::LeastBytes => size == Size::Counted,
+            Self::LeastBytes | Self::Scatter => size == Size::Counted,
             Self::AnyProduct => size <= Size::Small,
             _ => size == Size::Large,
         }
+    }
+}
+
+/// What the simulator's counts of a case are held to. The default is [`Aim::LeastBytes`].
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Limits {
+    /// The most bytes that it moves, over the least.
+    pub bytes: f64,
+    /// The least share of its bytes in 16-byte accesses.
+    pub wide: f64,
+    /// The most bank conflicts.
+    pub conflicts: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        // What is not wide is for a number or two in each row.
+        Self { bytes: 1.05, wide: 0.95, conflicts: 0 }
     }
 }

@@ -1,7 +1,7 @@
 //! One operation at one size: its tensors, its call, and what it must give.
 
 use crate::{
-    aim::Aim,
+    aim::Aim, Limits,
     element::{self, Element, Stored, Values},
     operands::{Buffers, Host},
 };
@@ -94,6 +94,7 @@ pub struct Case {
     pub(crate) parameters: serde_json::Map<String, serde_json::Value>,
     pub(crate) expected: Vec<Expected>,
     pub(crate) aims: Vec<Aim>,
+    pub(crate) limits: Limits,
     pub(crate) flops: u64,
     pub(crate) call: RefCell<Call>,
     pub(crate) start: Option<Start>,
@@ -118,6 +119,7 @@ impl Case {
             parameters: serde_json::Map::new(),
             expected: Vec::new(),
             aims: Vec::new(),
+            limits: Limits::default(),
             flops: 0,
             call: RefCell::new(Box::new(|_, _| Ok(()))),
             start: None,
@@ -209,6 +211,12 @@ impl Case {
     /// Holds it to each of these aims that covers its size.
     pub fn aims(&mut self, aims: &[Aim]) {
         self.aims.extend(aims.iter().filter(|aim| aim.covers(self.size)));
+    }
+
+    /// Holds a counted case that cannot meet [`Aim::LeastBytes`] to what it does reach.
+    pub fn reaches(&mut self, limits: Limits) {
+        self.limits = limits;
+        self.aims(&[Aim::Scatter]);
     }
 
     /// Leaves it out on other targets.

@@ -166,8 +166,10 @@ fn conclude(flags: &flags::Operations, run: &Run) -> Result<()> {
     }
     if flags.require_least_bytes {
         let verdicts = verdict::verdicts(run);
-        let met = verdicts.iter().find(|verdict| verdict.aim == Aim::LeastBytes && verdict.status == Status::Met);
-        println!("{} cases move the least bytes", met.context("the aim for the least bytes is not met")?.met);
+        let met = |aim| verdicts.iter().find(|verdict| verdict.aim == aim && verdict.status == Status::Met);
+        let least = met(Aim::LeastBytes).context("the aim for the least bytes is not met")?.met;
+        let scatters = met(Aim::Scatter).context("a sort or top-k is not within its limits")?.met;
+        println!("{least} cases move the least bytes, and {scatters} that scatter keep within their limits");
     }
     Ok(())
 }

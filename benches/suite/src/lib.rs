@@ -20,7 +20,7 @@ mod session;
 mod verdict;
 mod worker;
 
-pub use aim::Aim;
+pub use aim::{Aim, Limits};
 pub use case::{Call, Case, Operand, Size};
 pub use command::main;
 pub use element::Element;

@@ -1,6 +1,6 @@
 //! What a run found, as it is saved in JSON.
 
-use crate::{Aim, Case, Size, helper::Answer};
+use crate::{Aim, Limits, Case, Size, helper::Answer};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fs, path::Path};
@@ -46,6 +46,8 @@ pub(crate) struct Record {
     pub least_bytes: u64,
     pub flops: u64,
     pub aims: Vec<Aim>,
+    #[serde(default)]
+    pub limits: Limits,
     /// `None` if it was not run.
     pub ours: Option<Answer<Figures>>,
     /// `None` if they were not asked, or not all of them before the time ran out.
@@ -140,6 +142,7 @@ impl Record {
             least_bytes: case.least_bytes(),
             flops: case.flops,
             aims: case.aims.clone(),
+            limits: case.limits,
             ours: None,
             peers: None,
         }

@@ -7,11 +7,6 @@ use crate::{
 };
 use serde::Serialize;
 
-/// The most bytes that a memory-bound operation may move, over the least.
-pub(crate) const MOST_BYTES: f64 = 1.05;
-/// The least share of its bytes in 16-byte accesses. The rest is for a number or two in each row.
-pub(crate) const LEAST_WIDE: f64 = 0.95;
-
 /// From best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
@@ -72,7 +67,7 @@ fn judge(aim: Aim, record: &Record, run: &Run) -> Judgement {
         Aim::AnyProduct => against(record, 0.9, |peer| peer.contains("BLAS")),
         Aim::Epilogue => against(record, 1.3, |peer| peer == "unfused"),
         Aim::Decode => against(record, 2.0, |peer| peer == "torch.compile"),
-        Aim::LeastBytes => least_bytes(record),
+        Aim::LeastBytes | Aim::Scatter => within_limits(record),
         Aim::ProductCode => UNKNOWN,
     }
 }
@@ -88,16 +83,16 @@ fn against(record: &Record, least: f64, is_rival: impl Fn(&str) -> bool) -> Judg
     if lacks_one && ratio >= least { UNKNOWN } else { at_least(ratio, least, &format!("the speed of {fastest}")) }
 }
 
-fn least_bytes(record: &Record) -> Judgement {
+fn within_limits(record: &Record) -> Judgement {
     let Some((figures, traffic)) = record.figures().and_then(|figures| Some((figures, figures.traffic?))) else {
         return UNKNOWN;
     };
     let (ratio, spilled) = (traffic.moved_bytes as f64 / record.least_bytes as f64, figures.spilled_bytes());
     let faults = [
-        (ratio > MOST_BYTES).then(|| format!("{ratio:.3} times the least bytes")),
-        (traffic.wide_share() < LEAST_WIDE)
+        (ratio > record.limits.bytes).then(|| format!("{ratio:.3} times the least bytes")),
+        (traffic.wide_share() < record.limits.wide)
             .then(|| format!("{:.0}% in 16-byte accesses", 100.0 * traffic.wide_share())),
-        (traffic.bank_conflicts > 0).then(|| format!("{} bank conflicts", traffic.bank_conflicts)),
+        (traffic.bank_conflicts > record.limits.conflicts).then(|| format!("{} bank conflicts", traffic.bank_conflicts)),
         spilled.filter(|&bytes| bytes > 0).map(|bytes| format!("{bytes} bytes spilled")),
     ];
     match faults.into_iter().flatten().collect::<Vec<_>>() {
@@ -161,5 +156,11 @@ mod tests {
         for traffic in [heavy, narrow, Traffic { bank_conflicts: 1, ..good }] {
             assert_eq!(judged(traffic, code()), Missed, "{traffic:?}");
         }
+        let limits = crate::Limits { bytes: 1.1, wide: 0.5, conflicts: 9 };
+        let scatter = |bank_conflicts| {
+            let traffic = Traffic { moved_bytes: 1060, bank_conflicts, ..narrow };
+            status(Aim::Scatter, vec![Record { limits, ..made_up::counted("case", 1000, traffic, code()) }])
+        };
+        assert_eq!([9, 10].map(scatter), [Met, Missed]);
     }
 }

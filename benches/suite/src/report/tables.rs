@@ -5,7 +5,7 @@ use crate::{
     Aim, Size,
     helper::Answer,
     results::{Card, Code, Figures, Record, Run},
-    verdict::{self, LEAST_WIDE, MOST_BYTES, Status},
+    verdict::{self, Status},
 };
 use std::collections::BTreeMap;
 
@@ -134,9 +134,9 @@ fn traffic(run: &Run) -> Table {
             Cell::text(&record.name),
             Cell::text(&record.target),
             Cell::number(record.least_bytes.to_string()),
-            judged(format!("{ratio:.3}"), ratio <= MOST_BYTES),
-            judged(format!("{:.0}%", 100.0 * traffic.wide_share()), traffic.wide_share() >= LEAST_WIDE),
-            judged(traffic.bank_conflicts.to_string(), traffic.bank_conflicts == 0),
+            judged(format!("{ratio:.3}"), ratio <= record.limits.bytes),
+            judged(format!("{:.0}%", 100.0 * traffic.wide_share()), traffic.wide_share() >= record.limits.wide),
+            judged(traffic.bank_conflicts.to_string(), traffic.bank_conflicts <= record.limits.conflicts),
             spilled.map_or(Cell::number("-"), |bytes| judged(bytes.to_string(), bytes == 0)),
         ])
     };
