@@ -1,7 +1,8 @@
 //! One operation at one size: its tensors, its call, and what it must give.
 
 use crate::{
-    aim::Aim, Limits,
+    Limits,
+    aim::Aim,
     element::{self, Element, Stored, Values},
     operands::{Buffers, Host},
 };

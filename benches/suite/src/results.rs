@@ -1,6 +1,6 @@
 //! What a run found, as it is saved in JSON.
 
-use crate::{Aim, Limits, Case, Size, helper::Answer};
+use crate::{Aim, Case, Limits, Size, helper::Answer};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{collections::BTreeMap, fs, path::Path};

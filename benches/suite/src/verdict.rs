@@ -92,7 +92,8 @@ fn within_limits(record: &Record) -> Judgement {
         (ratio > record.limits.bytes).then(|| format!("{ratio:.3} times the least bytes")),
         (traffic.wide_share() < record.limits.wide)
             .then(|| format!("{:.0}% in 16-byte accesses", 100.0 * traffic.wide_share())),
-        (traffic.bank_conflicts > record.limits.conflicts).then(|| format!("{} bank conflicts", traffic.bank_conflicts)),
+        (traffic.bank_conflicts > record.limits.conflicts)
+            .then(|| format!("{} bank conflicts", traffic.bank_conflicts)),
         spilled.filter(|&bytes| bytes > 0).map(|bytes| format!("{bytes} bytes spilled")),
     ];
     match faults.into_iter().flatten().collect::<Vec<_>>() {

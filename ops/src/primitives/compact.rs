@@ -3,9 +3,9 @@
 #![allow(clippy::needless_range_loop, clippy::too_many_arguments, reason = "as kernels have them")]
 
 use super::{
-    look_back::Tree,
+    look_back::{AHEAD_BYTES, Tree},
     numbers::{Plain, expect_room, expect_small},
-    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, grid, line},
+    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, grid, is_roomy, line, take_head_start},
 };
 use crate::{Result, collective::scan_planes, expect_shape};
 use biplane::{
@@ -82,12 +82,26 @@ fn launch<O: Plain, C: Int, I: Inputs<1>>(
     // At least two blocks share a processor's memory.
     let held_bytes = if stream.device().target().max_shared_bytes > 128 << 10 { 128 } else { 64 };
     let sizes = inputs.list().into_iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
+    let item_bytes = inputs.list().iter().map(|input| input.element_bytes).sum::<usize>().max(1);
     let tiling = Tiling::choose(len, sizes, held_bytes / size_of::<O>());
     let (tiles, staged) =
         (len.div_ceil(tiling.per_tile()), SharedSlice::new(tiling.per_tile() + LINE * tiling.columns));
     let (tree, mut board) = Tree::new::<u64>(operation, stream, 1, tiles)?;
-    let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, tiling, tree, f, keep);
+    // Five tiles fit in a roomy processor, and with one small input so do their registers.
+    let is_light = is_roomy(&stream.device()) && item_bytes <= 4 && size_of::<O>() <= 4;
+    let schedule = Schedule { tiling, tree, ahead: AHEAD_BYTES / item_bytes, registers: is_light.then_some(48) };
+    let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, schedule, f, keep);
     Ok(stream.launch(grid(tiles, THREADS), call)?)
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Schedule {
+    tiling: Tiling,
+    tree: Tree,
+    /// How many elements ahead a block prefetches, so that memory is busy while blocks wait for each other.
+    ahead: usize,
+    registers: Option<usize>,
 }
 
 #[kernel]
@@ -98,11 +112,16 @@ fn compact_tiles<O: Plain, C: Int, I: Source<1>>(
     board: &[Atomic<u64>],
     mut staged: SharedSlice<O>,
     len: usize,
-    #[comptime] tiling: Tiling,
-    #[comptime] tree: Tree,
+    #[comptime] schedule: Schedule,
     f: impl Fn(I::Item, usize) -> Option<O>,
     keep: impl Fn(O) -> bool,
 ) {
+    let Schedule { tiling, tree, ahead, registers } = schedule;
+    if let Some(registers) = registers {
+        block::limit_registers(registers);
+    }
+    take_head_start();
+    inputs.prefetch([block::index() * tiling.per_tile() + ahead], tiling.per_tile());
     let (tile, tiles) = (tree.claim(board), len.div_ceil(tiling.per_tile()));
     if tile >= tiles {
         return;
@@ -123,7 +142,12 @@ fn compact_tiles<O: Plain, C: Int, I: Source<1>>(
         staged[tiling.place(item)] = values[item];
     }
     let (planes_below, total) = scan_planes(plane::sum(kept.count_ones()), 0, |a, b| a + b);
-    let prefix = tree.prefix(board, [tile, tile, tiles], u64::from(total), 0, |a, b| a + b) as usize;
+    // The kernel is compiled for whether the length is small. A narrow count is half as much to wait for.
+    let prefix = if len < 1 << 31 {
+        tree.prefix(board, [tile, tile, tiles], total, 0, |a, b| a + b) as usize
+    } else {
+        tree.prefix(board, [tile, tile, tiles], u64::from(total), 0, |a, b| a + b) as usize
+    };
     let end = prefix + total as usize;
     assert!(end <= out.len(), "`out` has room for {} elements, but more are kept", out.len());
     if tile == tiles - 1 && block::thread() == 0 {

@@ -5,18 +5,18 @@
 use super::{
     elementwise::elementwise,
     numbers::{Numeric, expect_room},
-    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, line},
+    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line, take_head_start},
 };
 use crate::{Error, Result};
 use biplane::{
-    Atomic, Float, FnArg, Grid, Int, Number, SliceArg, SliceMutArg, Stream,
+    Atomic, Device, Float, FnArg, Grid, Int, Number, SliceArg, SliceMutArg, Stream,
     atomic::{AtomicNumber, Ordering::Relaxed, Scope},
     block::{self, SharedSlice},
     device, fuse, kernel, plane,
 };
 
-/// The most counters that a block keeps in shared memory.
-const MOST_COUNTERS: usize = 8192;
+/// The bins that have a counter in a block's [`Seats`].
+const SEATS: usize = 4096;
 
 /// Counts the items of any [`Inputs`] into the bin that `bin` gives, if any. A bin that `counts` lacks is a fault.
 ///
@@ -38,12 +38,11 @@ pub fn histogram<'a, C: AtomicNumber + Int, I: Inputs<1>>(
     let (mut counts, (len, inputs)) = (counts.into_slice_mut(), line(inputs)?);
     expect_room::<C>("histogram", elements("histogram", &[len])?)?;
     elementwise(stream, &mut counts, (), fuse!(|(): ()| C::ZERO))?;
-    let bytes: Vec<_> = inputs.list().iter().map(|input| input.element_bytes).collect();
-    let (tiling, copies) = (Tiling::choose(len, bytes.iter().copied(), MOST / 2), Tally::copies(stream, counts.len()));
-    let blocks = Tally::blocks(stream, 1, len, tiling, counts.len() * copies.min(1));
-    let counters = SharedSlice::new(counts.len() * copies);
-    Ok(stream
-        .launch(Grid::new(blocks, THREADS), count_bins(&mut counts, inputs, counters, len, tiling, copies, bin))?)
+    let bytes = inputs.list().into_iter().map(|input| input.element_bytes);
+    let Counting { tiling, copies, per_line } = Counting::choose(&stream.device(), [1, len], bytes, counts.len());
+    let counters = SharedSlice::new(if copies == 0 { 2 * SEATS } else { counts.len() * copies });
+    let call = count_bins(&mut counts, inputs, counters, len, tiling, copies, bin);
+    Ok(stream.launch(Grid::new(per_line, tiling.team), call)?)
 }
 
 /// Counts how often each number below `counts.len()` occurs. Any other is a fault.
@@ -89,6 +88,33 @@ pub fn histogram_even<'a, 'b, C: AtomicNumber + Int, T: Float + Numeric<Total: F
     histogram(stream, &mut counts, &input.into_slice(), bin)
 }
 
+/// How some lines are counted.
+pub(super) struct Counting {
+    pub tiling: Tiling,
+    /// Those of each bin in a [`Tally`], or zero if the bins do not fit.
+    pub copies: usize,
+    /// The blocks for each line.
+    pub per_line: usize,
+}
+
+impl Counting {
+    pub fn choose(
+        device: &Device,
+        [lines, len]: [usize; 2],
+        element_bytes: impl IntoIterator<Item = usize>,
+        bins: usize,
+    ) -> Self {
+        let (threads, counters, most_blocks) = if is_roomy(device) { (512, 16_384, 3) } else { (THREADS, 8192, 4) };
+        let copies = (counters / bins.max(1)).min(device.plane_width()).checked_ilog2().map_or(0, |power| 1 << power);
+        let tiling = Tiling::for_teams(threads, len, element_bytes, MOST / 2);
+        // Enough blocks to fill the card, if each then has many elements for each bin. No block may count to 2^32.
+        let fit = (device.target().max_shared_bytes as usize / (4 * counters)).min(most_blocks);
+        let wanted = (fit * device.properties().processors as usize).div_ceil(lines);
+        let worthwhile = len.div_ceil(tiling.per_tile().max(8 * if copies == 0 { SEATS } else { bins }));
+        Self { tiling, copies, per_line: wanted.min(worthwhile).max(len.div_ceil(1 << 31)) }
+    }
+}
+
 /// A block's own counters. Each bin has a copy for each of several lanes, and with 32 of them no lanes collide.
 #[device]
 pub(super) struct Tally<'a> {
@@ -96,27 +122,10 @@ pub(super) struct Tally<'a> {
     copies: usize,
 }
 
-impl Tally<'_> {
-    /// Zero if the bins do not fit.
-    pub fn copies(stream: &Stream, bins: usize) -> usize {
-        let fit = (MOST_COUNTERS / bins.max(1)).min(stream.device().plane_width());
-        fit.checked_ilog2().map_or(0, |power| 1 << power)
-    }
-
-    /// The blocks for each of some lines: enough to fill the card, if each then has many elements for each bin.
-    pub fn blocks(stream: &Stream, lines: usize, len: usize, tiling: Tiling, bins: usize) -> usize {
-        let device = stream.device();
-        let fit = (device.target().max_shared_bytes as usize / (4 * MOST_COUNTERS)).min(4);
-        let wanted = (fit * device.properties().processors as usize).div_ceil(lines);
-        // No block may count to 2^32.
-        wanted.min(len.div_ceil((4 * tiling.per_tile()).max(16 * bins))).max(len.div_ceil(1 << 31))
-    }
-}
-
 #[device]
 impl<'a> Tally<'a> {
     pub fn cleared(counters: &'a [Atomic<u32>], copies: usize) -> Self {
-        for counter in (block::thread()..counters.len()).step_by(THREADS) {
+        for counter in (block::thread()..counters.len()).step_by(block::size()) {
             counters[counter].scoped(Scope::Block).store(0, Relaxed);
         }
         block::sync();
@@ -132,7 +141,7 @@ impl<'a> Tally<'a> {
     /// Adds the block's counts to the launch's. They are integers, so the order cannot show.
     pub fn hand_in<C: AtomicNumber + Int>(&self, counts: &[Atomic<C>]) {
         block::sync();
-        for bin in (block::thread()..counts.len()).step_by(THREADS) {
+        for bin in (block::thread()..counts.len()).step_by(block::size()) {
             let (own, mut sum) = (&self.counters[bin * self.copies..][..self.copies], 0);
             for turn in 0..self.copies {
                 // Lanes start at different copies, and so at different banks.
@@ -177,16 +186,68 @@ fn count_bins<C: AtomicNumber + Int, I: Source<1>>(
     bin: impl Fn(I::Item) -> Option<usize>,
 ) {
     let tally = Tally::cleared(&counters, copies.max(1));
+    take_head_start();
     each_item(&inputs, [0], len, tiling, [block::index(), block::count()], |item, is_within| {
         let Some(bin) = bin(item) else { return };
         assert!(bin < counts.len(), "there are {} bins, so none has the index {bin}", counts.len());
         if is_within && copies > 0 {
             tally.add(bin);
-        } else if is_within {
+        } else if is_within && !Seats::of(&counters).add(bin) {
             counts[bin].fetch_add(C::ONE, Relaxed);
         }
     });
     if copies > 0 {
         tally.hand_in(counts);
+    } else {
+        Seats::of(&counters).hand_in(counts);
+    }
+}
+
+/// A block's counters for some of more bins than it can hold. Each goes to the first bin that asks for it.
+///
+/// Additions to one address in global memory take turns, and a bin that has many is likely to ask early.
+#[device]
+struct Seats<'a> {
+    /// One more than the bin's index, or zero.
+    owners: &'a [Atomic<u32>],
+    counts: &'a [Atomic<u32>],
+}
+
+#[device]
+impl<'a> Seats<'a> {
+    fn of(cleared: &'a [Atomic<u32>]) -> Self {
+        Self { owners: &cleared[..SEATS], counts: &cleared[SEATS..][..SEATS] }
+    }
+
+    /// Whether the bin has a seat, and so is counted.
+    fn add(&self, bin: usize) -> bool {
+        /// 2³² over the golden ratio, which spreads evenly spaced bins.
+        const SPREAD: u32 = 0x9e37_79b9;
+        if bin >= u32::MAX as usize {
+            return false;
+        }
+        let (name, seat) = (bin as u32 + 1, ((bin as u32).wrapping_mul(SPREAD) >> (32 - SEATS.ilog2())) as usize);
+        let place = self.owners[seat].scoped(Scope::Block);
+        let mut owner = place.load(Relaxed);
+        if owner == 0 {
+            owner = match place.compare_exchange(0, name, Relaxed, Relaxed) {
+                Ok(_) => name,
+                Err(other) => other,
+            };
+        }
+        if owner == name {
+            self.counts[seat].scoped(Scope::Block).fetch_add(1, Relaxed);
+        }
+        owner == name
+    }
+
+    fn hand_in<C: AtomicNumber + Int>(&self, counts: &[Atomic<C>]) {
+        block::sync();
+        for seat in (block::thread()..SEATS).step_by(block::size()) {
+            let owner = self.owners[seat].scoped(Scope::Block).load(Relaxed) as usize;
+            if let Some(count) = counts.get(owner.wrapping_sub(1)) {
+                count.fetch_add(self.counts[seat].scoped(Scope::Block).load(Relaxed).cast::<C>(), Relaxed);
+            }
+        }
     }
 }

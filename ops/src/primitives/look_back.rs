@@ -4,6 +4,9 @@
 //! group's. A tile then adds up, for each level, the nodes that come before its own in their group. So the order of
 //! additions never depends on timing, errors grow as a logarithm, and no chain of waits is longer than the tree is high.
 //!
+//! The latest groups' totals are the last to be posted, so a tile adds those groups' tiles up itself. It then seldom
+//! waits for a block that had to wait.
+//!
 //! Each posted word has its own flag beside 32 bits of the value, so no fence is needed.
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
@@ -21,6 +24,12 @@ use biplane::{
 
 const BRANCHES: usize = 32;
 const MOST_LEVELS: usize = 7;
+/// The most groups before its own whose tiles a tile adds up.
+const MOST_RECENT: usize = 4;
+/// The most sets of branches that a tile asks about.
+const MOST_ROWS: usize = MOST_RECENT + MOST_LEVELS;
+/// A block prefetches the tile that begins this many bytes after its own. Much more, and it would leave the cache unused.
+pub const AHEAD_BYTES: usize = 1 << 20;
 const WORDS: usize = MOST_PLAIN_BYTES / 4;
 const POSTED: u64 = 1 << 32;
 /// The counter of tickets has a line of the cache to itself.
@@ -52,20 +61,23 @@ pub fn take_ticket<W: AtomicNumber + Int>(counter: &Atomic<W>) -> usize {
 #[derive(Clone, Copy)]
 pub struct Tree {
     levels: usize,
+    /// The groups before its own whose tiles a tile adds up.
+    recent: usize,
 }
 
 impl Tree {
     /// For lines of `tiles` tiles each, whose totals are `A`s; with the memory that they are posted in.
     pub fn new<A>(operation: &'static str, stream: &Stream, lines: usize, tiles: usize) -> Result<(Self, Buffer<u64>)> {
         if tiles == 1 {
-            return Ok((Self { levels: 0 }, stream.alloc(0)?));
+            return Ok((Self { levels: 0, recent: 0 }, stream.alloc(0)?));
         }
         let levels = (3..MOST_LEVELS).find(|&levels| tiles <= BRANCHES.pow(levels as u32)).unwrap_or(MOST_LEVELS);
         let words = HEAD + 2 * lines * tiles * size_of::<A>().div_ceil(4);
         if words > u32::MAX as usize {
             return Err(Error::Argument { operation, problem: format!("{} tiles are too many", lines * tiles) });
         }
-        Ok((Self { levels }, cleared(stream, words)?))
+        let recent = if size_of::<A>() <= 8 { 2 } else { 1 };
+        Ok((Self { levels, recent }, cleared(stream, words)?))
     }
 }
 
@@ -92,13 +104,31 @@ impl Tree {
         if plane::index() == 0 {
             let line = Line { board, first: 2 * (claimed - tile) as u32, tiles: tiles as u32, tile: tile as u32 };
             line.post(total, identity, &op);
-            let found = line.before(0, self.levels, identity, &op);
+            let found = line.before(self, identity, &op);
             if plane::lane() == 0 {
                 prefix[0] = found;
             }
         }
         block::sync();
         prefix[0]
+    }
+}
+
+/// The first few nodes of a group.
+#[device]
+struct Row {
+    level: usize,
+    first: u32,
+    count: u32,
+}
+
+#[device]
+impl Row {
+    /// Those before a tile's own node at a level.
+    fn before(tile: u32, level: usize) -> Self {
+        let node = tile >> (BRANCHES.ilog2() * level as u32);
+        let count = node % BRANCHES as u32;
+        Self { level, first: node - count, count }
     }
 }
 
@@ -146,22 +176,36 @@ impl Line<'_> {
             if !self.ends_group(level) {
                 return;
             }
-            (total, level) = (op(self.before(level, 1, identity, &op), total), level + 1);
+            (total, level) = (op(self.add_up(1, |_| Row::before(self.tile, level), identity, &op), total), level + 1);
         }
     }
 
-    /// The total of the earlier nodes in the tile's group, at each of some levels. Each lane waits for one at each.
-    fn before<A: Plain>(&self, lowest: usize, levels: usize, identity: A, op: impl Fn(A, A) -> A) -> A {
-        let (mut seen, words) = ([[0; WORDS]; MOST_LEVELS], size_of::<A>().div_ceil(4));
-        let (lane, branches) = (plane::lane() as u32, BRANCHES as u32);
+    /// The total of the tiles before this one.
+    fn before<A: Plain>(&self, tree: Tree, identity: A, op: impl Fn(A, A) -> A) -> A {
+        let (branches, group) = (BRANCHES as u32, self.node(1));
+        let row = |row: usize| {
+            if row == 0 {
+                Row::before(self.tile, 0)
+            } else if row <= tree.recent {
+                let count = if group >= row as u32 { branches } else { 0 };
+                Row { level: 0, first: group.saturating_sub(row as u32) * branches, count }
+            } else {
+                Row::before(group.saturating_sub(tree.recent as u32) * branches, row - tree.recent)
+            }
+        };
+        self.add_up(tree.recent + tree.levels, row, identity, op)
+    }
+
+    /// The total of some rows, the latest of which comes first. Each lane waits for one node of each.
+    fn add_up<A: Plain>(&self, rows: usize, row: impl Fn(usize) -> Row, identity: A, op: impl Fn(A, A) -> A) -> A {
+        let (mut seen, words, lane) = ([[0; WORDS]; MOST_ROWS], size_of::<A>().div_ceil(4), plane::lane() as u32);
         // No answer is looked at before the next round, so all the loads, and any poll for faults, share one trip.
-        let ask = |seen: &mut [[u64; WORDS]; MOST_LEVELS]| {
+        let ask = |seen: &mut [[u64; WORDS]; MOST_ROWS]| {
             #[unroll]
-            for at in 0..levels * words {
-                let (level, own) = (lowest + at / words, &mut seen[at / words][at % words]);
+            for at in 0..rows * words {
+                let (row, own) = (row(at / words), &mut seen[at / words][at % words]);
                 if *own < POSTED
-                    && let Some(place) =
-                        self.word::<A>(level, self.node(level) / branches * branches + lane, at % words)
+                    && let Some(place) = self.word::<A>(row.level, row.first + lane, at % words)
                 {
                     *own = place.load(Relaxed);
                 }
@@ -169,8 +213,8 @@ impl Line<'_> {
         };
         let nothing = reinterpret::<A, [u32; WORDS]>(identity);
         #[unroll]
-        for at in 0..levels * words {
-            if lane >= self.node(lowest + at / words) % branches {
+        for at in 0..rows * words {
+            if lane >= row(at / words).count {
                 seen[at / words][at % words] = POSTED | u64::from(nothing[at % words]);
             }
         }
@@ -178,7 +222,7 @@ impl Line<'_> {
         loop {
             let mut flags = POSTED;
             #[unroll]
-            for at in 0..levels * words {
+            for at in 0..rows * words {
                 flags &= seen[at / words][at % words];
             }
             if plane::all(flags != 0) {
@@ -188,8 +232,8 @@ impl Line<'_> {
         }
         let mut total = identity;
         #[unroll]
-        for level in 0..levels {
-            let own = reinterpret::<[u32; WORDS], A>(seen[level].map(|word| word as u32));
+        for row in 0..rows {
+            let own = reinterpret::<[u32; WORDS], A>(seen[row].map(|word| word as u32));
             total = op(group_reduce(own, BRANCHES, &op), total);
         }
         total

@@ -76,12 +76,13 @@ impl Order {
     pub(super) fn code<K: Numeric>(self, key: K) -> K::Bits {
         let (bits, zero) = (reinterpret::<K, K::Bits>(key), <K::Bits as Number>::ZERO);
         let all = !zero >> (<K::Bits as Int>::BITS - 8 * size_of::<K>() as u32);
-        let size = bits & !K::SIGN;
         let rising = if K::INFINITY_BITS == zero {
             bits ^ K::SIGN
         } else {
-            let number = if bits >= K::SIGN { K::INFINITY_BITS.wrapping_sub(size) } else { K::INFINITY_BITS + size };
-            if size > K::INFINITY_BITS { all } else { number }
+            // Numbers go from zero to twice infinity's bits. A NaN of either sign falls outside that.
+            let (below, above) = ((K::SIGN + K::INFINITY_BITS).wrapping_sub(bits), K::INFINITY_BITS.wrapping_add(bits));
+            let number = if bits >= K::SIGN { below } else { above };
+            if number > K::INFINITY_BITS << 1 { all } else { number }
         };
         if self == Self::Descending { rising ^ all } else { rising }
     }

@@ -1,15 +1,19 @@
 //! Running totals along the last axis, in one pass.
 
 use super::{
-    look_back::Tree,
+    look_back::{AHEAD_BYTES, Tree},
     numbers::{Numeric, Plain, expect_small},
-    walk::{Inputs, LANES, MOST, Operands, Size, Source, Space, THREADS, Tiling, Views, elements, grid},
+    walk::{
+        Inputs, LANES, MOST, Operand, Operands, Plan, Size, Source, Space, THREADS, Tiling, Views, elements, grid,
+        is_roomy, take_head_start,
+    },
 };
 use crate::{Result, chunk, expect_shape};
 use biplane::{
     Atomic, FnArg, Number, Stream,
+    block::{self, SharedSlice},
     bytemuck::Pod,
-    fuse, kernel,
+    device, fuse, kernel,
     tensor::{TensorArg, TensorMut, TensorMutArg},
 };
 
@@ -122,26 +126,80 @@ where
     G: FnArg<fn(A, A) -> O>,
 {
     expect_small::<A>();
-    let (Scan { identity, lift, combine, finish }, mut lens) = (scan, out.shape());
+    let (Scan { identity, lift, combine, finish }, lens) = (scan, out.shape());
     let (inputs, count, len) = (inputs.views(lens)?, elements("scan", &lens)?, lens[N - 1]);
     if count == 0 {
         return Ok(());
     }
-    let sizes = inputs.list().into_iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
-    let (lines, held) = (count / len, HELD_BYTES / size_of::<A>());
+    // The stride of an axis of length 1 would only hide that the rest is aligned.
+    let plan = Plan::new(lens, std::array::from_fn(|axis| axis), |_, _| false, []);
+    let (out, inputs) = if len > 1 { (out.arrange(&plan)?, inputs.arrange(&plan)?) } else { (out, inputs) };
+    let (mut lens, read, written) = (out.shape(), inputs.list(), Operand::of(out.view()));
+    let sizes = read.iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
+    let (lines, held, processors) = (count / len, HELD_BYTES / size_of::<A>(), stream.device().properties().processors);
+    // With so many lines, a tile's turn comes well after that of the one before it.
+    let waits = lines < processors as usize || lines == 1;
     let tiling = if out.strides()[N - 1] != 1 && lines >= MANY_LINES {
         // Neighbouring lines are nearer than a line's own elements, so each thread walks down one.
         Tiling::for_teams(1, len, [chunk::BYTES], held)
     } else if len <= SHORT {
         Tiling::for_teams(LANES, len, sizes, held / 2)
     } else {
-        Tiling::choose(len, sizes, held)
+        // Fewer and larger tiles wait less for each other.
+        let is_long = waits && held >= MOST && count >= 4 * processors as usize * THREADS * MOST;
+        Tiling::for_teams(if is_long && is_roomy(&stream.device()) { 2 * THREADS } else { THREADS }, len, sizes, held)
     };
-    lens[N - 1] = if tiling.team == THREADS { len.div_ceil(tiling.per_tile()) } else { 1 };
-    let (tiles, (tree, mut board)) = (Space::new(lens, [0, N]), Tree::new::<A>("scan", stream, lines, lens[N - 1])?);
-    let per_line = Size::new(lens[N - 1]);
-    let call = scan_tiles(out, inputs, &mut board, tiles, per_line, tiling, tree, identity, lift, combine, finish);
-    Ok(stream.launch(grid(tiles.count().div_ceil(THREADS / tiling.team), THREADS), call)?)
+    let by_block = tiling.is_for_block();
+    let threads = if by_block { tiling.team } else { THREADS };
+    lens[N - 1] = if by_block { len.div_ceil(tiling.per_tile()) } else { 1 };
+    let (tree, mut board) = Tree::new::<A>("scan", stream, lines, lens[N - 1])?;
+    let item_bytes = read.iter().map(|input| input.element_bytes).sum::<usize>().max(1);
+    let tiles = Tiles {
+        places: Space::new(lens, [0, N]),
+        turns: Space::new([lens[N - 1], lines], [0, 2]),
+        per_line: Size::new(lens[N - 1]),
+        ahead: Size::new(AHEAD_BYTES / (item_bytes * tiling.per_tile())),
+    };
+    let is_unaligned = written.strides[N - 1] == 1 && tiling.columns > 1 && !written.has_runs(N - 1, tiling.columns);
+    let schedule = Schedule { tiling, tree, prefetches: waits && lens[N - 1] > 1, deals: by_block && is_unaligned };
+    let room = SharedSlice::new(usize::from(schedule.deals) * threads * tiling.columns);
+    let call = scan_tiles(out, inputs, &mut board, room, tiles, schedule, identity, lift, combine, finish);
+    Ok(stream.launch(grid(tiles.places.count().div_ceil(threads / tiling.team), threads), call)?)
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Schedule {
+    tiling: Tiling,
+    tree: Tree,
+    /// Whether memory must be kept busy while blocks wait for each other.
+    prefetches: bool,
+    /// Whether the results are [dealt out](Tiling::deal_out).
+    deals: bool,
+}
+
+/// The tiles of all the lines, numbered line by line.
+#[device]
+#[derive(Clone, Copy)]
+struct Tiles<const N: usize> {
+    places: Space<N>,
+    /// They take their turns across the lines: the first of each, then the second of each.
+    turns: Space<2>,
+    per_line: Size,
+    /// How many turns ahead a block prefetches.
+    ahead: Size,
+}
+
+#[device]
+impl<const N: usize> Tiles<N> {
+    /// The number of the tile that has a turn. Past the last turn, it is past the last tile.
+    fn at_turn(&self, turn: usize) -> usize {
+        if N == 1 || turn >= self.places.count() {
+            return turn;
+        }
+        let [tile, line] = self.turns.locate(turn, [0, 2]);
+        line * self.per_line.get() + tile
+    }
 }
 
 #[kernel]
@@ -150,18 +208,23 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
     mut out: TensorMut<'_, O, N>,
     inputs: Views<'_, I>,
     board: &[Atomic<u64>],
-    tiles: Space<N>,
-    per_line: Size,
-    #[comptime] tiling: Tiling,
-    #[comptime] tree: Tree,
+    mut room: SharedSlice<O>,
+    all: Tiles<N>,
+    #[comptime] schedule: Schedule,
     identity: A,
     lift: impl Fn(I::Item, usize) -> A,
     combine: impl Fn(A, A) -> A,
     finish: impl Fn(A, A) -> O,
 ) {
-    let len = out.shape()[N - 1];
-    let by_block = tiling.team == THREADS;
-    let claimed = if by_block { tree.claim(board) } else { biplane::grid::thread() / tiling.team };
+    let (Schedule { tiling, tree, .. }, tiles, len) = (schedule, all.places, out.shape()[N - 1]);
+    let (by_block, later) = (tiling.is_for_block(), all.at_turn(block::index() + all.ahead.get()));
+    take_head_start();
+    if schedule.prefetches && later < tiles.count() {
+        let mut origin = tiles.locate(later, [0, N]);
+        origin[N - 1] *= tiling.per_tile();
+        inputs.prefetch(origin, tiling.per_tile());
+    }
+    let claimed = if by_block { all.at_turn(tree.claim(board)) } else { biplane::grid::thread() / tiling.team };
     let origin = tiles.locate(if claimed < tiles.count() { claimed } else { 0 }, [0, N]);
     if by_block & (claimed >= tiles.count()) {
         return;
@@ -191,14 +254,16 @@ fn scan_tiles<O: Pod, I: Source<N>, A: Plain, const N: usize>(
             running = combine(without, lifted[item]);
             within[item] = (without, running);
         }
-        let place = [claimed, origin[N - 1], per_line.get()];
+        let place = [claimed, origin[N - 1], all.per_line.get()];
         let prefix = if by_block { tree.prefix(board, place, total, identity, &combine) } else { carried };
         let mut results = [None; MOST];
         #[unroll]
         for item in 0..tiling.per_thread() {
             results[item] = Some(finish(combine(prefix, within[item].0), combine(prefix, within[item].1)));
         }
-        if claimed < tiles.count() {
+        if schedule.deals {
+            tiling.deal_out(&mut out, origin, start, results, &mut room);
+        } else if claimed < tiles.count() {
             tiling.store(&mut out, origin, start, results);
         }
         combine(prefix, total)

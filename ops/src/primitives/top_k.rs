@@ -4,8 +4,8 @@
 
 use super::{
     numbers::{Numeric, Order, expect_room},
-    sort::{Spare, sort_lines},
-    walk::{LANES, MOST, Size, Space, THREADS, Tiling, elements, grid},
+    sort::{Spare, plainly, sort_lines},
+    walk::{LANES, MOST, Size, Space, THREADS, Tiling, elements, grid, take_head_start},
 };
 use crate::{
     Error, Result,
@@ -15,7 +15,7 @@ use crate::{
 use biplane::{
     Atomic, Int, Number, Stream,
     atomic::{Ordering::Relaxed, Scope},
-    block, device, kernel,
+    block, device, kernel, plane,
     tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
 };
 
@@ -58,9 +58,13 @@ pub fn top_k<K: Numeric, I: Int>(
     if elements("top_k", &[rows, len])? == 0 || k == 0 {
         return Ok(());
     }
+    let input = plainly(input)?;
     if k <= LANES && len <= LANES * HELD {
         let lanes = k.max(len.div_ceil(HELD)).max(4).next_power_of_two();
-        let call = pick_one_by_one(values, indices, input, lanes, order);
+        let mut tiling = Tiling::for_teams(lanes, len, [size_of::<K>()], HELD);
+        // A lane for each result, though some then hold nothing.
+        tiling.team = lanes;
+        let call = pick_one_by_one(values, indices, input, tiling, order);
         return Ok(stream.launch(grid(rows.div_ceil(THREADS / lanes), THREADS), call)?);
     }
     narrow_and_sort(stream, (values, indices), input, None, order)
@@ -96,27 +100,29 @@ fn pick_one_by_one<K: Numeric, I: Int>(
     mut values: TensorMut<'_, K, 2>,
     mut indices: TensorMut<'_, I, 2>,
     input: Tensor<'_, K, 2>,
-    #[comptime] lanes: usize,
+    #[comptime] tiling: Tiling,
     #[comptime] order: Order,
 ) {
+    let (lanes, [rows, len], none) = (tiling.team, input.shape(), (<K::Bits as Number>::MAX, u32::MAX));
     let (row, lane) = (biplane::grid::thread() / lanes, block::thread() % lanes);
-    let ([rows, len], none) = (input.shape(), (<K::Bits as Number>::MAX, u32::MAX));
-    let mut held: [(K::Bits, u32); HELD] = std::array::from_fn(|item| {
-        let position = item * lanes + lane;
-        let code = order.code(input[[row.min(rows - 1), position.min(len - 1)]]);
-        if position < len { (code, position as u32) } else { none }
-    });
+    let (keys, mut held) = (tiling.load(&input, [row.min(rows - 1), 0], 0, len), [none; HELD]);
+    #[unroll]
+    for item in 0..tiling.per_thread() {
+        if tiling.place(item) < len {
+            held[item] = (order.code(keys[item].unwrap()), tiling.place(item) as u32);
+        }
+    }
     let mut own = 0;
     for turn in 0..values.shape()[1] {
-        let mut first = none;
+        let mut first = held[0];
         #[unroll]
-        for item in 0..HELD {
+        for item in 1..tiling.per_thread() {
             first = sooner(first, held[item]);
         }
         first = group_reduce(first, lanes, sooner);
         #[unroll]
-        for item in 0..HELD {
-            if first.1 == (item * lanes + lane) as u32 {
+        for item in 0..tiling.per_thread() {
+            if first.1 == tiling.place(item) as u32 {
                 held[item] = none;
             }
         }
@@ -124,8 +130,17 @@ fn pick_one_by_one<K: Numeric, I: Int>(
             own = first.1 as usize;
         }
     }
+    // A code has lost the sign of a zero and the bits of a NaN, so the key comes from the lane that loaded it.
+    let (run, mut key) = (own / tiling.columns, K::ZERO);
+    #[unroll]
+    for item in 0..tiling.per_thread() {
+        let offered = plane::shuffle(keys[item].unwrap(), plane::lane() - lane + run % lanes);
+        if item == run / lanes * tiling.columns + own % tiling.columns {
+            key = offered;
+        }
+    }
     if let Some(value) = values.get_mut([row, lane]) {
-        *value = input[[row, own]];
+        *value = key;
         indices[[row, lane]] = own.cast::<I>();
     }
 }
@@ -149,6 +164,7 @@ fn choose_in_tiles<K: Numeric, I: Int>(
     #[comptime] lanes: usize,
     #[comptime] order: Order,
 ) {
+    take_head_start();
     if block::index() >= tiles.count() {
         return;
     }

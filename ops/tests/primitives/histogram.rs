@@ -17,7 +17,7 @@ fn counts(device: &Device, len: usize, bins: usize) -> Result<()> {
 
 #[test]
 fn each_element_is_counted_once_into_few_bins_or_many() {
-    let cases = [(0, 3), (1, 1), (40_001, 7), (5000, 300), (9000, 8192), (9003, 8193)];
+    let cases = [(0, 3), (1, 1), (40_001, 7), (5000, 300), (9000, 8192), (9003, 8193), (9003, 20_000)];
     share_out(&cases, |device, (len, bins)| counts(device, len, bins));
 }
 

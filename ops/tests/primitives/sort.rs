@@ -1,7 +1,7 @@
 //! Radix sort.
 
 use crate::support::{Layout, Sample, assert_same, keys, refusal, share_out, shuffled, written};
-use biplane::{bf16, prelude::*};
+use biplane::{Simulation, Target, bf16, prelude::*};
 use biplane_conformance::assert_mentions;
 use biplane_ops::{
     Numeric,
@@ -43,6 +43,15 @@ fn keys_keep_their_bits_and_equals_their_order() {
 #[test]
 fn blocks_may_start_in_any_order() -> Result<()> {
     sorts::<bf16>(&shuffled("sm_90a", 3), 50_000, Ascending)
+}
+
+#[test]
+fn each_size_of_tile_on_a_large_card_sorts() -> Result<()> {
+    let mut simulation = Simulation::default();
+    simulation.processors = 2.try_into().unwrap();
+    let device = Device::simulated(Target::named("sm_90a").unwrap(), simulation)?;
+    // One wide block; one of the largest; small tiles, since large ones would not fill the card; large tiles.
+    [4000, 12_288, 13_001, 25_001].into_iter().try_for_each(|len| sorts::<i16>(&device, len, Descending))
 }
 
 #[test]

@@ -66,9 +66,10 @@ fn the_first_are_those_of_a_stable_sort() {
 
 #[test]
 fn keys_may_be_narrow_or_wide() {
-    share_out(&[2, 8], |device, bytes| match bytes {
-        2 => picks::<bf16>(device, [2, 3000], 5, Ascending, keys(6)),
-        _ => picks::<i64>(device, [1, 4500], 200, Ascending, keys(7)),
+    let cases = [(2, [2, 3000], 5), (8, [1, 4500], 200), (2, [40, 24], 20), (8, [33, 64], 3)];
+    share_out(&cases, |device, (bytes, shape, k)| match bytes {
+        2 => picks::<bf16>(device, shape, k, Ascending, keys(6)),
+        _ => picks::<i64>(device, shape, k, Ascending, keys(7)),
     });
 }
 

@@ -2,14 +2,15 @@
 
 mod block;
 mod rank;
+mod scheme;
 mod sweep;
 
 use super::{
-    histogram::Tally,
+    histogram::Counting,
     look_back::cleared,
     numbers::{Numeric, Order, Plain, expect_room, expect_small},
     top_k::top_k,
-    walk::{MOST, Size, Space, THREADS, Tiling, elements, grid},
+    walk::{Size, Space, elements, grid},
 };
 use crate::{Result, expect_shape};
 use biplane::{
@@ -18,7 +19,7 @@ use biplane::{
     block::SharedSlice,
     tensor::{TensorArg, TensorMutArg},
 };
-use rank::{DIGITS, Scheme};
+use scheme::{DIGITS, Scheme};
 
 /// Writes the keys in order. Equal keys keep theirs, and every key keeps its bits.
 ///
@@ -99,27 +100,28 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
     order: Order,
 ) -> Result<()> {
     expect_small::<V>();
-    let ([lines, len], target, nothing) = (keys.shape(), stream.device().target(), stream.alloc(0)?);
-    if elements("sort", &[lines, len])? == 0 {
+    let (shape @ [lines, len], width, nothing) = (keys.shape(), stream.device().plane_width(), stream.alloc(0)?);
+    if elements("sort", &shape)? == 0 {
         return Ok(());
     }
-    let input = (keys, values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?);
-    let (scheme, threads) = (Scheme::choose::<K, V>(target, order, out.1.shape()[0] > 0, len), rank::threads(target));
-    if len <= scheme.items * threads {
-        let (staged_keys, staged_values) = staging(scheme, threads);
-        let call = block::sort_short_lines(out, input, staged_keys, staged_values, order.last(), scheme);
-        return Ok(stream.launch(grid(lines, threads), call)?);
+    let input = (plainly(keys)?, plainly(values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?)?);
+    let scheme = Scheme::choose::<K, V>(&stream.device(), order, out.1.shape()[0] > 0, shape);
+    if len <= scheme.tile(width) {
+        let (keys, values, counters) = scheme.shared(width);
+        let call = block::sort_short_lines(out, input, keys, values, counters, order.last(), scheme);
+        return Ok(stream.launch(grid(lines, scheme.planes * width), call)?);
     }
-    if len + scheme.items * threads <= (u32::MAX >> sweep::STATE_BITS) as usize {
-        sort_long_lines::<K, V, u32>(stream, out, input, scheme, threads)
+    if len + scheme.tile(width) <= (u32::MAX >> sweep::STATE_BITS) as usize {
+        sort_long_lines::<K, V, u32>(stream, out, input, scheme)
     } else {
-        sort_long_lines::<K, V, u64>(stream, out, input, scheme, threads)
+        sort_long_lines::<K, V, u64>(stream, out, input, scheme)
     }
 }
 
-fn staging<K: Plain, V: Plain>(scheme: Scheme, threads: usize) -> (SharedSlice<K>, SharedSlice<V>) {
-    let tile = scheme.items * threads;
-    (SharedSlice::new(tile), SharedSlice::new(usize::from(scheme.paired) * tile))
+/// The same lines. If there is only one, it loses the stride that would hide its alignment.
+pub(super) fn plainly<T: Plain>(lines: TensorArg<'_, T, 2>) -> Result<TensorArg<'_, T, 2>> {
+    let (shape, [_, stride]) = (lines.shape(), lines.strides());
+    Ok(if shape[0] == 1 { lines.restride(shape, [0, stride])? } else { lines })
 }
 
 /// Memory for the keys and values between passes.
@@ -146,12 +148,11 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     mut out: Out<'_, '_, K, V>,
     input: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>),
     scheme: Scheme,
-    threads: usize,
 ) -> Result<()> {
     /// Room for a counter of tickets for each pass.
     const TICKETS: usize = 32;
-    let (shape @ [lines, len], passes) = (input.0.shape(), size_of::<K>());
-    let (tiles, bins) = (Space::new([lines, len.div_ceil(scheme.items * threads)], [0, 2]), passes * DIGITS);
+    let (shape @ [lines, len], passes, width) = (input.0.shape(), size_of::<K>(), stream.device().plane_width());
+    let (tiles, bins) = (Space::new([lines, len.div_ceil(scheme.tile(width))], [0, 2]), passes * DIGITS);
     // All that can fail for want of memory comes before anything is written.
     let mut odd = Spare::new(stream, if passes > 1 { shape } else { [0, 0] }, scheme.paired)?;
     let is_cut = out.0.shape() != shape;
@@ -160,22 +161,34 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     let (mut tickets, rest) = scratch.split_at_mut(TICKETS);
     let (mut counts, mut board) = rest.split_at_mut(lines * bins);
 
-    let (tiling, copies) = (Tiling::choose(len, [size_of::<K>()], MOST / 2), Tally::copies(stream, bins));
-    let per_line = Tally::blocks(stream, lines, len, tiling, bins);
+    let Counting { tiling, copies, per_line } = Counting::choose(&stream.device(), shape, [size_of::<K>()], bins);
     let (blocks, counters) = (Space::new([lines, per_line], [0, 2]), SharedSlice::new(bins * copies));
     let count =
         sweep::count_digits(&mut counts, input.0, counters, blocks, Size::new(per_line), scheme, tiling, copies);
-    stream.launch(grid(blocks.count(), THREADS), count)?;
+    stream.launch(grid(blocks.count(), tiling.team), count)?;
 
-    let mut sweep = |pass: usize, to: &mut Out<'_, '_, K, V>, from: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>)| {
-        let ((keys, values), to) = (staging(scheme, threads), (to.0.reborrow(), to.1.reborrow()));
-        let last = scheme.order.last();
-        let call =
-            sweep::sweep(to, from, &counts, &mut tickets, &mut board, keys, values, tiles, pass as u8, last, scheme);
-        stream.launch(grid(tiles.count(), threads), call)
-    };
+    let mut sweep =
+        |pass: usize, to: &mut Out<'_, '_, K, V>, from: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>)| -> Result<()> {
+            let ((keys, values, counters), to) = (scheme.shared(width), (to.0.reborrow(), to.1.reborrow()));
+            let (from, pass, last) = ((plainly(from.0)?, plainly(from.1)?), pass as u8, scheme.order.last());
+            let call = sweep::sweep(
+                to,
+                from,
+                &counts,
+                &mut tickets,
+                &mut board,
+                keys,
+                values,
+                counters,
+                tiles,
+                pass,
+                last,
+                scheme,
+            );
+            Ok(stream.launch(grid(tiles.count(), scheme.planes * width), call)?)
+        };
     if passes == 1 {
-        return Ok(sweep(0, &mut out, input)?);
+        return sweep(0, &mut out, input);
     }
     // The passes go to and fro between the spare memory and the result, unless that is too short to hold a line.
     let (mut odd, mut even) = (odd.views()?, even.views()?);
@@ -186,7 +199,7 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
         sweep(pass, &mut even, (odd.0.view(), odd.1.view()))?;
         sweep(pass + 1, &mut odd, (even.0.view(), even.1.view()))?;
     }
-    Ok(sweep(passes - 1, &mut out, (odd.0.view(), odd.1.view()))?)
+    sweep(passes - 1, &mut out, (odd.0.view(), odd.1.view()))
 }
 
 #[cfg(test)]
@@ -201,8 +214,8 @@ mod tests {
             let (none, mut nowhere) = (device.alloc::<u32>(0)?, device.alloc::<u32>(0)?);
             let out = (TensorMutArg::new(&mut sorted, [1, 1500])?, TensorMutArg::new(&mut nowhere, [0, 0])?);
             let input = (TensorArg::new(&keys, [1, 1500])?, TensorArg::new(&none, [0, 0])?);
-            let scheme = Scheme { order: Order::Ascending, items: 1, paired: false };
-            sort_long_lines::<u16, u32, u64>(device, out, input, scheme, rank::threads(device.target()))?;
+            let scheme = Scheme { order: Order::Ascending, planes: 8, items: 1, paired: false, registers: None };
+            sort_long_lines::<u16, u32, u64>(device, out, input, scheme)?;
             values.sort_unstable();
             assert_eq!(sorted.to_vec()?, values);
             Ok(())

@@ -2,178 +2,141 @@
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
-use crate::{
-    collective::block_exclusive_scan,
-    primitives::{
-        numbers::{Numeric, Order, Plain},
-        walk::LANES,
-    },
+use super::scheme::{DIGIT_BITS, DIGITS, ITEMS, Scheme};
+use crate::primitives::{
+    numbers::{Numeric, Plain},
+    walk::LANES,
 };
-use biplane::{Number, Target, block, device, plane, reinterpret, tensor::Tensor};
+use biplane::{
+    Atomic,
+    atomic::{Ordering::Relaxed, Scope},
+    block::{self, SharedSlice},
+    device, plane,
+};
 
-pub const DIGIT_BITS: u32 = 8;
-pub const DIGITS: usize = 1 << DIGIT_BITS;
+/// The digits that share a register.
+const PACKED: usize = 4;
 
-/// The planes of a block. It has a thread for each digit, at least.
-pub const PLANES: usize = 8;
-
-/// The most keys of one thread.
-pub const ITEMS: usize = 24;
-
-/// Lines of keys, and of the values that go with them.
-pub type Pairs<'a, K, V> = (Tensor<'a, K, 2>, Tensor<'a, V, 2>);
-
-/// What a sort is compiled for.
+/// Where a digit's keys lie in the tile. It means something in that digit's thread.
 #[device]
 #[derive(Clone, Copy)]
-pub struct Scheme {
-    pub order: Order,
-    /// The keys of one thread.
-    pub items: usize,
-    /// Whether there are values.
-    pub paired: bool,
-}
-
-impl Scheme {
-    /// The largest tile that leaves room for several blocks on a processor, or a smaller one for a short line.
-    pub fn choose<K, V>(target: &Target, order: Order, paired: bool, len: usize) -> Self {
-        let (threads, bytes) = (threads(target), size_of::<K>() + usize::from(paired) * size_of::<V>());
-        let (most_keys, most_bytes) =
-            if target.max_shared_bytes > 128 << 10 { (6144, 48 << 10) } else { (5120, 40 << 10) };
-        let in_registers = if size_of::<K>() > 4 { 16 } else { ITEMS };
-        let most = (most_keys.min(most_bytes / bytes) / threads).min(in_registers);
-        let items = [1, 4].into_iter().find(|items| len <= items * threads).map_or(most, |items| items.min(most));
-        Self { order, items, paired }
-    }
-}
-
-pub fn threads(target: &Target) -> usize {
-    PLANES * target.plane_width as usize
-}
-
-/// Where each of a thread's keys goes in the tile. For a thread below [`DIGITS`], also where that digit's keys go.
-#[device]
-pub struct Ranks {
-    pub slots: [u32; ITEMS],
+pub struct Run {
     pub start: u32,
     pub count: u32,
 }
 
+impl Scheme {
+    /// A block's shared memory: its keys, its values, and each plane's counter for each digit.
+    pub fn shared<K: Plain, V: Plain>(
+        self,
+        width: usize,
+    ) -> (SharedSlice<K>, SharedSlice<V>, SharedSlice<Atomic<u32>>) {
+        let values = usize::from(self.paired) * self.tile(width);
+        (SharedSlice::new(self.tile(width)), SharedSlice::new(values), SharedSlice::new(self.planes * DIGITS))
+    }
+}
+
 #[device]
 impl Scheme {
-    pub fn per_block(self) -> usize {
-        self.items * block::size()
-    }
-
-    /// Where one of this thread's items lies in the tile. Each plane has one run, and deals it out one to a lane.
-    pub fn place(self, item: usize) -> usize {
-        (plane::index() * self.items + item) * plane::width() + plane::lane()
-    }
-
-    /// The 32 bits of a key's code that hold a pass's digit, and where it is in them.
-    fn word<K: Numeric>(self, key: K, pass: u32) -> (u32, u32) {
-        let shift = pass * DIGIT_BITS;
-        ((self.order.code(key) >> (shift / 32 * 32)).cast::<u32>(), shift % 32)
-    }
-
-    pub fn digit<K: Numeric>(self, key: K, pass: u32) -> usize {
-        let (word, shift) = self.word(key, pass);
-        (word >> shift) as usize % DIGITS
-    }
-
-    /// This thread's elements of the tile at `start`, with `filler` past the line's end.
-    pub fn load<T: Copy>(self, line: Tensor<'_, T, 1>, start: usize, filler: T) -> [T; ITEMS] {
-        let mut items = [filler; ITEMS];
-        if let Some(tile) = line.get_tile([start], [self.per_block()]) {
-            #[unroll]
-            for item in 0..self.items {
-                items[item] = tile[[self.place(item)]];
-            }
-        } else {
-            #[unroll]
-            for item in 0..self.items {
-                items[item] = line.get([start + self.place(item)]).copied().unwrap_or(filler);
-            }
-        }
-        items
-    }
-
-    /// The same for the values of a line. Where there are no lines of values, they are the keys' positions.
-    pub fn load_values<V: Plain>(self, values: Tensor<'_, V, 2>, line: usize, start: usize) -> [V; ITEMS] {
-        let mut items = [reinterpret::<u8, V>(0); ITEMS];
-        if !self.paired {
-            return items;
-        }
-        if let Some(given) = values.get_row(line) {
-            return self.load(given, start, items[0]);
-        }
-        #[unroll]
-        for item in 0..self.items {
-            items[item] = reinterpret::<usize, V>(start + self.place(item));
-        }
-        items
-    }
-
-    /// Puts items in their slots.
-    pub fn scatter<T: Copy>(self, items: &[T; ITEMS], slots: &[u32; ITEMS], staged: &mut [T]) {
-        let staged = &mut staged[..self.per_block()];
-        #[unroll]
-        for item in 0..self.items {
-            // No slot is past the end, and saying so costs less than a check.
-            staged[slots[item].min(self.per_block() as u32 - 1) as usize] = items[item];
-        }
-    }
-
-    /// `announce` gets each digit's count, in that digit's thread, as soon as it is known.
-    pub fn rank<K: Numeric>(self, keys: &[K; ITEMS], pass: u32, announce: impl FnOnce(u32)) -> Ranks {
-        // A counter has its digit above its count, so that a key's rank brings the digit along in one register.
-        const TAG: u32 = 16;
-        let mut counters = block::shared::<[u32; DIGITS], PLANES>();
-        let (own, lane, digit) = (plane::index(), plane::lane(), block::thread());
+    /// Reorders the tile in shared memory. A barrier must come before it is read.
+    ///
+    /// `announce` gets each digit's count in that digit's thread. The digits are counted first, so that the blocks
+    /// that wait for this one have their answer while it does most of its work.
+    pub fn reorder<K: Numeric, V: Plain>(
+        self,
+        (staged_keys, staged_values): (&mut [K], &mut [V]),
+        counters: &[Atomic<u32>],
+        pass: u32,
+        announce: impl FnOnce(u32),
+    ) -> Run {
+        let (own, keys) = (&counters[plane::index() * DIGITS..][..DIGITS], self.own(staged_keys));
         #[unroll]
         for round in 0..DIGITS / plane::width() {
-            let digit = round * plane::width() + lane;
-            counters[own][digit] = (digit as u32) << TAG;
+            own[round * plane::width() + plane::lane()].scoped(Scope::Block).store(0, Relaxed);
         }
         plane::sync();
+        let mut digits = [0; ITEMS / PACKED];
+        #[unroll]
+        for item in 0..self.items {
+            let digit = self.digit(keys[item], pass);
+            own[digit].scoped(Scope::Block).fetch_add(1, Relaxed);
+            digits[item / PACKED] += (digit as u32) << shift(item);
+        }
+        let (run, zero) = lay_out(&counters[..plane::count() * DIGITS], announce);
 
         let mut slots = [0; ITEMS];
         #[unroll]
         for item in 0..self.items {
-            let (word, shift) = self.word(keys[item], pass);
-            let (digit, peers) = (self.digit(keys[item], pass), peers(word, shift));
-            slots[item] = counters[own][digit] + (peers & ((1 << lane) - 1)).count_ones();
-            plane::sync();
-            if peers & (u64::MAX << 1) << lane == 0 {
-                counters[own][digit] = slots[item] + 1;
-            }
-            plane::sync();
+            let slot = take_slot(own, digits[item / PACKED].wrapping_add(zero), shift(item));
+            // No slot is past the end, and saying so costs less than a check.
+            slots[item] = slot.min(self.per_block() as u32 - 1) as usize;
+            staged_keys[slots[item]] = keys[item];
         }
-        block::sync();
-
-        let (mut below, mut count) = ([0; PLANES], 0);
-        if digit < DIGITS {
+        if self.paired {
+            let values = self.own(staged_values);
+            block::sync();
             #[unroll]
-            for plane in 0..PLANES {
-                below[plane] = count;
-                count += counters[plane][digit] % (1 << TAG);
-            }
-            announce(count);
-        }
-        let (start, _) = block_exclusive_scan(count, 0, |a, b| a + b);
-        if digit < DIGITS {
-            #[unroll]
-            for plane in 0..PLANES {
-                counters[plane][digit] = (start + below[plane]).wrapping_sub((digit as u32) << TAG);
+            for item in 0..self.items {
+                staged_values[slots[item]] = values[item];
             }
         }
-        block::sync();
-        #[unroll]
-        for item in 0..self.items {
-            slots[item] = slots[item].wrapping_add(counters[own][(slots[item] >> TAG) as usize % DIGITS]);
-        }
-        Ranks { slots, start, count }
+        run
     }
+}
+
+#[device]
+fn shift(item: usize) -> u32 {
+    (item % PACKED) as u32 * DIGIT_BITS
+}
+
+/// Turns each plane's count of each digit into the slot of its first such key.
+///
+/// It also gives a zero that the compiler cannot see. Without that, it unpacks the digits, and keeps a register for each.
+#[device]
+fn lay_out(counters: &[Atomic<u32>], announce: impl FnOnce(u32)) -> (Run, u32) {
+    let counter = |plane: usize| counters[plane * DIGITS + block::thread() % DIGITS].scoped(Scope::Block);
+    let (mut run, mut totals) = (Run { start: 0, count: 0 }, block::shared::<u32, { DIGITS / LANES }>());
+    let (has_digits, lane) = (plane::index() < DIGITS / plane::width(), plane::lane());
+    block::sync();
+    if has_digits {
+        #[unroll]
+        for plane in 0..plane::count() {
+            run.count += counter(plane).load(Relaxed);
+        }
+        announce(run.count);
+        run.start = plane::exclusive_sum(run.count);
+        if lane == plane::width() - 1 {
+            totals[plane::index()] = run.start + run.count;
+        }
+    }
+    block::sync();
+    if has_digits {
+        run.start += plane::sum(if lane < plane::index() { totals[lane % (DIGITS / LANES)] } else { 0 });
+        // The counts are read again, since the keys leave no registers to keep them in.
+        let mut slot = run.start;
+        #[unroll]
+        for plane in 0..plane::count() {
+            let count = counter(plane).load(Relaxed);
+            counter(plane).store(slot, Relaxed);
+            slot += count;
+        }
+    }
+    block::sync();
+    (run, totals[0] >> 31)
+}
+
+/// The slot of a key whose digit is at `shift` in `word`. Lanes with the same digit get theirs in order.
+#[device]
+fn take_slot(counters: &[Atomic<u32>], word: u32, shift: u32) -> u32 {
+    let (peers, lane) = (peers(word, shift), plane::lane());
+    let counter = counters[(word >> shift) as usize % DIGITS].scoped(Scope::Block);
+    let slot = counter.load(Relaxed) + (peers & ((1 << lane) - 1)).count_ones();
+    plane::sync();
+    if peers & (u64::MAX << 1) << lane == 0 {
+        counter.store(slot + 1, Relaxed);
+    }
+    plane::sync();
+    slot
 }
 
 /// A bit for each lane that has the same digit at `shift` in its word.
@@ -183,15 +146,16 @@ impl Scheme {
 #[device]
 fn peers(word: u32, shift: u32) -> u64 {
     const LOW_BITS: u32 = LANES.ilog2();
-    let votes: [u64; DIGIT_BITS as usize] = std::array::from_fn(|bit| plane::ballot(word & 1 << bit << shift != 0));
+    // LLVM leaves a test for a clear bit as it is, and NVIDIA's assembler then makes seven of them one instruction.
+    let clear: [u64; DIGIT_BITS as usize] = std::array::from_fn(|bit| plane::ballot(word & 1 << bit << shift == 0));
     let (digit, mut peers) = ((word >> shift) % DIGITS as u32, 0);
     #[unroll]
     for first in (0..plane::width()).step_by(32) {
         let mut tables = [u32::MAX; 2];
         #[unroll]
         for bit in 0..DIGIT_BITS {
-            let unless_set = (plane::lane() as u32 >> (bit % LOW_BITS) & 1).wrapping_sub(1);
-            tables[(bit / LOW_BITS) as usize] &= (votes[bit as usize] >> first) as u32 ^ unless_set;
+            let if_set = (plane::lane() as u32 >> (bit % LOW_BITS) & 1).wrapping_neg();
+            tables[(bit / LOW_BITS) as usize] &= (clear[bit as usize] >> first) as u32 ^ if_set;
         }
         let low = plane::shuffle(tables[0], digit as usize % LANES);
         peers |= u64::from(low & plane::shuffle(tables[1], digit as usize / LANES)) << first;

@@ -4,14 +4,14 @@
 
 #![allow(clippy::needless_range_loop, clippy::too_many_arguments, reason = "as kernels have them")]
 
-use super::rank::{DIGITS, Pairs, Scheme};
+use super::scheme::{DIGITS, Pairs, Scheme};
 use crate::{
     collective::block_exclusive_scan,
     primitives::{
         histogram::{Tally, each_item},
         look_back::take_ticket,
         numbers::{Numeric, Plain},
-        walk::{Size, Space, Tiling},
+        walk::{Size, Source, Space, Tiling, take_head_start},
     },
 };
 use biplane::{
@@ -25,7 +25,7 @@ use biplane::{
 pub const STATE_BITS: u32 = 2;
 
 /// How many earlier tiles a thread asks about at once. Tiles finish far faster than one trip to memory takes.
-const WINDOW: usize = 4;
+const WINDOW: usize = 3;
 
 /// `counts` has a row of digits for each pass of each line.
 #[kernel]
@@ -44,6 +44,7 @@ pub fn count_digits<K: Numeric, W: AtomicNumber + Int>(
     }
     let ([line, first], bins) = (blocks.locate(block::index(), [0, 2]), size_of::<K>() * DIGITS);
     let tally = Tally::cleared(&counters[..bins * copies], copies);
+    take_head_start();
     each_item(&keys, [line, 0], keys.shape()[1], tiling, [first, per_line.get()], |key, is_within| {
         if is_within {
             #[unroll]
@@ -65,11 +66,21 @@ pub fn sweep<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     board: &[Atomic<W>],
     mut staged_keys: SharedSlice<K>,
     mut staged_values: SharedSlice<V>,
+    counters: SharedSlice<Atomic<u32>>,
     tiles: Space<2>,
     pass: u8,
     last: K,
     #[comptime] scheme: Scheme,
 ) {
+    if let Some(registers) = scheme.registers {
+        block::limit_registers(registers);
+    }
+    take_head_start();
+    // The tile with the block's own number is about to be claimed, so its keys can travel while the ticket does.
+    if block::index() < tiles.count() {
+        let [line, tile] = tiles.locate(block::index(), [0, 2]);
+        input.0.prefetch([line, tile * scheme.per_block()], scheme.per_block());
+    }
     let (pass, digit) = (u32::from(pass) % size_of::<K>() as u32, block::thread());
     let Some(ticket) = tickets.get(pass as usize) else { return };
     let claimed = take_ticket(ticket);
@@ -80,16 +91,12 @@ pub fn sweep<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     let (Some(unsorted), Some(mut sorted)) = (input.0.get_row(line), out.0.get_row_mut(line)) else { return };
     let (start, column) = (tile * scheme.per_block(), Column { board, digit, pass });
 
-    let keys = scheme.load(unsorted, start, last);
-    let ranks = scheme.rank(&keys, pass, |count| {
+    scheme.load((unsorted, input.1.get_row(line)), start, last, (&mut staged_keys, &mut staged_values));
+    let run = scheme.reorder((&mut staged_keys, &mut staged_values), &counters, pass, |count| {
         if tile > 0 {
             column.post(claimed, OWN, count.cast::<W>());
         }
     });
-    scheme.scatter(&keys, &ranks.slots, &mut staged_keys);
-    if scheme.paired {
-        scheme.scatter(&scheme.load_values(input.1, line, start), &ranks.slots, &mut staged_values);
-    }
 
     // The first tile starts each digit after all the lesser ones, and the others inherit that.
     let (mut before, mut offsets) = (W::ZERO, block::shared::<W, DIGITS>());
@@ -101,8 +108,8 @@ pub fn sweep<K: Numeric, V: Plain, W: AtomicNumber + Int>(
         if tile > 0 {
             before = column.look_back(claimed);
         }
-        column.post(claimed, ALL, before + ranks.count.cast::<W>());
-        offsets[digit] = before.wrapping_sub(ranks.start.cast::<W>());
+        column.post(claimed, ALL, before + run.count.cast::<W>());
+        offsets[digit] = before.wrapping_sub(run.start.cast::<W>());
     }
     block::sync();
 

@@ -5,8 +5,9 @@
 use super::pool;
 use crate::chunk;
 use biplane::{
+    block,
     bytemuck::Pod,
-    device,
+    device, schedule,
     tensor::{Tensor, TensorMut},
 };
 use std::array;
@@ -108,6 +109,9 @@ pub trait Source<const N: usize> {
 
     /// Asks for all the elements before it uses any. `first` is the number of its first tensor among the inputs.
     fn load(&self, form: Form, origins: &Origins<N>, first: usize) -> Items<Self::Item>;
+
+    /// Has the block start to bring `len` elements along the last axis into the cache, if there are so many.
+    fn prefetch(&self, _origin: [usize; N], _len: usize) {}
 }
 
 /// The same, to write.
@@ -135,6 +139,18 @@ impl<T: Pod, const N: usize> Source<N> for Tensor<'_, T, N> {
             }
         }
         pool::swap(form, items, lanes)
+    }
+
+    fn prefetch(&self, origin: [usize; N], len: usize) {
+        const LINE_BYTES: usize = 128;
+        let Some(run) = self.get_tile(origin, corner::<N>(1, 1, len)) else { return };
+        let step = LINE_BYTES.div_ceil(size_of::<T>().max(1));
+        #[unroll]
+        for first in (0..len).step_by(step * block::size()) {
+            if let Some(element) = run.get(corner::<N>(0, 0, first + step * block::thread())) {
+                schedule::prefetch(element);
+            }
+        }
     }
 }
 
@@ -191,6 +207,10 @@ macro_rules! tuples {
                     items[item] = Some(($(parts.$index[item].unwrap(),)*));
                 }
                 items
+            }
+
+            fn prefetch(&self, origin: [usize; N], len: usize) {
+                $(self.$index.prefetch(origin, len);)*
             }
         }
 

@@ -15,4 +15,4 @@ pub use peel::Peel;
 pub use plan::{Plan, by_falling_stride, elements, per_access};
 pub use space::{LANES, Size, Space, THREADS, grid, take_head_start};
 pub use sweep::{Pattern, Sweep, halves};
-pub use tile::Tiling;
+pub use tile::{Tiling, is_roomy};

@@ -2,12 +2,17 @@
 
 #![allow(clippy::needless_range_loop, reason = "counters index several arrays")]
 
-use super::{Form, Items, MOST, Sink, Source, THREADS, corner, per_access};
+use super::{Form, Items, LANES, MOST, Sink, Source, THREADS, corner, per_access};
 use crate::collective::{group_inclusive_scan, scan_planes};
-use biplane::{Argument, block, bytemuck::Pod, device, plane, tensor::TensorMut};
+use biplane::{Argument, Device, block, bytemuck::Pod, device, plane, tensor::TensorMut};
 
 /// The most rounds in a tile.
 const MOST_ROUNDS: usize = 8;
+
+/// Whether a processor has the shared memory of an H100's, for which the largest tiles and blocks are chosen.
+pub fn is_roomy(device: &Device) -> bool {
+    device.target().max_shared_bytes > 220 << 10
+}
 
 /// Each plane has one run of the tile. In each round, each of its lanes takes the next few elements of that.
 #[device]
@@ -27,11 +32,11 @@ impl Tiling {
         Self::for_teams(THREADS, len, element_bytes, most)
     }
 
-    /// The same for teams of up to this many threads.
+    /// The same for blocks of this many threads, or for teams of up to this many lanes.
     pub fn for_teams(team: usize, len: usize, element_bytes: impl IntoIterator<Item = usize>, most: usize) -> Self {
         let most = most.clamp(1, MOST);
         let columns = per_access(element_bytes).min(1 << most.ilog2());
-        let team = if team < THREADS { team.min(len.div_ceil(columns).next_power_of_two()) } else { THREADS };
+        let team = if team <= LANES { team.min(len.div_ceil(columns).next_power_of_two()) } else { team };
         let rounds = len.div_ceil(team * columns).next_power_of_two().min(most / columns).min(MOST_ROUNDS);
         Self { rounds, columns, ragged: !len.is_multiple_of(columns), team }
     }
@@ -45,6 +50,10 @@ impl Tiling {
 
     pub fn per_tile(self) -> usize {
         self.team * self.per_thread()
+    }
+
+    pub fn is_for_block(self) -> bool {
+        self.team > LANES
     }
 
     fn lanes(self) -> usize {
@@ -126,6 +135,38 @@ impl Tiling {
         }
     }
 
+    /// As [`store`](Self::store), where no access can be wide: neighbouring lanes then write neighbouring elements.
+    ///
+    /// `room` has a round's elements.
+    pub fn deal_out<T: Copy, const N: usize>(
+        self,
+        out: &mut TensorMut<'_, T, N>,
+        origin: [usize; N],
+        start: usize,
+        items: Items<T>,
+        room: &mut [T],
+    ) {
+        let (lane, run) = (plane::lane(), plane::width() * self.columns);
+        let room = &mut room[plane::index() * run..][..run];
+        #[unroll]
+        for round in 0..self.rounds {
+            #[unroll]
+            for column in 0..self.columns {
+                room[lane * self.columns + column] = items[round * self.columns + column].unwrap();
+            }
+            plane::sync();
+            #[unroll]
+            for column in 0..self.columns {
+                let (first, own) = ((plane::index() * self.rounds + round) * run, column * plane::width() + lane);
+                let item = room[own];
+                if let Some(element) = out.get_mut(along(origin, start + first + own)) {
+                    *element = item;
+                }
+            }
+            plane::sync();
+        }
+    }
+
     /// For each round, the total of all that lies before this thread's items in the tile; and the tile's total.
     pub fn scan<A: Argument + Copy>(
         self,
@@ -146,7 +187,7 @@ impl Tiling {
             starts[round] = if plane::lane().is_multiple_of(lanes) { carried } else { op(carried, below) };
             carried = op(carried, plane::shuffle(scanned, plane::lane() | (lanes - 1)));
         }
-        if self.team < THREADS {
+        if !self.is_for_block() {
             return (starts, carried);
         }
         let (planes_below, total) = scan_planes(carried, identity, &op);

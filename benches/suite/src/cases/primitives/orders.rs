@@ -1,7 +1,7 @@
 //! Compaction, sorts and top-k.
 
 use crate::{
-    Aim, Case, Element, Host, Operand,
+    Aim, Case, Element, Host, Limits, Operand,
     Size::{self, Counted, Edge, Large, Odd, Small},
 };
 use biplane::{bf16, fuse};
@@ -29,7 +29,28 @@ pub(super) fn cases() -> Vec<Case> {
     ];
     cases.extend(tops.map(|(size, shape, k)| top_k(size, shape, k)));
     cases.push(sort_rows([5, 37]));
+    cases.extend(counted());
     cases
+}
+
+/// A sort of 32-bit keys reads them five times and writes them four, which is 4.5 times the least bytes. Only the reads
+/// can be wide, and random keys collide in banks.
+fn counted() -> [Case; 5] {
+    // Two of the largest tiles.
+    const LEN: usize = 24_576;
+    let mut equal = sort::<i32>(Counted, LEN, -2);
+    equal.note("all equal");
+    let cases = [
+        (sort::<i32>(Counted, LEN, 31), 5.2, 0.5, 40_000),
+        (equal, 4.7, 0.5, 0),
+        (sort_pairs(Counted, LEN), 5.0, 0.5, 50_000),
+        (top_k(Counted, [2, 32_768], 8), 1.05, 0.95, 100),
+        (top_k(Counted, [256, 128], 8), 1.0, 0.85, 0),
+    ];
+    cases.map(|(mut case, bytes, wide, conflicts)| {
+        case.reaches(Limits { bytes, wide, conflicts });
+        case
+    })
 }
 
 /// Puts repeats of each special value among the first keys.
