@@ -5,7 +5,7 @@
 use super::{
     elementwise::elementwise,
     numbers::{Numeric, expect_room},
-    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line, take_head_start},
+    walk::{Inputs, LANES, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line, take_head_start},
 };
 use crate::{Error, Result};
 use biplane::{
@@ -144,8 +144,8 @@ impl<'a> Tally<'a> {
         for bin in (block::thread()..counts.len()).step_by(block::size()) {
             let (own, mut sum) = (&self.counters[bin * self.copies..][..self.copies], 0);
             for turn in 0..self.copies {
-                // Lanes start at different copies, and so at different banks.
-                sum += own[(turn + bin) % self.copies].scoped(Scope::Block).load(Relaxed);
+                // Lanes whose bins begin at the same bank start at different copies.
+                sum += own[(turn + bin / LANES.div_ceil(self.copies)) % self.copies].scoped(Scope::Block).load(Relaxed);
             }
             if sum > 0 {
                 counts[bin].fetch_add(sum.cast::<C>(), Relaxed);

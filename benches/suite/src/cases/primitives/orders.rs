@@ -33,18 +33,18 @@ pub(super) fn cases() -> Vec<Case> {
     cases
 }
 
-/// A sort of 32-bit keys reads them five times and writes them four, which is 4.5 times the least bytes. Only the reads
-/// can be wide, and random keys collide in banks.
+/// A sort of 32-bit keys reads them five times and writes them four, which is 4.5 times the least bytes, and runs
+/// that end within a sector add to that. Only the reads can be wide, and random keys collide in banks.
 fn counted() -> [Case; 5] {
     // Two of the largest tiles.
     const LEN: usize = 24_576;
     let mut equal = sort::<i32>(Counted, LEN, -2);
     equal.note("all equal");
     let cases = [
-        (sort::<i32>(Counted, LEN, 31), 5.2, 0.5, 40_000),
-        (equal, 4.7, 0.5, 0),
-        (sort_pairs(Counted, LEN), 5.0, 0.5, 50_000),
-        (top_k(Counted, [2, 32_768], 8), 1.05, 0.95, 100),
+        (sort::<i32>(Counted, LEN, 31), 5.7, 0.5, 36_000),
+        (equal, 4.9, 0.5, 0),
+        (sort_pairs(Counted, LEN), 5.15, 0.5, 36_500),
+        (top_k(Counted, [2, 32_768], 8), 1.05, 0.95, 50),
         (top_k(Counted, [256, 128], 8), 1.0, 0.85, 0),
     ];
     cases.map(|(mut case, bytes, wide, conflicts)| {
