@@ -1,7 +1,7 @@
 //! A caller's closure, applied at each position of some tensors in one kernel.
 
 use super::walk::{
-    Form, Inputs, MOST, Operand, Operands, Origins, Outputs, Pattern, Plan, Sink, Source, Sweep, Views,
+    Form, Inputs, MOST, Operand, Operands, Origins, Outputs, Pattern, Plan, Sink, Source, Sweep, THREADS, Views,
     by_falling_stride, common_shape, elements,
 };
 use crate::Result;
@@ -87,7 +87,10 @@ fn choose<const N: usize>(outputs: &[Operand<N>], inputs: &[Operand<N>]) -> (Pla
     const NARROW: usize = 32;
     let (plan, crosses) = follow_output(outputs, inputs);
     let across = crosses && plan.shape(outputs[0].shape)[N - 1] >= NARROW;
-    (plan, if across { Sweep::across(&plan, outputs, inputs) } else { Sweep::along(&plan, outputs, inputs, 1) })
+    (
+        plan,
+        if across { Sweep::across(&plan, outputs, inputs) } else { Sweep::along(&plan, outputs, inputs, [THREADS, 1]) },
+    )
 }
 
 /// Axes in the order of the first output's memory; and whether another tensor runs along the last but one instead.

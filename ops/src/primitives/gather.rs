@@ -1,8 +1,8 @@
 //! Reading a tensor at indices that another holds.
 
 use super::walk::{
-    Form, Items, MOST, Operand, Operands, Origins, Pattern, Plan, Sink, Source, Sweep, by_falling_stride, corner,
-    elements,
+    Form, Items, MOST, Operand, Operands, Origins, Pattern, Plan, Sink, Source, Sweep, THREADS, by_falling_stride,
+    corner, elements,
 };
 use crate::{Error, Result, expect_shape};
 use biplane::{
@@ -113,8 +113,9 @@ fn launch<T: Pod, I: Int, const N: usize>(
     }
     let plan = Plan::new(shape, order, |a, b| a != axis && b != axis, read.iter().chain([&written]));
     let place = plan.place(axis).unwrap_or(0);
-    // Each read waits for its index, so a thread takes many. Scattered reads then also meet in the first cache.
-    let (grid, sweep, pattern) = Sweep::along(&plan, &[written], &read[..1], 16);
+    // Each read waits for its index, so a thread takes many. In a large block, scattered ones meet in the first cache.
+    let share = if plan.repeated(&read[..1]) == 1 { [THREADS, 16] } else { [4 * THREADS, 8] };
+    let (grid, sweep, pattern) = Sweep::along(&plan, &[written], &read[..1], share);
     let (out, source, indices) = (out.arrange(&plan)?, source.arrange(&plan)?, indices.arrange(&plan)?);
     Ok(stream.launch(grid, gather_elements(out, source, indices, sweep, pattern, place))?)
 }

@@ -37,6 +37,7 @@ mod plan;
 mod run;
 pub(crate) mod softmax;
 mod summaries;
+mod team;
 mod waiting;
 
 pub use part::{ByColumn, Part, Values};

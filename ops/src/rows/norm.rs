@@ -103,7 +103,11 @@ fn normalise<T: Float>(
     let (mut unwritten, unread) = (stream.alloc::<T>(0)?, x.into_data().slice(..0));
     let mut sum = sum.map_or_else(|| TensorMutArg::new(&mut unwritten, [0, 0]), Ok)?;
     let (residual, weight, bias) = (residual.unwrap_or(x), weight.unwrap_or(unread), bias.unwrap_or(unread));
-    let work = Work { crowded: form.sum, ..Work::of(&x).beside(&[residual, y.view(), sum.view()]) };
+    let work = Work {
+        crowded: form.sum,
+        by_column: usize::from(form.weight) + usize::from(form.bias),
+        ..Work::of(&x).beside(&[residual, y.view(), sum.view()])
+    };
     Plan::choose(stream.device().properties(), work).launch(stream, |grid, rows, schedule| {
         let (y, sum) = (y.reborrow(), sum.reborrow());
         stream.launch(grid, norm_rows::<T>(rows, schedule, x, residual, y, sum, &weight, &bias, epsilon, form))

@@ -11,8 +11,8 @@ use biplane::{
     tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
 };
 
-/// The work is [crowded](Work::crowded): two tensors are held, and there are two sums for each column.
-const SLOTS: usize = MAX_SLOTS / 2 + 1;
+/// With that for the ends of a peeled row.
+const SLOTS: usize = MAX_SLOTS + 1;
 
 /// The options of [`rms_norm_backward`] and [`layer_norm_backward`].
 #[derive(Debug)]

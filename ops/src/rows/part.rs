@@ -318,7 +318,7 @@ impl<'a, T: Float> ByColumn<'a, T> {
 /// This hides a load's latency, and serves all of a thread's rows, where there are registers to spare.
 #[device]
 fn reads_early(schedule: Schedule) -> bool {
-    !schedule.batched && schedule.rounds * schedule.piece <= MAX_SLOTS / 2
+    schedule.reads_ahead || !schedule.batched && schedule.rounds * schedule.piece <= MAX_SLOTS / 2
 }
 
 #[device]

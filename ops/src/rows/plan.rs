@@ -1,8 +1,8 @@
 //! How rows are shared out among threads, and where they are held.
 
-use super::run::RowsArg;
+use super::{run::RowsArg, team::Team};
 use crate::{Error, Result, error::is_not_bundled};
-use biplane::{Feature, Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
+use biplane::{Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers, and one more in a [peeled](Schedule::peel) row.
 pub const MAX_SLOTS: usize = 32;
@@ -16,16 +16,11 @@ const REGISTERS: usize = 128;
 /// The runs of [`WIDE`] bytes that such a thread can spare for batches that wait.
 pub(super) const SPARE_RUNS: usize = 9;
 /// The threads of a block that takes several rows.
-const SMALL_BLOCK: usize = 256;
+pub(super) const SMALL_BLOCK: usize = 256;
 /// The most rows that a thread reads at once.
 pub(super) const MAX_DEPTH: usize = 8;
-const MAX_CLUSTER: usize = 8;
-/// Shared memory that is left to the exchange of summaries, and to the driver.
-const RESERVED_SHARED: usize = 2048;
 /// With fewer threads than this for each processor, a launch waits on latency, not on bandwidth.
-const BUSY_THREADS: usize = 512;
-/// In pieces. A shorter row would have too few threads for its ends.
-const SHORTEST_PEELED: usize = 32;
+pub(super) const BUSY_THREADS: usize = 512;
 
 /// What a row operation is to do.
 #[derive(Clone, Copy, Debug)]
@@ -42,7 +37,9 @@ pub struct Work {
     pub element_bytes: usize,
     /// How many tensors are held.
     pub held: usize,
-    /// Whether it needs many registers for each element. A thread then has half of [`MAX_SLOTS`] at most.
+    /// How many [values for each column](super::ByColumn) there are.
+    pub by_column: usize,
+    /// Whether it needs many registers for each element. A thread then has half as many, or twice the registers.
     pub crowded: bool,
     /// Whether the last step uses every element again. If not, it only gets the summary, and nothing is held.
     pub revisits: bool,
@@ -62,6 +59,7 @@ impl Work {
             peels: false,
             element_bytes: size_of::<T>(),
             held: 1,
+            by_column: 0,
             crowded: false,
             revisits: true,
             accumulates: false,
@@ -79,16 +77,6 @@ impl Work {
         };
         let aligned = self.aligned && others.iter().all(lies_alike);
         Self { aligned, peels: true, ..self }
-    }
-
-    /// The [piece](Schedule::piece), as wide as lets each access be aligned, and the [peel](Schedule::peel).
-    fn cut(&self) -> (usize, usize) {
-        let ([rows, columns], [pitch, step]) = (self.shape, self.strides);
-        let divides = |&piece: &usize| columns.is_multiple_of(piece) && (rows == 1 || pitch.is_multiple_of(piece));
-        let (widest, is_straight) = (WIDE / self.element_bytes, self.aligned && step == 1);
-        let piece = [widest, 4].into_iter().filter(|_| is_straight).find(divides).unwrap_or(1);
-        let peels = self.peels && is_straight && piece < widest && columns >= SHORTEST_PEELED * widest;
-        if peels { (widest, widest) } else { (piece, 0) }
     }
 }
 
@@ -159,60 +147,40 @@ impl Plan {
     pub fn choose(card: &Properties, work: Work) -> Self {
         let work = Work { element_bytes: work.element_bytes.clamp(2, 4), held: work.held.clamp(1, MAX_SLOTS), ..work };
         let ([rows, columns], processors) = (work.shape, card.processors.max(1) as usize);
-        let (width, (piece, peel)) = (card.target.plane_width as usize, work.cut());
-        let pieces = (columns / piece - peel / piece).max(1);
-        let slots = if !work.crowded && piece > 1 && work.element_bytes == 2 { MAX_SLOTS } else { MAX_SLOTS / 2 };
-        let most_rounds = slots / piece;
-
-        // Neighbouring lanes fill a line of the cache, and few rows are spread over more threads.
-        let line = (128 / (piece * work.element_bytes)).min(width).max(2 * peel);
-        let busy = (processors * BUSY_THREADS / rows.max(1)).max(line).min(pieces);
-        // Only rows with one head have their columns in the same slots, so such sums take a block for each row.
-        let alone = work.accumulates && peel > 0;
-        // The memory does best with two accesses from each thread, as long as that makes a block of middling size.
-        let eager = if piece > 1 && pieces >= 4 * width { (pieces / 2).min(SMALL_BLOCK) } else { 1 };
-        let threads = pieces.div_ceil(most_rounds).max(busy).max(eager).max(if alone { width } else { 1 });
-        let threads = threads.min(MAX_PLANES * width).next_power_of_two();
-
-        let runs = slots * work.element_bytes * work.held / WIDE;
-        let Spread { blocks, stage, shared, spare } =
-            spread(card, work, pieces.div_ceil(threads * most_rounds), runs, threads);
-        let rounds = pieces.div_ceil(threads * blocks);
-        let batches = rounds.div_ceil(most_rounds);
-        // Coarse steps keep the kernels few.
-        let rounds = rounds.next_multiple_of(rounds.next_power_of_two().div_ceil(4)).min(most_rounds);
-        let step = (threads / 8).max(width).min(threads);
-        let threads = pieces.div_ceil(blocks * batches * rounds).next_multiple_of(step);
+        let (width, team) = (card.target.plane_width as usize, Team::choose(card, work));
+        let Team { piece, peel, rounds, threads, blocks, batches, stage, kept, shared, rereads, planes } = team;
+        let (batched, apart) = (batches > 1, peel.max(1));
+        // Shifting several values for each column into step with a peeled row costs more than the row itself.
+        let stays = work.accumulates || peel > 0 && work.by_column > 1 && !batched && blocks == 1;
         let block = match threads > width {
-            _ if alone => threads,
+            // Only rows with one head have their columns in the same slots.
+            _ if work.accumulates && peel > 0 => threads,
             // A block leaves one row of sums, so they are few; but two share a processor.
-            _ if work.accumulates => (MAX_PLANES * width / 2 / threads).max(1) * threads,
+            _ if work.accumulates => (planes * width / 2 / threads).max(1) * threads,
             true => threads,
             false => SMALL_BLOCK,
         };
 
-        let bytes = rounds * piece * work.element_bytes * work.held;
-        let is_thin = threads <= width && !work.accumulates && rows / processors >= MAX_DEPTH * BUSY_THREADS / threads;
-        let depth = if is_thin { (WIDE / bytes).clamp(1, MAX_DEPTH) } else { 1 };
         let needed = if columns == 0 && work.revisits { 0 } else { rows.div_ceil(block / threads) };
-        let resident = (MAX_PLANES * width / block).max(1);
-        let most_groups = if work.accumulates {
+        let resident = (planes * width / block).max(1);
+        let most_blocks = if stays {
             // A cluster cannot span two groups of processors, so large ones leave some idle, and more would wait.
             resident * if stage == Stage::Whole && blocks > 2 { processors - processors / 8 } else { processors }
         } else {
             card.target.max_blocks([block as u32, 1, 1])[0] as usize
         };
-        let most_groups = (most_groups / blocks / peel.max(1)).max(1) * peel.max(1);
-        let depth = if needed <= most_groups { depth } else { 1 };
+        let most_groups = (most_blocks / blocks / apart).max(1) * apart;
+        let are_many = rows / processors >= MAX_DEPTH * BUSY_THREADS / threads && needed <= most_groups;
+        let bytes = rounds * piece * work.element_bytes * work.held;
+        let depth = if are_many && threads <= width && !stays { (WIDE / bytes).clamp(1, MAX_DEPTH) } else { 1 };
         let groups = needed.div_ceil(depth).min(most_groups);
-        let (batched, repeats, revisits) = (batches > 1, work.accumulates || groups < needed, work.revisits);
-        let waiting = (batches - 1).min((shared + spare) / runs) * runs;
-        let (kept, stash) = (waiting.saturating_sub(shared), waiting.min(shared) * threads);
+
+        let (stash, repeats) = (shared * threads, work.accumulates || groups < needed);
         let pairs_up = batched && kept == 0 && stash * WIDE < card.target.max_shared_bytes as usize / 2;
         // A processor's registers are in four parts, each for its own planes.
-        let each = (MAX_PLANES * REGISTERS / (resident * block / width).next_multiple_of(4)).min(255);
-        let registers = if work.accumulates { Some(each) } else { pairs_up.then_some(REGISTERS / 2) };
-        let reads_ahead = repeats && !batched && depth == 1;
+        let each = (MAX_PLANES * REGISTERS / (resident * block / width).next_multiple_of(4)).min(2 * REGISTERS - 1);
+        let registers = if stays { Some(each) } else { pairs_up.then_some(REGISTERS / 2) };
+        let has_room = each > REGISTERS || work.element_bytes == 2 && piece > 1;
         let schedule = Schedule {
             piece,
             peel,
@@ -222,11 +190,11 @@ impl Plan {
             stage,
             batched,
             kept,
-            rereads: waiting < (batches - 1) * runs,
+            rereads,
             repeats,
             depth,
-            reads_ahead,
-            revisits,
+            reads_ahead: repeats && stays && has_room && !batched,
+            revisits: work.revisits,
             registers,
         };
         Self {
@@ -313,37 +281,4 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// How a row's batches are spread over blocks.
-struct Spread {
-    blocks: usize,
-    stage: Stage,
-    /// The runs that each thread may keep in shared memory.
-    shared: usize,
-    /// Those that it may keep in registers.
-    spare: usize,
-}
-
-/// A block of `threads` would take a row in so many batches, each of so many runs.
-fn spread(card: &Properties, work: Work, batches: usize, runs: usize, threads: usize) -> Spread {
-    let (rows, processors) = (work.shape[0].max(1), card.processors as usize);
-    let (bytes, holds) = (card.target.max_shared_bytes as usize, usize::from(work.revisits && !work.accumulates));
-    // Two blocks on a processor overlap one's arithmetic with the other's accesses, so half of it is tried first.
-    let rooms = [bytes / 2, bytes].map(|bytes| holds * (bytes - RESERVED_SHARED) / (threads * WIDE));
-    let most_blocks = if card.target.has(Feature::Clusters) && work.revisits { MAX_CLUSTER } else { 1 };
-    let to_fill_card = (processors / rows).clamp(1, most_blocks).min(batches);
-    for shared in rooms {
-        let blocks = batches.div_ceil(shared / runs + 1).max(to_fill_card).next_power_of_two();
-        if blocks <= most_blocks {
-            return Spread { blocks, stage: Stage::Whole, shared, spare: 0 };
-        }
-    }
-    if work.accumulates || rows <= processors {
-        let blocks = if work.accumulates { batches } else { batches.min(4 * processors / rows) };
-        return Spread { blocks: blocks.next_power_of_two(), stage: Stage::Summarise, shared: 0, spare: 0 };
-    }
-    // Each batch in registers also costs copies, so small ones do not take them all.
-    let spare = holds * SPARE_RUNS.min(2 * runs + 1);
-    Spread { blocks: most_blocks, stage: Stage::Whole, shared: rooms[1], spare }
 }

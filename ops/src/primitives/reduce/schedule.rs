@@ -109,9 +109,10 @@ impl<const N: usize> Schedule<N> {
         let (groups, round) = (count.div_ceil(THREADS / sharers), sharers * patches);
         // A part must be worth the second launch, and the bytes of its partial results. If the groups alone can keep
         // the memory busy, parts only shorten the time in which the last blocks run alone.
-        let least = if groups >= BLOCKS / 8 { 16 * round } else { 2 * round };
+        let least = if groups >= BLOCKS / 2 { 16 * round } else { 2 * round };
         let least = if along { least } else { least.max(LEAST_ROWS).next_multiple_of(round) };
-        let most_parts = if may_split && length >= 2 * least { BLOCKS.div_ceil(groups.max(1)) } else { 1 };
+        let most_blocks = if along && groups >= BLOCKS / 16 { 2 * BLOCKS } else { BLOCKS };
+        let most_parts = if may_split && length >= 2 * least { most_blocks.div_ceil(groups.max(1)) } else { 1 };
         let span = length.div_ceil(most_parts).max(least).next_multiple_of(round);
         let parts = length.div_ceil(span).max(1);
 

@@ -38,9 +38,14 @@ pub struct Sweep<const N: usize> {
 }
 
 impl<const N: usize> Sweep<N> {
-    /// Neighbouring threads take neighbouring runs of the plan's last axis. In a large sweep, each takes at least so
-    /// many elements.
-    pub fn along(plan: &Plan<N>, outputs: &[Operand<N>], inputs: &[Operand<N>], least: usize) -> (Grid, Self, Pattern) {
+    /// Neighbouring threads take neighbouring runs of the plan's last axis. In a large sweep, a block has so many threads,
+    /// and each takes at least so many elements.
+    pub fn along(
+        plan: &Plan<N>,
+        outputs: &[Operand<N>],
+        inputs: &[Operand<N>],
+        [threads, least]: [usize; 2],
+    ) -> (Grid, Self, Pattern) {
         let (mut lens, axes) = (plan.shape(outputs[0].shape), plan.axes());
         // An input that is the same along the row is read once for each run, so its size does not matter.
         let moving = || outputs.iter().chain(inputs).map(|all| plan.arrange(all)).filter(|all| all.strides[N - 1] > 0);
@@ -72,9 +77,10 @@ impl<const N: usize> Sweep<N> {
         let pools = space.count() >= MANY && most_lanes > 1 && moving().all(can_pool);
         let patches = if space.count() < MANY { 1 } else { in_flight.max(if pools { most_lanes } else { 1 }) };
         let form = Form { repeated: plan.repeated(inputs), aligned, pools, ..Form::lines(patches, columns) };
-        let blocks = (space.count() + tail).div_ceil(THREADS * patches);
+        let threads = if space.count() < MANY { THREADS } else { threads };
+        let blocks = (space.count() + tail).div_ceil(threads * patches);
         let sweep = Self { space, lens: [1, len].map(Size::new), peel };
-        (grid(blocks, THREADS), sweep, Pattern { form, axes, ragged: tail > 0, block_rows: 0, lane_columns: 0 })
+        (grid(blocks, threads), sweep, Pattern { form, axes, ragged: tail > 0, block_rows: 0, lane_columns: 0 })
     }
 
     /// Each thread takes a square on the plan's last two axes, so that both are read and written in runs.
