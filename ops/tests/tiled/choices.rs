@@ -127,8 +127,9 @@ fn the_model_fills_the_card() {
         assert!(deep.split_k > 4, "{deep}");
         assert!(small.implicit_gemm && small.split_k == 1, "{small}");
         if target == "sm_90a" {
-            assert_eq!((large.tile, large.instruction), ([128, 256, 64], Instruction::Warpgroup));
+            assert_eq!((large.tile, large.cluster, large.instruction), ([128, 256, 64], 2, Instruction::Warpgroup));
             assert!(!odd.implicit_gemm, "{odd}");
+            assert!(choose(target, [8192, 8192, 128]).teams > 1);
         }
     }
 }

@@ -22,6 +22,10 @@ const ENGINE: [f64; 3] = [57.0, 0.77, 5.4];
 const GATHERING: [f64; 2] = [187.0, 55.0];
 /// The cache's, for a row of each factor. Neighbouring blocks have the same right one, and their loads merge.
 const CACHE_ROW: [f64; 2] = [2.3, 1.18];
+/// How many times more they take with three teams, whose blocks drift apart.
+const OUT_OF_STEP: f64 = 1.5;
+/// The share of its time that the widest tile takes in a cluster, which saves power. This one is an estimate.
+const SAVING: f64 = 0.98;
 /// For an element of the result: by tensor stores, for each instruction of threads' own stores, and for a closure.
 const STORED: f64 = 0.015;
 const MOVED: f64 = 0.035;
@@ -49,8 +53,9 @@ impl Schedule {
             let rows = (feed.side * plan.depth * feed.bytes / row_bytes) as f64;
             // Rows that do not start at a line each touch two.
             let pitch = task.nest.stride(if across { K } else { outer }, side).unwrap_or(0);
-            let lines = if (pitch * feed.bytes).is_multiple_of(row_bytes) { 1.0 } else { 2.0 };
-            cache += CACHE_ROW[side] * rows * lines * busy;
+            let is_shared = side != LEFT && plan.cluster > 1;
+            let lines = if is_shared || (pitch * feed.bytes).is_multiple_of(row_bytes) { 1.0 } else { 2.0 };
+            cache += CACHE_ROW[side] * rows * lines * busy * if plan.teams > 2 { OUT_OF_STEP } else { 1.0 };
             if feed.route == Route::Engine {
                 let covered = self.tiles[side] * feed.side * if side == LEFT { plan.cluster } else { 1 };
                 let missing = 1.0 - task.nest.sizes[outer] as f64 / covered.max(1) as f64;
@@ -82,13 +87,18 @@ impl Schedule {
             0 => MOVED * self.moves(),
             _ => STORED * self.product.memory[RESULT].bytes as f64 / 2.0,
         };
-        let ending = (plan.rows * plan.columns) as f64 * (moves + if plan.fuses_result { CLOSURE } else { 0.0 });
+        // Three groups with many sums have few registers left for the result.
+        let is_cramped = plan.groups() > 2 && plan.taken_registers > 0;
+        let closure = CLOSURE * if is_cramped { 1.5 } else { 1.0 };
+        let ending = (plan.rows * plan.columns) as f64 * (moves + if plan.fuses_result { closure } else { 0.0 });
         let alone = products + ending * if plan.groups() == plan.teams { LONE_GROUP } else { 1.0 };
         let later = if plan.teams > 1 { overlapped(&[products, ending, alone / teams]) } else { alone };
         let waves = share.ceil().max(1.0);
         let regained = (REGAINED[0] * waves).min(REGAINED[1]) * (waves - share.max(1.0));
-        let cycles = alone + (waves - 1.0 - regained) * later;
+        let saves = plan.cluster > 1 && plan.teams == 1 && plan.columns == 256;
+        let cycles = (alone + (waves - 1.0 - regained) * later) * if saves { SAVING } else { 1.0 };
         // More teams keep the memory busier.
-        overlapped(&[cycles, memory * (1.03 - 0.01 * teams.min(waves))]) + CLUSTER * (plan.cluster - 1) as f64
+        let busy_teams = if is_cramped { 1.0 } else { teams.min(waves) };
+        overlapped(&[cycles, memory * (1.02 - 0.02 * busy_teams)]) + CLUSTER * (plan.cluster - 1) as f64
     }
 }

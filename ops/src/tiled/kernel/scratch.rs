@@ -1,5 +1,7 @@
 //! The kernels that fill scratch memory before the product, and empty it afterwards.
 
+#![allow(clippy::needless_range_loop, reason = "the counters are constants once the loops are unrolled")]
+
 use super::{
     Access, Forms, Loops, Size,
     index::Matrix,
