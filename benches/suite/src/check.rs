@@ -48,6 +48,17 @@ pub(crate) fn run(stream: &Stream, case: &Case) -> Result<Checked> {
     Ok(Checked { host, set, results })
 }
 
+/// Runs it again from the same inputs. A race that spoils a few rows escapes the sampling, but not this.
+pub(crate) fn repeat(stream: &Stream, case: &Case, first: &Checked) -> Result<()> {
+    let mut set = Set::filled(stream, case, &first.host)?;
+    set.queue(stream, case)?;
+    for (expected, before) in case.expected.iter().zip(&first.results) {
+        let name = case.operands[expected.operand].name;
+        ensure!(set.0[expected.operand].download()?.bytes() == before.bytes(), "`{name}` differs from run to run");
+    }
+    Ok(())
+}
+
 /// Compares the `len` elements from `first` on.
 pub(crate) fn compare(
     case: &Case,
@@ -98,6 +109,19 @@ mod tests {
             pieces.sort_unstable();
             assert!(pieces.into_iter().eq(0..count));
         }
+    }
+
+    #[test]
+    fn a_result_that_changes_is_refused() -> Result<()> {
+        let device = Device::named("sim:sm_80")?;
+        for step in [0.0, 1.0] {
+            let (mut case, value) = (Case::new("fill", Size::Edge), std::cell::Cell::new(0.0));
+            let y = case.output::<f32, 1>("y", [4]);
+            case.call(move |stream, t| Ok(stream.fill(t.buffer_mut(y), value.replace(value.get() + step))?));
+            case.expect(y, Tolerance::EXACT, 4, |_, _| vec![0.0; 4]);
+            assert_eq!(repeat(&device, &case, &run(&device, &case)?).is_ok(), step == 0.0);
+        }
+        Ok(())
     }
 
     #[test]

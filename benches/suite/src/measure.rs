@@ -29,6 +29,10 @@ pub(crate) fn time<Turn>(
     take_turn: impl FnOnce() -> Result<Turn>,
 ) -> Result<Figures> {
     let mut checked = check::run(device, case)?;
+    // A model goes on from its last step.
+    if case.start.is_none() {
+        check::repeat(device, case, &checked)?;
+    }
     for_peers.map_or(Ok(()), |folder| python::hand_over(case, &checked, folder))?;
     let turn = take_turn()?;
     let measured = Bench::new(device)
