@@ -11,7 +11,7 @@ use crate::{
         histogram::{Tally, each_item},
         look_back::take_ticket,
         numbers::{Numeric, Plain},
-        walk::{Size, Source, Space, Tiling, take_head_start},
+        walk::{Size, Space, Tiling, take_head_start},
     },
 };
 use biplane::{
@@ -76,11 +76,6 @@ pub fn sweep<K: Numeric, V: Plain, W: AtomicNumber + Int>(
         block::limit_registers(registers);
     }
     take_head_start();
-    // The tile with the block's own number is about to be claimed, so its keys can travel while the ticket does.
-    if block::index() < tiles.count() {
-        let [line, tile] = tiles.locate(block::index(), [0, 2]);
-        input.0.prefetch([line, tile * scheme.per_block()], scheme.per_block());
-    }
     let (pass, digit) = (u32::from(pass) % size_of::<K>() as u32, block::thread());
     let Some(ticket) = tickets.get(pass as usize) else { return };
     let claimed = take_ticket(ticket);
