@@ -57,11 +57,9 @@ fn each_work(problem: Problem<'_>, tiling: Tiling, order: Order, mut visit: impl
     let (tiles, heads) = (problem.tiles.max(1), (problem.sequences * problem.problems).max(1));
     let (blocks, block, mut turn) = (block::count() as u32, block::index() as u32, 0);
     loop {
-        let number = match order {
-            Order::Pairs => 2 * (turn / 2 * blocks + block) + turn % 2,
-            Order::Lengths => turn * blocks + if turn % 2 == 1 { blocks - 1 - block } else { block },
-            Order::Heads => turn * blocks + block,
-        };
+        let (round, second) = if order == Order::Pairs { (turn / 2, turn % 2) } else { (turn, 0) };
+        let unit = round * blocks + if order == Order::Lengths && round % 2 == 1 { blocks - 1 - block } else { block };
+        let number = if order == Order::Pairs { 2 * unit + second } else { unit };
         if number >= problem.tiles_in_all() {
             return;
         }
@@ -139,12 +137,15 @@ pub fn attention_hopper<T: Float>(
 ) {
     let score = |scaled: f32, at: Position| score(scaled, problem.limited(at, queries.shape()[1]));
     define_sizes(tiling);
-    schedule::admit_later();
     comptime::define::<BLOCKS>(cluster);
     let (query_tile, out_tile) = (Tile::<T, ROWS, HEAD>::shared(), Tile::<T, ROWS, HEAD>::shared());
     let mut query_ring = Ring::<1, 1>::new(CONSUMERS * warpgroup::PLANES);
     let (mut key_stages, mut value_stages) = (Stages::<T, KEY_STAGES>::new(), Stages::<T, VALUE_STAGES>::new());
-    schedule::wait_for_earlier();
+    // Pairs are for long work, which a head start would only cost registers.
+    if order != Order::Pairs {
+        schedule::admit_later();
+        schedule::wait_for_earlier();
+    }
 
     if warpgroup::index() == CONSUMERS {
         // A function on the scores needs more registers.

@@ -82,26 +82,10 @@ impl Band {
         tiling: Tiling,
     ) {
         plane::sync();
-        let held = |row: usize, lane: usize| -> Held<T> { Vector(tile.read::<HELD>(top + row, lane * HELD)) };
-        let (work, first) = (self.work, self.work.row(self.first));
-        let origin = [work.queries.entry, first.head, work.queries.first + first.token, 0];
-        // With no branch between them, no read of the tile waits for the write before it.
-        if tiling.heads == 1
-            && first.token + BAND <= work.queries.len
-            && let Some(mut band) = outputs.out.get_tile_mut(origin, [1, 1, BAND, comptime::value::<HEAD>()])
-        {
-            each_share(|row, lane| {
-                let held = held(row, lane);
-                #[unroll]
-                for i in 0..HELD {
-                    band[[0, 0, row, lane * HELD + i]] = held[i];
-                }
-            });
-        } else {
-            each_share(|row, lane| {
-                outputs.put(work, work.row(self.first + row), tiling.columns, lane, held(row, lane))
-            });
-        }
+        each_share(|row, lane| {
+            let held: Held<T> = Vector(tile.read::<HELD>(top + row, lane * HELD));
+            outputs.put(self.work, self.work.row(self.first + row), tiling.columns, lane, held);
+        });
         plane::sync();
     }
 }
