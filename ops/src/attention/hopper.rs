@@ -2,7 +2,7 @@
 //!
 //! Blocks take tile after tile. In each, one thread keeps the copy engine busy, and two warpgroups take 64 queries
 //! each. A group starts the next step's scores and the last step's weighted values together, and works out the weights
-//! while those products run. One group's softmax also hides behind the other's products, with no need to take turns.
+//! while those products run. One group's softmax also hides behind the other's products.
 //! The steps run from the last key to the first, so that the edge is dealt with before the loop.
 
 use super::{
@@ -36,8 +36,8 @@ const KEY_STAGES: usize = 2;
 const VALUE_STAGES: usize = 3;
 /// The blocks of a cluster.
 const BLOCKS: usize = comptime::placeholder(2);
-/// The barrier of all consumers.
-const CLEARED: usize = 0;
+/// The barrier of all consumers. Those before it say that it is a group's turn.
+const CLEARED: usize = CONSUMERS;
 
 /// How tiles are dealt out to blocks, round after round. Only causal ones differ in length.
 #[device]
@@ -186,6 +186,11 @@ pub fn attention_hopper<T: Float>(
     let (group, top) = (warpgroup::index() % CONSUMERS, plane::index() * BAND % ROWS);
     // Narrow heads leave registers for the queries, and their short tiles need the next ones fetched early.
     let holds_queries = value::<HEAD>() < 128;
+    // Turns to start products change no time, but without them `ptxas` spills in this one case.
+    let takes_turns = order == Order::Pairs && !holds_queries;
+    if takes_turns && group == 1 {
+        barrier::arrive::<CONSUMING>(0);
+    }
     each_work(problem, tiling, order, |work| {
         let (band, steps) = (Band { work, first: top, scoring: Scoring { scale, plain } }, work.steps(value::<KEYS>()));
         let (mut softmax, mut sums) = (Softmax::new(), Sums::<f32, HEAD>::fill(0.0));
@@ -220,8 +225,14 @@ pub fn attention_hopper<T: Float>(
 
             for step in (0..steps - 1).rev() {
                 let key_stage = key_stages.ring.consume();
+                if takes_turns {
+                    barrier::sync::<CONSUMING>(group);
+                }
                 let mut products = start_scores(key_stages.tile(key_stage));
                 sums.add_fragment_product(weights, value_stages.tile(value_stage), Major::Row);
+                if takes_turns {
+                    barrier::arrive::<CONSUMING>(1 - group);
+                }
 
                 products.wait::<1>();
                 key_stages.ring.release(key_stage);
@@ -252,4 +263,7 @@ pub fn attention_hopper<T: Float>(
         results.store(out_tile, group, |_, _, result| result.cast::<T>());
         band.write(&mut outputs, out_tile, top, tiling);
     });
+    if takes_turns && group == 0 {
+        barrier::sync::<CONSUMING>(0);
+    }
 }
