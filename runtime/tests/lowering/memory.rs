@@ -3,7 +3,7 @@
 use crate::support::{self, SCALARS, SLOT, TWINS};
 use biplane_ir::{
     Access, AtomicOp, Axis, Binary, Builder, Compare, Constant, Index, Op, Ordering, Scalar, Scope, Type, Value,
-    target::Target,
+    asynchronous::AsyncOp, target::Target,
 };
 
 const THREADS: u32 = 64;
@@ -120,4 +120,35 @@ fn atomics_give_the_old_value_and_leave_the_new_in_every_memory() {
         }
         assert_eq!(support::run(&support::lower(b), 1, &[0], expected.len()), expected, "{name}");
     }
+}
+
+/// Each of a cluster's two blocks of one thread writes its number plus 7, and reads the other's after a meeting.
+fn exchange(posts: bool) -> Vec<u128> {
+    let mut b = support::start("exchange", support::target("sm_90a"), [1; 3]);
+    b.set_cluster(2).unwrap();
+    let [_, output] = support::input_and_output(&mut b, Access::Read);
+    let (place, block) = (b.shared(16, 16), b.index(Index::Block(Axis::X)));
+    let (own, other) = (b.binary_with(Binary::Add, block, 7), b.binary_with(Binary::Xor, block, 1));
+    b.store(place, own);
+    if posts {
+        b.issue(AsyncOp::Post, &[]);
+    }
+    b.issue(AsyncOp::ClusterMeeting, &[]);
+    let theirs = b.emit(Op::Async(AsyncOp::LoadPosted), &[place, other], &[Scalar::U32.into()])[0];
+    b.issue(AsyncOp::ClusterMeeting, &[]);
+    let slot = b.offset(output, block, SLOT);
+    b.store(slot, theirs);
+    support::run(&support::lower(b), 2, &[0], 2)
+}
+
+#[test]
+fn a_posted_number_reaches_the_cluster() {
+    assert_eq!(exchange(true), [8, 7]);
+}
+
+/// An H100 then reads a stale number now and again.
+#[test]
+#[should_panic(expected = "race")]
+fn a_number_that_is_not_posted_is_a_race() {
+    exchange(false);
 }
