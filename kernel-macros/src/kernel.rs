@@ -125,10 +125,27 @@ pub fn expand(options: TokenStream, mut function: ItemFn) -> Result<TokenStream>
 }
 
 /// `name: Type = value`
-struct Capture {
-    name: Ident,
-    ty: Type,
+pub struct Capture {
+    pub name: Ident,
+    pub ty: Type,
     value: Option<Expr>,
+}
+
+impl Capture {
+    /// The list in brackets, if there is one.
+    pub fn parse_list(input: ParseStream<'_>) -> Result<Vec<Self>> {
+        if !input.peek(syn::token::Bracket) {
+            return Ok(Vec::new());
+        }
+        let list;
+        syn::bracketed!(list in input);
+        Ok(list.parse_terminated(Self::parse, Token![,])?.into_iter().collect())
+    }
+
+    pub fn value(&self) -> TokenStream {
+        let Self { name, value, .. } = self;
+        value.as_ref().map_or(quote!(#name), |value| quote!(#value))
+    }
 }
 
 impl Parse for Capture {
@@ -141,15 +158,7 @@ impl Parse for Capture {
 
 /// A fused function is described as a function that takes the captures, and returns the closure.
 pub fn fuse(input: TokenStream) -> Result<TokenStream> {
-    let parser = |input: ParseStream<'_>| {
-        let mut captures = Vec::new();
-        if input.peek(syn::token::Bracket) {
-            let list;
-            syn::bracketed!(list in input);
-            captures.extend(list.parse_terminated(Capture::parse, Token![,])?);
-        }
-        Ok((captures, input.parse::<Expr>()?))
-    };
+    let parser = |input: ParseStream<'_>| Ok((Capture::parse_list(input)?, input.parse::<Expr>()?));
     let (captures, mut function) = parser.parse2(input)?;
     let at = Span::call_site();
     let (private, lenient, description) = (private(at), lenient(), hidden("description", at));
@@ -163,8 +172,8 @@ pub fn fuse(input: TokenStream) -> Result<TokenStream> {
     (source.track_caller, source.sees_host) = (false, true);
 
     let mut values = quote!(());
-    for Capture { name, ty, value } in captures.iter().rev() {
-        let (kind, value) = (Kind::of(ty)?, value.as_ref().map_or(quote!(#name), |value| quote!(#value)));
+    for capture @ Capture { ty, .. } in captures.iter().rev() {
+        let (kind, value) = (Kind::of(ty)?, capture.value());
         let own = match kind {
             Kind::Value => quote!(#private::CapturedValue::<#ty>(#value)),
             Kind::Slice { element, written: false } => quote!(::biplane::SliceArg::<#element>::into_slice(#value)),

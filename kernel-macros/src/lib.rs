@@ -5,6 +5,7 @@ mod arguments;
 mod body;
 mod data;
 mod decoy;
+mod editor;
 mod impls;
 mod kernel;
 mod limits;
@@ -28,6 +29,7 @@ use syn::{Error, Item, Result};
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(item.into(), |item| match item {
+        Item::Fn(function) if editor::is_asking() => editor::kernel(options.into(), function),
         Item::Fn(function) => kernel::expand(options.into(), function),
         other => Err(Error::new_spanned(other, "`#[kernel]` goes on a function; use `#[device]` for what kernels use")),
     })
@@ -42,6 +44,7 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
     expand(item.into(), |item| {
         let options = options::Device::parse(options.into(), &item)?;
         match item {
+            _ if editor::is_asking() => editor::device(item, &options),
             Item::Fn(function) => Ok(twin::free_function(function, &options)),
             Item::Impl(block) => impls::impl_block(block),
             Item::Trait(declaration) => impls::trait_declaration(declaration),
@@ -59,8 +62,8 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 /// `[name: Type = value]`. Captures are passed at each launch, so new values compile nothing.
 #[proc_macro]
 pub fn fuse(input: TokenStream) -> TokenStream {
-    let input = Tokens::from(input);
-    limits::check(&input).and_then(|()| kernel::fuse(input)).unwrap_or_else(Error::into_compile_error).into()
+    let (input, expand) = (Tokens::from(input), if editor::is_asking() { editor::fuse } else { kernel::fuse });
+    limits::check(&input).and_then(|()| expand(input)).unwrap_or_else(Error::into_compile_error).into()
 }
 
 /// Declares the traits that probes use as decoys. It is no part of the API.

@@ -14,7 +14,7 @@ fn remove(attributes: &mut Vec<Attribute>, name: &str) {
 }
 
 /// A macro's arguments are only tokens.
-fn remove_unroll(tokens: TokenStream) -> TokenStream {
+pub fn remove_unroll(tokens: TokenStream) -> TokenStream {
     let mut kept = Vec::new();
     for token in tokens {
         match token {

@@ -61,6 +61,12 @@ const TRITON_FOR_TORCH: Toolset =
     Toolset { name: "torch-triton", source: Source::Pypi, packages: &["--python-version=3.11", TRITON.packages[0]] };
 pub const LLVM: Toolset = Toolset { name: "llvm", source: Source::CondaForge, packages: &["llvm-tools=22.1.2"] };
 pub const NEXT_LLVM: Toolset = Toolset { name: "llvm23", source: Source::CondaForge, packages: &["libllvm23=23.1.3"] };
+/// rust-analyzer, and the standard library's source for it. The compiler stays the user's.
+pub const ANALYZER: Toolset = Toolset {
+    name: "analyzer",
+    source: Source::CondaForge,
+    packages: &["--no-deps", "rust=1.95.0", "rust-src=1.95.0"],
+};
 pub const XZ: Toolset = Toolset { name: "xz", source: Source::CondaForge, packages: &["xz-tools=5.8.3"] };
 pub const DRIVERS: Toolset = Toolset {
     name: "drivers",
@@ -105,7 +111,7 @@ impl Toolset {
 
 /// Installs what a whole `verify` needs, while that builds. A step whose tool failed tries again, and says why.
 pub fn install_ahead(workspace: &Workspace) {
-    for toolset in [CUDA, LLVM, TRANSFORMERS, TORCH, TRITON, SENTRYWARD, NEXT_LLVM, XZ, DRIVERS] {
+    for toolset in [CUDA, LLVM, TRANSFORMERS, TORCH, TRITON, SENTRYWARD, NEXT_LLVM, XZ, ANALYZER, DRIVERS] {
         drop(toolset.install(workspace));
     }
 }

@@ -2,16 +2,13 @@
 
 use super::{
     Context, Outcome, Step, TESTED_TARGETS, gather,
-    project::{self, Project},
+    project::{self, Project, file_url},
 };
 use crate::workspace::{self, Workspace};
 use anyhow::{Context as _, Result, ensure};
 use biplane_inspect::Run;
 use rayon::prelude::*;
-use std::{
-    fs,
-    path::{Path, PathBuf},
-};
+use std::{fs, path::PathBuf};
 
 pub(super) const STEP: Step = Step {
     name: "acceptance",
@@ -62,12 +59,4 @@ fn snapshot(workspace: &Workspace) -> Result<(PathBuf, String)> {
     let commit = git(&["commit-tree", "--no-gpg-sign", "-m", "Snapshot", &git(&["write-tree"])?])?;
     git(&["update-ref", "HEAD", &commit])?;
     Ok((repository, commit))
-}
-
-fn file_url(path: &Path) -> String {
-    let escape = |&byte: &u8| match byte {
-        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    format!("file://{}", path.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>())
 }

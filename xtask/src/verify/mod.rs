@@ -10,6 +10,7 @@ mod custom_operation;
 mod dims;
 mod drivers;
 mod dump;
+mod editor;
 mod example;
 mod fuzz;
 mod hopper;
@@ -53,6 +54,7 @@ const STEPS: &[Step] = &[
     operations::TRAFFIC,
     attention::STEP,
     fuzz::STEP,
+    editor::STEP,
     product::STEP,
     kernels::NEXT_LLVM,
     proofs::STEP,

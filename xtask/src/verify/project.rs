@@ -83,6 +83,14 @@ impl Project {
     }
 }
 
+pub(super) fn file_url(path: &Path) -> String {
+    let escape = |&byte: &u8| match byte {
+        b'/' | b'.' | b'-' | b'_' | b'0'..=b'9' | b'A'..=b'Z' | b'a'..=b'z' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    format!("file://{}", path.as_os_str().as_encoded_bytes().iter().map(escape).collect::<String>())
+}
+
 pub(super) fn check_formatting(workspace: &Path) -> Result<()> {
     workspace::cargo().current_dir(workspace).args(["fmt", "--all", "--check"]).collect().map(drop)
 }
