@@ -192,8 +192,13 @@ impl Description {
         shape: Option<Register>,
         _: Slot<Inner>,
     ) {
-        self.set(probe, Fact::Constant(type_name::<T>(), |visit| visit(address(&conjure::<F>()()))));
-        self.shapes.push(Shapes::note_holder::<T, Inner>);
+        let evaluate: Evaluate = |visit| visit(address(&const { conjure::<F>() }()));
+        self.constant_as(probe, Fact::Constant(type_name::<T>(), evaluate), Shapes::note_holder::<T, Inner>, shape);
+    }
+
+    fn constant_as(&mut self, probe: Probe, fact: Fact, holder: Register, shape: Option<Register>) {
+        self.set(probe, fact);
+        self.shapes.push(holder);
         self.shapes.extend(shape);
     }
 

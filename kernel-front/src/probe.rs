@@ -60,7 +60,7 @@ pub fn constant<T, F: Fn() -> T>(_: Slot<F>, _: Slot<T>, evaluate: F) -> T {
 
 /// The same two slots, for a constant outside the copy.
 pub fn constant_slots<T, F: Fn() -> T + Copy>(_: F) -> (Slot<F>, Slot<T>) {
-    (slot(), slot())
+    (Slot(PhantomData), Slot(PhantomData))
 }
 
 /// Stands for `[element; N]`, whether or not the element is `Copy`.
@@ -73,15 +73,21 @@ pub fn returns<T>(_: Slot<T>, _: impl FnOnce() -> T) {}
 
 /// The slots of a group. They are opened near their use, since type checking is quadratic in open slots.
 pub fn open<T: Copy>(_: Slot<T>) -> T {
-    conjure()
+    const { conjure() }
 }
 
 /// The one value of a type without data: slots, and closures that capture only slots.
-pub(crate) fn conjure<T: Copy>() -> T {
-    const { assert!(size_of::<T>() == 0, "a probe captured a value") };
+///
+/// Call it in a `const` block. Otherwise a debug build has a copy for each probe, with a dozen long names of types.
+pub(crate) const fn conjure<T: Copy>() -> T {
+    union Nothing<T: Copy> {
+        unit: (),
+        value: T,
+    }
+    assert!(size_of::<T>() == 0, "a probe captured a value");
     // SAFETY: a type of no bytes has no invalid bits, and generated code asks only for types that are inhabited and
     // that promise nothing by existing.
-    unsafe { std::mem::zeroed() }
+    unsafe { Nothing { unit: () }.value }
 }
 
 /// What a twin returns. Only its type matters: `D` describes the function, and `R` is any `impl Trait` result. For a
@@ -100,14 +106,14 @@ pub fn linked<R, D, const TAKES: u8>(result: Slot<R>) -> Twin<R, D, TAKES> {
 
 /// The function that calls a describing closure.
 pub fn describer<D: Fn(&mut Description) + Copy>(_: D) -> Describer {
-    |description| conjure::<D>()(description)
+    |description| const { conjure::<D>() }(description)
 }
 
 /// The describer of the twin that a closure calls.
 pub fn describer_of<R, D: Fn(&mut Description) + Copy, const TAKES: u8>(
     _: impl FnOnce() -> Twin<R, D, TAKES>,
 ) -> Describer {
-    describer(conjure::<D>())
+    describer(const { conjure::<D>() })
 }
 
 /// A describing closure, or [`Builtin`].
@@ -117,7 +123,7 @@ pub trait Describe {
 }
 
 impl<D: Fn(&mut Description) + Copy> Describe for D {
-    const DESCRIBER: Option<Describer> = Some(|description| conjure::<D>()(description));
+    const DESCRIBER: Option<Describer> = Some(|description| const { conjure::<D>() }(description));
 }
 
 /// Stands for the twin of a function that has none. The lowering either knows the function or refuses it.

@@ -25,6 +25,8 @@ mod print;
 mod reduction;
 pub mod report;
 mod shared;
+#[doc(hidden)]
+pub mod sort;
 mod specialization;
 pub mod stored;
 pub mod target;

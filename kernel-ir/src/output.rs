@@ -57,7 +57,7 @@ pub fn read<'a>(log: &[u64; WORDS], prints: impl Fn(u32) -> Option<&'a [Print]>)
         records.push(((header[0] >> 32, header[1], header[0] as u32), print, values));
         position += HEADER_WORDS + print.message.words();
     }
-    records.sort_by_key(|&(order, ..)| order);
+    crate::sort::by_key(&mut records, |&(order, ..)| order);
     let mut texts: Vec<(Channel, String)> = Vec::new();
     for run in records.chunk_by(|a, b| a.1.channel == b.1.channel) {
         texts.push((run[0].1.channel, run.iter().map(|(_, print, values)| print.message.render(values)).collect()));

@@ -33,7 +33,7 @@ impl SharedLayout {
             }
         });
         let is_open = |value: Value| Some(value) == kernel.launch_shared;
-        allocations.sort_by_key(|&(value, _, align)| (is_open(value), Reverse(align)));
+        crate::sort::by_key(&mut allocations, |&(value, _, align)| (is_open(value), Reverse(align)));
         let (mut end, mut offsets, mut slack) = (0_u64, Vec::new(), 0_u64);
         for &(value, bytes, align) in &allocations {
             offsets.push((value, end));

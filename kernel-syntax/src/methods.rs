@@ -103,15 +103,19 @@ const OVERFLOWING: [&str; 2] =
 
 /// Each built-in method's name, how it takes `self`, and its number of arguments.
 pub fn built_in() -> impl Iterator<Item = (String, Receiver, usize)> {
-    let rows = |prefix: &'static str, takes, lists: &'static [&'static str]| {
-        let row = move |(count, list): (usize, &&'static str)| {
-            list.split_whitespace().map(move |name| (format!("{prefix}{name}"), takes, count))
-        };
-        lists.iter().enumerate().flat_map(row)
+    let mut all = Vec::new();
+    let mut add = |prefix: &str, takes, lists: &[&str]| {
+        for (count, list) in lists.iter().enumerate() {
+            all.extend(list.split_whitespace().map(|name| (format!("{prefix}{name}"), takes, count)));
+        }
     };
-    let families = ["wrapping_", "overflowing_", "checked_", "saturating_"].into_iter();
-    let plain = BUILT_IN.iter().flat_map(move |(takes, lists)| rows("", *takes, lists));
-    plain.chain(families.flat_map(move |family| rows(family, Receiver::Value, &OVERFLOWING)))
+    for (takes, lists) in &BUILT_IN {
+        add("", *takes, lists);
+    }
+    for family in ["wrapping_", "overflowing_", "checked_", "saturating_"] {
+        add(family, Receiver::Value, &OVERFLOWING);
+    }
+    all.into_iter()
 }
 
 /// How the built-in method with this name and number of arguments takes `self`.

@@ -1,4 +1,6 @@
 //! Structured control flow in the IR: branches, loops, and the places where paths join.
+//!
+//! A function that takes a closure is compiled once for each caller, so it leaves all that it can to ones that take none.
 
 use super::{Lowering, Val};
 use crate::{
@@ -25,10 +27,12 @@ fn array_behind(ty: &Ty) -> Option<u64> {
 }
 
 impl Lowering {
+    /// Starts a construct, and its first region.
     fn open_exit(&mut self) -> Flow<Exit> {
         self.limit(self.exits.len() + 1, MAX_NESTING, "branches, loops and calls inside each other")?;
         let label = self.b.label();
         self.exits.push(Join { label, uses: 0, last: None });
+        self.b.open_region();
         Ok(Exit(self.exits.len() - 1))
     }
 
@@ -76,17 +80,21 @@ impl Lowering {
         Err(Stop::Diverged)
     }
 
-    /// The region that `fill` builds, which leaves `exit` with its value.
-    fn arm(&mut self, exit: Exit, fill: impl FnOnce(&mut Self) -> Flow<Val>) -> Flow<Region> {
-        self.b.open_region();
-        reached(fill(self).and_then(|val| self.leave::<()>(exit, val)))?;
+    /// Ends a region, which leaves `exit` with its value.
+    fn close_arm(&mut self, exit: Exit, val: Flow<Val>) -> Flow<Region> {
+        reached(val.and_then(|val| self.leave::<()>(exit, val)))?;
         Ok(self.b.close_region())
     }
 
     /// Code that can be left early. It costs no instruction where it is not.
     pub fn scope(&mut self, body: impl FnOnce(&mut Self, Exit) -> Flow<Val>) -> Flow<Val> {
         let exit = self.open_exit()?;
-        let mut region = self.arm(exit, |this| body(this, exit))?;
+        let val = body(self, exit);
+        self.close_scope(exit, val)
+    }
+
+    fn close_scope(&mut self, exit: Exit, val: Flow<Val>) -> Flow<Val> {
+        let mut region = self.close_arm(exit, val)?;
         let Join { label, uses, .. } = self.exits[exit.0];
         let at_end = matches!(region.last().map(|inst| &inst.op), Some(Op::Break(target)) if *target == label);
         if uses > usize::from(at_end) {
@@ -109,18 +117,30 @@ impl Lowering {
             Some(_) => then(self),
             None => {
                 let exit = self.open_exit()?;
-                let arms = [self.arm(exit, then)?, self.arm(exit, otherwise)?];
-                self.close_exit(|this, label, types| this.b.if_else(label, condition, arms, types))
+                let val = then(self);
+                let first = self.close_arm(exit, val)?;
+                self.b.open_region();
+                let val = otherwise(self);
+                self.close_branch(exit, condition, first, val)
             }
         }
     }
 
+    fn close_branch(&mut self, exit: Exit, condition: Value, first: Region, val: Flow<Val>) -> Flow<Val> {
+        let arms = [first, self.close_arm(exit, val)?];
+        self.close_exit(|this, label, types| this.b.if_else(label, condition, arms, types))
+    }
+
+    fn empty_arm(&mut self) -> Flow<Val> {
+        Ok(self.unit())
+    }
+
     pub fn when(&mut self, condition: Value, then: impl FnOnce(&mut Self) -> Flow<()>) -> Flow<()> {
-        self.branch(condition, |this| then(this).map(|()| this.unit()), |this| Ok(this.unit())).map(drop)
+        self.branch(condition, |this| then(this).and(this.empty_arm()), Self::empty_arm).map(drop)
     }
 
     pub fn unless(&mut self, condition: Value, otherwise: impl FnOnce(&mut Self) -> Flow<()>) -> Flow<()> {
-        self.branch(condition, |this| Ok(this.unit()), |this| otherwise(this).map(|()| this.unit())).map(drop)
+        self.branch(condition, Self::empty_arm, |this| otherwise(this).and(this.empty_arm())).map(drop)
     }
 
     /// Leaves a construct without a value, unless the condition holds.
@@ -148,7 +168,13 @@ impl Lowering {
     pub fn repeat(&mut self, unroll: Unroll, round: impl FnOnce(&mut Self, Exit) -> Flow<()>) -> Flow<Val> {
         let exit = self.open_exit()?;
         self.loops.push(self.steps);
-        let body = self.arm(exit, |this| round(this, exit).and_then(|()| this.again(exit)))?;
+        let outcome = round(self, exit);
+        self.close_loop(exit, unroll, outcome)
+    }
+
+    fn close_loop(&mut self, exit: Exit, unroll: Unroll, outcome: Flow<()>) -> Flow<Val> {
+        let val = outcome.and_then(|()| self.again(exit));
+        let body = self.close_arm(exit, val)?;
         self.loops.pop();
         self.close_exit(|this, label, types| this.b.repeat(label, body, unroll, types))
     }

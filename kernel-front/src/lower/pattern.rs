@@ -109,7 +109,7 @@ impl Lowering {
                 this.when(first, |this| {
                     let mut bound = Vec::new();
                     this.bindings(matched.pattern, place.clone(), false, choice, &mut bound)?;
-                    bound.sort_by_key(|&(variable, ..)| variable);
+                    biplane_ir::sort::by_key(&mut bound, |&(variable, ..)| variable);
                     variables = bound.iter().map(|&(variable, mutable, _)| (variable, mutable)).collect();
                     let values = this.record(Head::Tuple, bound.into_iter().map(|(.., val)| val).collect())?;
                     this.leave(done, values)

@@ -147,7 +147,6 @@ impl Bounds {
 
 /// The bounds of a function that is monotonic in each operand.
 fn corners(a: Bounds, b: Bounds, op: impl Fn(i128, i128) -> i128) -> Bounds {
-    let mut all = [op(a.lo, b.lo), op(a.lo, b.hi), op(a.hi, b.lo), op(a.hi, b.hi)];
-    all.sort_unstable();
-    Bounds::new(all[0], all[3])
+    let [w, x, y, z] = [op(a.lo, b.lo), op(a.lo, b.hi), op(a.hi, b.lo), op(a.hi, b.hi)];
+    Bounds::new(w.min(x).min(y).min(z), w.max(x).max(y).max(z))
 }

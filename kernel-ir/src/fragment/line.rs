@@ -33,7 +33,7 @@ impl LineType {
     /// The places of lane 0's numbers, rising.
     fn slots(&self) -> Vec<u32> {
         let mut slots: Vec<_> = self.fragment.slot_positions().iter().map(|position| position[self.axis]).collect();
-        slots.sort_unstable();
+        crate::sort::by_key(&mut slots, Clone::clone);
         slots.dedup();
         slots
     }

@@ -22,8 +22,9 @@ impl MatrixInstruction {
         // The slots row by row of A (or column by column of B), with k rising.
         let [own, theirs] = [self, native].map(|instruction| {
             let mut slots: Vec<u32> = (0..instruction.slots(role)).collect();
-            slots
-                .sort_by_key(|&slot| [1 - depth, depth].map(|axis| instruction.layout(role).slot_position(slot)[axis]));
+            crate::sort::by_key(&mut slots, |&slot| {
+                [1 - depth, depth].map(|axis| instruction.layout(role).slot_position(slot)[axis])
+            });
             slots
         });
         let layout = native.layout(role);

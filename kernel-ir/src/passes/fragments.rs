@@ -90,7 +90,7 @@ fn load_matrices(b: &mut Builder, fragment: FragmentType, major: Major, place: P
         let address = place.address(b, element, &LanePosition { at, reach: square }, first);
         registers.extend(group.into_iter().zip(b.emit(Op::LoadMatrices { transposed }, &[address], &[register; 4])));
     }
-    registers.sort_unstable();
+    crate::sort::by_key(&mut registers, Clone::clone);
     let slots = registers.into_iter().flat_map(|(_, register)| (0..packed as u8).map(move |slot| (register, slot)));
     slots.map(|(register, slot)| b.pure(Pure::Extract(slot), &[register], element.into())).collect()
 }
@@ -119,6 +119,6 @@ fn load_columns(b: &mut Builder, fragment: FragmentType, major: Major, place: Pl
 /// The positions in the list of the four matrices of each square, in the list's order.
 fn square_groups(corners: &[[u32; 2]], square: [u32; 2]) -> Vec<[usize; 4]> {
     let mut order: Vec<usize> = (0..corners.len()).collect();
-    order.sort_by_key(|&at| [0, 1].map(|axis| corners[at][axis] / square[axis]));
+    crate::sort::by_key(&mut order, |&at| [0, 1].map(|axis| corners[at][axis] / square[axis]));
     order.as_chunks().0.to_vec()
 }

@@ -184,7 +184,7 @@ fn remaining_checks(kernel: &Kernel) -> Vec<Message> {
             left.push(kernel.message(id));
         }
     });
-    left.sort_by_key(|message| (&message.location.file, message.location.line, message.location.column));
+    crate::sort::by_key(&mut left, |message| (&message.location.file, message.location.line, message.location.column));
     left.dedup();
     left.into_iter().cloned().collect()
 }

@@ -90,7 +90,7 @@ fn libraries_in(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let libraries = entries.filter(|entry| entry.file_name().as_bytes().starts_with(b"libLLVM.so"));
     let mut paths: Vec<_> = libraries.map(|entry| entry.path()).collect();
-    paths.sort();
+    biplane_ir::sort::by_key(&mut paths, Clone::clone);
     paths
 }
 

@@ -12,7 +12,7 @@ impl Heap {
     /// only read has no races, and so needs no shadow.
     pub fn lease(&mut self, buffers: impl Iterator<Item = (u64, bool)>) -> Lease<'_> {
         let mut buffers: Vec<_> = buffers.map(|(address, read_only)| (split(address).0, read_only)).collect();
-        buffers.sort_by_key(|&(_, read_only)| !read_only);
+        biplane_ir::sort::by_key(&mut buffers, |&(_, read_only)| !read_only);
         for (slot, read_only) in buffers {
             if let Some(Some(allocation)) = self.slots.get_mut(slot) {
                 allocation.read_only = read_only;

@@ -61,7 +61,7 @@ impl Launch<'_> {
 
     pub(super) fn deadlock<'b>(&self, blocks: impl IntoIterator<Item = &'b Block<'b>>, unstarted: u64) -> Box<Error> {
         let mut blocks: Vec<_> = blocks.into_iter().collect();
-        blocks.sort_by_key(|block| block.ticket.block);
+        biplane_ir::sort::by_key(&mut blocks, |block| block.ticket.block);
         if let Some(cause) = blocks.iter().find_map(|block| block.starved_phase()) {
             return cause;
         }

@@ -174,7 +174,7 @@ impl<'a> Bench<'a> {
             runs = plan.runs_in_sample(each);
         }
         let mut samples = (0..plan.samples).map(|_| time(runs)).collect::<Result<Vec<_>>>()?;
-        samples.sort_by_key(|sample| sample.duration);
+        biplane_ir::sort::by_key(&mut samples, |sample| sample.duration);
         Ok([1, 5, 9].map(|tenths| samples[samples.len() * tenths / 10]))
     }
 

@@ -65,10 +65,16 @@ impl Library {
     ///
     /// `F` is the type of the function with this name.
     pub(crate) unsafe fn get<F: Copy>(&self, name: &'static str) -> Result<Function<F>> {
+        const { assert!(size_of::<F>() == size_of::<*const ()>()) };
         // SAFETY: the caller vouches for the type, and the library is never unloaded.
-        let symbol = unsafe { self.handle.get::<F>(name) };
-        let symbol = symbol.map_err(|_| self.unusable(format!("it lacks the function {name}")))?;
-        Ok(Function { name, call: *symbol })
+        Ok(Function { name, call: unsafe { std::mem::transmute_copy(&self.address(name)?) } })
+    }
+
+    /// Not generic, so that the search is compiled once and not for each function.
+    fn address(&self, name: &str) -> Result<*const ()> {
+        // SAFETY: every symbol is an address.
+        let symbol = unsafe { self.handle.get::<*const ()>(name) };
+        Ok(*symbol.map_err(|_| self.unusable(format!("it lacks the function {name}")))?)
     }
 
     /// Whether it says that it is made for tests, and runs no kernel.

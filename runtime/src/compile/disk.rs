@@ -84,7 +84,7 @@ fn shrink(shard: &Path, bytes: u64) -> io::Result<()> {
     };
     let files = fs::read_dir(shard)?.flatten().filter(|file| file.file_name().to_str().is_some_and(is_ours));
     let mut files: Vec<_> = files.filter_map(|file| Some((file.metadata().ok()?, file.path()))).collect();
-    files.sort_by_key(|(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
+    biplane_ir::sort::by_key(&mut files, |(metadata, _)| std::cmp::Reverse(metadata.modified().ok()));
     let mut total = 0;
     for (metadata, path) in files {
         total += metadata.len();

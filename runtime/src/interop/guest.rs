@@ -105,7 +105,7 @@ impl Guest {
     /// It waits for none of them, so the caller first waits in its own way.
     pub fn check(&self) -> Result<()> {
         let mut all = Vec::from_iter(lock(&self.positions).iter().map(|(&stream, &at)| (RawStream(stream), at)));
-        all.sort_by_key(|&(_, position)| position);
+        biplane_ir::sort::by_key(&mut all, |&(_, position)| position);
         all.extend(all.get(STREAMS - 1).map(|&(stream, _)| (stream, STREAMS)));
         self.take_fault(all)
     }

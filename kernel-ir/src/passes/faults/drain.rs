@@ -44,7 +44,7 @@ impl Drain {
             Op::Async(AsyncOp::Copy { .. }) => copies = true,
             _ => {}
         });
-        all.sort_unstable_by_key(|barriers| barriers.index());
+        crate::sort::by_key(&mut all, |barriers| barriers.index());
         all.dedup();
         let is_plain = signalled.iter().all(|barriers| all.contains(barriers));
         let signalled = all.iter().copied().filter(|barriers| !is_plain || signalled.contains(barriers)).collect();

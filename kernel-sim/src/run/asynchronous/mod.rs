@@ -217,13 +217,14 @@ impl<'a> Block<'a> {
 
     /// Checks that a block that has ended leaves nothing running on its shared memory, and lets its stores end.
     pub fn check_landed(&mut self) -> Outcome {
-        let loads = self.flight.barriers.values().filter_map(Phases::unawaited);
-        let stores = self.flight.threads.iter().flat_map(|thread| thread.stores.iter());
-        let stores = stores.filter(|store| store.is_reading()).map(|store| store.origin);
-        // A wave does not end before its direct loads have.
-        let copies = self.flight.threads.iter().flat_map(|thread| thread.copies.iter()).map(|copy| copy.origin);
-        let copies = copies.filter(|origin| matches!(self.operation(origin.site).action, Action::Copy));
-        if let Some(origin) = loads.chain(stores).chain(copies).min_by_key(|origin| (origin.site, origin.thread)) {
+        let mut origins = Vec::from_iter(self.flight.barriers.values().filter_map(Phases::unawaited));
+        for thread in &self.flight.threads {
+            origins.extend(thread.stores.iter().filter(|store| store.is_reading()).map(|store| store.origin));
+            // A wave does not end before its direct loads have.
+            let copies = thread.copies.iter().map(|copy| copy.origin);
+            origins.extend(copies.filter(|origin| matches!(self.operation(origin.site).action, Action::Copy)));
+        }
+        if let Some(origin) = origins.into_iter().min_by_key(|origin| (origin.site, origin.thread)) {
             let summary = "a block ends while a copy still uses its shared memory".into();
             return Err(self.launch.finding(FindingKind::CopyOutlivesBlock, summary, vec![self.started(origin)], None));
         }

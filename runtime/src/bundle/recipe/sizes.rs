@@ -19,7 +19,7 @@ pub fn sizes(range: RangeInclusive<usize>) -> Vec<usize> {
         steps.take_while(|step| step <= range.end()).flat_map(|step| offsets().map(move |offset| step + offset));
     let mut sizes = Vec::from_iter((0..DENSE).chain(sparse).chain([*range.start(), *range.end()]));
     sizes.retain(|size| range.contains(size));
-    sizes.sort_unstable();
+    biplane_ir::sort::by_key(&mut sizes, Clone::clone);
     sizes.dedup();
     sizes
 }
