@@ -69,10 +69,32 @@ pub(super) struct Entry {
     pub details: Blob,
 }
 
+/// Each variant's [early reads](Variant::early_reads) may follow it in its blob. Without them it is only slower.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Details {
     pub parameters: Vec<(String, Parameter)>,
     pub variants: Vec<Variant>,
+}
+
+impl Details {
+    pub(super) fn decode(blob: &[u8]) -> postcard::Result<Self> {
+        let (mut details, mut rest) = postcard::take_from_bytes::<Self>(blob)?;
+        if !rest.is_empty() {
+            for variant in &mut details.variants {
+                (variant.early_reads, rest) = postcard::take_from_bytes(rest)?;
+            }
+        }
+        Ok(details)
+    }
+
+    #[cfg(feature = "jit")]
+    pub(super) fn encode(&self) -> postcard::Result<Vec<u8>> {
+        let mut blob = postcard::to_allocvec(self)?;
+        for variant in &self.variants {
+            blob.extend(postcard::to_allocvec(&variant.early_reads)?);
+        }
+        Ok(blob)
+    }
 }
 
 /// Each is packed at the next multiple of its size. After a kernel's own come: if it prints, the log's address and a
@@ -103,6 +125,9 @@ pub(super) struct Variant {
     pub symbol: String,
     /// The best first.
     pub objects: Vec<(ObjectFormat, Blob)>,
+    /// If it may start before earlier launches end: the arguments whose buffers those must not write.
+    #[serde(skip)]
+    pub early_reads: Option<Vec<u32>>,
 }
 
 /// A form of a kernel's code.

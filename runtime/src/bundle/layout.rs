@@ -58,7 +58,7 @@ impl Layout {
                 shared_bytes: variant.shared_bytes,
                 shared_from_launch: variant.shared_from_launch,
                 cooperative: variant.cooperative,
-                early_reads: None,
+                early_reads: variant.early_reads.clone(),
                 cluster: variant.cluster,
                 tensor_maps: maps.iter().map(|map| map.read(count)).collect::<Result<_, _>>()?,
             })

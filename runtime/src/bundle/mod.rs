@@ -119,14 +119,14 @@ impl Bundle {
     }
 
     fn details(&self, entry: &Entry) -> Result<Details> {
-        postcard::from_bytes(self.blob(entry.details)?).map_err(damaged)
+        Details::decode(self.blob(entry.details)?).map_err(damaged)
     }
 }
 
 /// Each name once, in order, as a list for people.
 pub(crate) fn listed(names: impl IntoIterator<Item = impl ToString>) -> String {
     let mut names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
-    names.sort();
+    biplane_ir::sort::by_key(&mut names, Clone::clone);
     names.dedup();
     if names.is_empty() { "none".into() } else { names.join(", ") }
 }

@@ -1,7 +1,7 @@
 //! Which of a graph's launches start before the one before them has ended.
 
 use crate::{assert_clean, on_both, open};
-use biplane::{prelude::*, schedule};
+use biplane::{bundle::Recipe, prelude::*, schedule};
 use biplane_stand_in::StandIn;
 
 #[kernel]
@@ -12,6 +12,8 @@ fn add(early: &[u32], late: &[u32], out: &mut [u32], #[comptime] waits: bool) {
     }
     out[0] = first.wrapping_add(late[0]);
 }
+
+const EARLY: [bool; 7] = [false, true, false, true, false, true, false];
 
 fn head_starts(stand_in: &StandIn, device: &Device) -> biplane::Result<Vec<bool>> {
     let (weights, mut a, mut b, mut c) = (device.zeros(1)?, device.zeros(1)?, device.zeros(1)?, device.zeros(2)?);
@@ -33,10 +35,23 @@ fn head_starts(stand_in: &StandIn, device: &Device) -> biplane::Result<Vec<bool>
 #[test]
 fn a_launch_starts_early_unless_it_would_read_what_is_still_written() {
     on_both(|stand_in, vendor, device| {
-        let expected = [false, true, false, true, false, true, false].map(|early| early && vendor == "cuda");
-        assert_eq!(head_starts(stand_in, &device)?, expected);
+        assert_eq!(head_starts(stand_in, &device)?, EARLY.map(|early| early && vendor == "cuda"));
         Ok(())
     });
+}
+
+#[test]
+fn so_does_a_bundled_one_if_its_code_waits() -> biplane::Result<()> {
+    for (target, waits) in [("sm_90a", true), ("sm_80", false)] {
+        let (mut recipe, stand_in) = (Recipe::new([target])?.with_ptxas(None), StandIn::load());
+        recipe.list(|device| {
+            let (x, mut y) = (device.alloc(1)?, device.alloc(1)?);
+            [true, false].into_iter().try_for_each(|waits| device.launch(Grid::new(1, 1), add(&x, &x, &mut y, waits)))
+        })?;
+        let device = open(&stand_in, "cuda", 1)?.with_only_bundle(&recipe.build()?.bundle)?;
+        assert_eq!(head_starts(&stand_in, &device)?, EARLY.map(|early| early && waits));
+    }
+    Ok(())
 }
 
 #[test]

@@ -106,6 +106,7 @@ impl Made {
                 tensor_maps: ir.tensor_maps.iter().map(stored::TensorMap::of).collect::<Result<_, _>>()?,
                 symbol: symbol.into(),
                 objects: Vec::new(),
+                early_reads: ir.early_reads().map(Vec::from),
             })
         };
         let variant = variant().map_err(|error| refusal(format_args!("in `{}`, {error}", ir.name)))?;

@@ -41,7 +41,7 @@ impl Recipe {
             let chip = maker.kernel.call().target.name;
             let Some(executable) = executables.iter_mut().find(|code| code.chip == chip) else { continue };
             executable.formats.extend(maker.made.iter().flat_map(|made| &made.objects).map(|(format, _)| *format));
-            executable.formats.sort();
+            biplane_ir::sort::by_key(&mut executable.formats, Clone::clone);
             executable.formats.dedup();
             executable.entries.push(entry(maker.kernel, maker.made, &mut blobs)?);
         }
@@ -111,6 +111,6 @@ fn entry(kernel: &Listed, made: Vec<Made>, blobs: &mut Vec<u8>) -> Result<Entry>
         kernel: kernel.call().name.into(),
         fingerprint: kernel.fingerprint,
         block: kernel.call().shape.block,
-        details: append(blobs, &postcard::to_allocvec(&details).map_err(refusal)?),
+        details: append(blobs, &details.encode().map_err(refusal)?),
     })
 }
