@@ -212,7 +212,7 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Tile<T
         layout.check_part(b, [row, column], [1, packing.len as u32], packing.len as u32);
         let (from, b) = (packing.addresses(call, 3)?[0], call.builder());
         let to = layout.address(b, tile, [row, column]);
-        b.issue(AsyncOp::Copy { bytes }, &[to, from, reads]);
+        b.issue(AsyncOp::Copy { bytes, align: packing.element.bytes() }, &[to, from, reads]);
         Ok(Vec::new())
     }
 }
@@ -235,7 +235,8 @@ impl<T: Element, const ROWS: usize, const COLUMNS: usize, L: Arrangement> Tile<T
     /// Starts to copy a run of a slice to where [`write_run`](Self::write_run) would put it, or unless it `reads`, zeros.
     /// The thread then [commits](crate::pipeline::commit_copies) and [waits](crate::pipeline::wait_for_copies).
     ///
-    /// It needs [`Feature::AsyncCopies`](crate::Feature), a run of 4, 8 or 16 bytes, and a buffer that is aligned to that.
+    /// It needs [`Feature::AsyncCopies`](crate::Feature) and a run of 4, 8 or 16 bytes. From a buffer that is not
+    /// aligned to the run it takes narrower copies, and below 4 bytes loads that the thread waits for.
     #[device(lower = Self::lower_start_copy::<N>)]
     pub fn start_copy<const N: usize>(self, row: usize, column: usize, slice: &[T], run: usize, reads: bool) {
         only_in_kernels("Tile::start_copy")

@@ -95,7 +95,7 @@ fn reverse_runs(from: &[u16], to: &mut [u16], #[comptime] len: usize, #[comptime
 fn runs_move_between_slices_and_tiles() {
     on_each_device(|device| {
         let (from, copies) = (device.upload(&Vec::from_iter(0..65))?, device.target().has(Feature::AsyncCopies));
-        for (len, copies, first) in [(1, false, 0), (4, copies, 0), (16, false, 1)] {
+        for (len, copies, first) in [(1, false, 0), (4, copies, 0), (8, copies, 1), (8, copies, 2), (16, false, 1)] {
             let mut to = device.zeros(4 * len)?;
             device.launch(Grid::new(1, 4), reverse_runs(&from.slice(first..), &mut to, len, copies))?;
             let right = (0..4 * len).map(|at| {
@@ -110,8 +110,9 @@ fn runs_move_between_slices_and_tiles() {
             &["run 2 of 8", "23"],
         );
         assert_mentions(&failure(device, grid, reverse_runs(&from, &mut to, 3, false)), &["not 3"]);
-        let unaligned = failure(device, grid, reverse_runs(&from.slice(1..), &mut to, 8, true));
-        assert_mentions(&unaligned, &[if copies { "multiple of 16 bytes" } else { "asynchronous copies" }]);
+        if !copies {
+            assert_mentions(&failure(device, grid, reverse_runs(&from, &mut to, 8, true)), &["asynchronous copies"]);
+        }
         Ok(())
     });
 }

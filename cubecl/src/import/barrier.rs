@@ -101,7 +101,7 @@ impl Importer<'_> {
             (self.b.compare(Compare::Le, size, available), self.b.compare(Compare::Eq, available, zero));
         let is_simple = self.b.binary(Binary::Or, is_whole, is_empty);
         let reads = self.b.binary(Binary::And, is_whole, from.in_bounds);
-        let copy = self.b.region(|b| b.issue(AsyncOp::Copy { bytes }, &[to.address, from.address, reads]));
+        let copy = self.b.region(|b| b.issue(AsyncOp::Copy { bytes, align: 1 }, &[to.address, from.address, reads]));
         self.b.if_then(is_simple, copy);
         let is_part = self.b.unary(Unary::Not, is_simple);
         self.when(is_part, |this| {

@@ -53,7 +53,8 @@ pub enum AsyncOp {
     StoreTile { layout: TileLayout, adds: bool },
 
     /// `shared, global, bool ->`. Copies aligned bytes; without the condition, it reads nothing and writes zeros.
-    Copy { bytes: u32 },
+    /// Until it is prepared, the source need only be a multiple of `align`.
+    Copy { bytes: u32, align: u32 },
     /// The same, but the plane gives one shared pointer, and lane `l` writes `l × bytes` past it.
     DirectLoad { bytes: u32 },
     /// Closes a group of this thread's copies.

@@ -29,7 +29,7 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
         || assembly(e, "mapa.shared::cluster.u32 $0, $1, $2;", &[e.int_type(32)], &[shared(0), args[1]], &[])[0];
     let bits = |ty: Ty<'c>| if ty == e.int_type(64) || ty == e.context.f64_type().into() { 64 } else { 32 };
     let (text, inputs): (String, Vec<Val<'c>>) = match op {
-        Copy { bytes } => {
+        Copy { bytes, .. } => {
             // Only the widest form can bypass the first cache.
             let (cache, read) =
                 (if bytes == 16 { "cg" } else { "ca" }, e.select(args[2], e.constant(bytes), e.constant(0_u32)));

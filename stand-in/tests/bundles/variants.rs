@@ -148,29 +148,37 @@ fn stage(from: &[u32], to: &mut [u32]) {
     to[row] = tile.read_run::<4>(row, 0).get(0);
 }
 
-/// Such copies need alignment by their nature, so the compiler refuses some launches too.
 #[test]
-fn a_kernel_with_asynchronous_copies_takes_just_the_launches_that_the_compiler_takes() -> Result<()> {
-    type Launch = fn(&Device, start: usize, [usize; 2], blocks: [u32; 2]) -> Result<()>;
-    let by_engine: Launch = |device, start, shape, blocks| {
+fn a_kernel_that_starts_its_own_copies_takes_any_alignment() -> Result<()> {
+    let run = |device: &Device, start: usize| {
+        let (x, mut y) = (device.upload(&Vec::from_iter(0..start as u32 + 32))?, device.zeros(8)?);
+        device.launch(Grid::new(1, 8), stage(&x.slice(start..), &mut y))?;
+        y.to_vec()
+    };
+    let bundle = bundle(&["sm_80"], |device| run(device, 0).map(drop))?;
+    assert!(bundle.entry_points()?[0].is_general);
+    let device = simulator("sm_80", &bundle)?;
+    for start in [0, 1, 2] {
+        assert_eq!(run(&device, start)?, Vec::from_iter((start as u32..).step_by(4).take(8)));
+    }
+    Ok(())
+}
+
+/// The copy engine needs alignment by its nature, so the compiler refuses some launches too.
+#[test]
+fn a_kernel_with_tensor_copies_takes_just_the_launches_that_the_compiler_takes() -> Result<()> {
+    let launch = |device: &Device, start: usize, shape: [usize; 2], blocks: [u32; 2]| {
         let (x, mut y) = (device.alloc(start + shape[0] * shape[1])?, device.alloc(shape[0] * shape[1])?);
         let x = x.slice(start..);
         device.launch(Grid::new(blocks, 32), move_tile(TensorArg::new(&x, shape)?, TensorMutArg::new(&mut y, shape)?))
     };
-    let by_threads: Launch = |device, start, [rows, columns], blocks| {
-        let x = device.alloc(start + rows * columns)?;
-        device.launch(Grid::new(blocks, 8), stage(&x.slice(start..), &mut device.alloc(rows + 8)?))
-    };
     let stand_in = StandIn::load();
     let compiling = card(&stand_in, "cuda:0")?;
-    for launch in [by_engine, by_threads] {
-        let bundled =
-            compiling.with_only_bundle(&bundle(&["sm_90a"], |device| launch(device, 0, [16, 32], [1, 1]))?)?;
-        let cases = [(4, [7, 12], [1, 1]), (8, [3, 24], [2, 3]), (0, [9, 33], [1, 1]), (1, [16, 32], [1, 1])];
-        let taken = |device: &Device| cases.map(|(start, shape, blocks)| launch(device, start, shape, blocks).is_ok());
-        assert_eq!(taken(&bundled), taken(&compiling));
-        assert!(matches!(taken(&bundled), [true, true, _, false]));
-    }
+    let bundled = compiling.with_only_bundle(&bundle(&["sm_90a"], |device| launch(device, 0, [16, 32], [1, 1]))?)?;
+    let cases = [(4, [7, 12], [1, 1]), (8, [3, 24], [2, 3]), (0, [9, 33], [1, 1]), (1, [16, 32], [1, 1])];
+    let taken = |device: &Device| cases.map(|(start, shape, blocks)| launch(device, start, shape, blocks).is_ok());
+    assert_eq!(taken(&bundled), taken(&compiling));
+    assert!(matches!(taken(&bundled), [true, true, _, false]));
     Ok(())
 }
 

@@ -14,7 +14,7 @@ use crate::{
     tile::{CHUNK_BYTES, TileLayout},
 };
 use rustc_hash::FxHashMap;
-use threads::{CHUNK, each_piece};
+use threads::{CHUNK, copy_in_pieces, each_piece};
 
 /// Also refuses what the target lacks, and says whether anything changed.
 pub(super) fn expand_tile_copies(kernel: Kernel) -> Result<(Kernel, bool), Error> {
@@ -169,13 +169,12 @@ impl Expander {
                     transfer.map(rewriter, Access::Write, 1).ok_or_else(|| unmappable(&rewriter.b, "&mut [T]"))?;
                 transfer.store_boxes(&mut rewriter.b, map, args[0], adds);
             }
-            AsyncOp::Copy { bytes }
-                if !matches!(self.memories.of(inst.args[1]), Memory::ReadOnly | Memory::Global)
-                    || rewriter.tracker.bounds(inst.args[1]).zeros < bytes.ilog2() =>
-            {
-                return Err(rewriter.b.misuse(format!(
-                    "an asynchronous copy reads global memory, at an address that is provably a multiple of {bytes} bytes"
-                )));
+            AsyncOp::Copy { bytes, align } => {
+                if !matches!(self.memories.of(inst.args[1]), Memory::ReadOnly | Memory::Global) {
+                    return Err(rewriter.b.misuse("an asynchronous copy reads global memory"));
+                }
+                let proved = 1 << rewriter.tracker.bounds(inst.args[1]).zeros.min(bytes.ilog2());
+                copy_in_pieces(&mut rewriter.b, [args[0], args[1], args[2]], bytes, align.max(proved));
             }
             // The assembler deals registers out by whole groups.
             AsyncOp::SetRegisters { .. } if !rewriter.b.kernel.geometry.threads().is_multiple_of(group) => {

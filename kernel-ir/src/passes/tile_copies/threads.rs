@@ -35,6 +35,31 @@ pub(super) fn each_piece(
     }
 }
 
+/// Reads nothing unless `reads`. The address is a multiple of the type's size.
+fn load_or_zero(b: &mut Builder, reads: Value, address: Value, ty: Type) -> Value {
+    let (label, load) = (b.label(), Op::Load { align: ty.bytes() });
+    let arms = [Some(load), None].map(|load| {
+        b.region(|b| {
+            let value = if let Some(load) = load { b.emit(load, &[address], &[ty])[0] } else { b.filler(ty) };
+            b.jump_out(label, &[value]);
+        })
+    });
+    b.if_else(label, reads, arms, &[ty])[0]
+}
+
+/// One thread's [copy](AsyncOp::Copy), in pieces of `width` bytes, which divides the source's address.
+pub(super) fn copy_in_pieces(b: &mut Builder, [to, from, reads]: [Value; 3], bytes: u32, width: u32) {
+    for within in (0..bytes).step_by(width as usize) {
+        let (to, from) = (b.offset_bytes(to, within.into()), b.offset_bytes(from, within.into()));
+        if b.kernel.target.copy_sizes().contains(&width) {
+            b.issue(AsyncOp::Copy { bytes: width, align: width }, &[to, from, reads]);
+        } else {
+            let piece = load_or_zero(b, reads, from, if width == 1 { Scalar::U8 } else { Scalar::U16 }.into());
+            b.store(to, piece);
+        }
+    }
+}
+
 impl Transfer {
     /// Checks that rows do not overlap and that the whole tensor lies in its slice, as a launch does for a tensor map.
     pub fn check(&self, b: &mut Builder) {
@@ -103,15 +128,8 @@ impl Transfer {
         let ty = unit.map_or(CHUNK, Type::from);
         let load = |within: u32| {
             let offset = b.binary_with(Binary::Add, offset, within.into());
-            let ((inside, address), label) = (self.source(b, offset), b.label());
-            let arms = [true, false].map(|reads| {
-                b.region(|b| {
-                    let value =
-                        if reads { b.emit(Op::Load { align: self.width }, &[address], &[ty])[0] } else { b.filler(ty) };
-                    b.jump_out(label, &[value]);
-                })
-            });
-            b.if_else(label, inside, arms, &[ty])[0]
+            let (inside, address) = self.source(b, offset);
+            load_or_zero(b, inside, address, ty)
         };
         let pieces: Vec<Value> = (0..CHUNK_BYTES).step_by(self.width as usize).map(load).collect();
         let whole =
@@ -145,7 +163,7 @@ impl Transfer {
                 b.issue(AsyncOp::DirectLoad { bytes }, &[to, from, inside]);
             } else {
                 let to = b.offset(tile, offset, 1);
-                b.issue(AsyncOp::Copy { bytes }, &[to, from, inside]);
+                b.issue(AsyncOp::Copy { bytes, align: bytes }, &[to, from, inside]);
             }
         });
     }
