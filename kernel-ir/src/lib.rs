@@ -31,6 +31,7 @@ mod specialization;
 pub mod stored;
 pub mod target;
 pub mod tile;
+mod trace;
 mod types;
 mod verify;
 

@@ -21,6 +21,7 @@ pub const MAX_INSTRUCTIONS: usize = 2_000_000;
 type Types = SmallVec<[Type; 4]>;
 
 pub(crate) fn verify(kernel: &Kernel, stage: &'static str) -> Result<(), Error> {
+    crate::span!(TRACE, "verify");
     let leaves =
         kernel.values.iter().map(|(_, source)| if *source == Source::Inst { State::Unseen } else { State::Visible });
     let mut verifier = Verifier {

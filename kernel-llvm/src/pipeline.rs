@@ -57,6 +57,7 @@ const NEWEST_TESTED: u32 = 23;
 const STANDARD: &str = "function(sroa,infer-address-spaces),default<O3>,function(infer-address-spaces)";
 
 pub(crate) fn optimize(module: &Module<'_>, machine: &TargetMachine, vendor: &dyn Vendor) -> Result<()> {
+    biplane_ir::span!(DEBUG, "optimise");
     let passes = [UNROLL, SIMPLIFY, vendor.function_passes()].concat().join(",");
     let last = [&[WIDEN, "globaldce"], vendor.module_passes()].concat().join(",");
     let major = crate::load()?.version().major;

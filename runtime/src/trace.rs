@@ -1,13 +1,5 @@
 //! Spans for the `tracing` crate. Without that feature they are nothing.
 
-/// Enters a span until the end of the block.
-macro_rules! span {
-    ($level:ident, $name:literal $(, $($fields:tt)*)?) => {
-        #[cfg(feature = "tracing")]
-        let _span = tracing::span!(target: "biplane", tracing::Level::$level, $name $(, $($fields)*)?).entered();
-    };
-}
-
 /// Notes something in the current span.
 #[cfg(feature = "jit")]
 macro_rules! event {
@@ -17,9 +9,9 @@ macro_rules! event {
     };
 }
 
+pub(crate) use biplane_ir::span;
 #[cfg(feature = "jit")]
 pub(crate) use event;
-pub(crate) use span;
 
 /// Makes work for another thread report to this thread's subscriber and span.
 pub(crate) fn inherit<T>(work: impl FnOnce() -> T + Send) -> impl FnOnce() -> T + Send {

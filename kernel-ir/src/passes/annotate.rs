@@ -7,6 +7,7 @@ use crate::{Inst, Kernel, Op, Value, analysis::Knowledge};
 const MAX_ALIGN_BITS: u32 = 4;
 
 pub(super) fn annotate(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "annotate");
     let knowledge = Knowledge::new(&kernel);
     rewrite(kernel, knowledge, &mut visit)
 }

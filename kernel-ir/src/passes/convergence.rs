@@ -8,6 +8,7 @@ use crate::{
 };
 
 pub(super) fn check_convergence(kernel: &Kernel) -> Result<(), Error> {
+    crate::span!(TRACE, "convergence");
     check_region(kernel, &Uniformities::new(kernel), Label::KERNEL, &kernel.body)
 }
 
@@ -50,6 +51,7 @@ fn check_region(kernel: &Kernel, uniformities: &Uniformities, label: Label, regi
 
 /// Drops votes and shuffles of what is already uniform, and makes claims of uniformity true within each plane.
 pub(super) fn use_uniformity(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "convergence");
     let uniformities = Uniformities::new(&kernel);
     let (mut rewriter, body) = Rewriter::start(kernel, ());
     rewrite_region(&mut rewriter, &uniformities, Label::KERNEL, &body);

@@ -4,6 +4,7 @@ use crate::{Inst, Kernel, Label, Op, PlaneOp, Region, Value, Values, analysis::f
 use rustc_hash::FxHashMap;
 
 pub(super) fn remove_dead_values(kernel: &mut Kernel) {
+    crate::span!(TRACE, "dead");
     let mut edges = Vec::new();
     flows(&kernel.body, |from, to| edges.push((to, from)));
     let mut pending = Vec::new();

@@ -28,6 +28,7 @@ fn fault_types(kernel: &Kernel) -> Option<Vec<Type>> {
 }
 
 pub(super) fn lower_faults(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "faults");
     let fault_types = fault_types(&kernel);
     let (shapes, uniformities) = (Shapes::new(&kernel.body), Uniformities::new(&kernel));
     let (mut rewriter, body) = Rewriter::start(kernel, ());

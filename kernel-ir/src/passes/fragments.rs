@@ -10,6 +10,7 @@ use crate::{
 };
 
 pub(super) fn expand_fragment_loads(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "fragments");
     if !contains(&kernel.body, &|inst| matches!(inst.op, Op::LoadFragment(..) | Op::WholePlane)) {
         return kernel;
     }

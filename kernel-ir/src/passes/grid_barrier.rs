@@ -14,6 +14,7 @@ const FLIP: u64 = 1 << 63;
 
 /// Also says whether there were any. The kernel has its report parameters.
 pub(super) fn expand_grid_barriers(kernel: Kernel) -> (Kernel, bool) {
+    crate::span!(TRACE, "grid_barrier");
     fn visit(rewriter: &mut Rewriter, inst: &Inst) {
         match inst.op {
             Op::GridBarrier => barrier(&mut rewriter.b),

@@ -16,6 +16,7 @@ use std::collections::BTreeSet;
 
 /// Gives the positions of the parameters that are read early, or `None` if the kernel takes no head start.
 pub(super) fn bound_head_start(kernel: &mut Kernel) -> Option<Vec<u32>> {
+    crate::span!(TRACE, "head_start");
     let waits = contains(&kernel.body, &|inst| matches!(inst.op, Op::Async(AsyncOp::AwaitEarlier)));
     if !waits || !kernel.target.has(Feature::HeadStarts) {
         return None;

@@ -15,6 +15,7 @@ const MAX_DECLINED: usize = 4;
 
 /// Removes the checks whose forecasts hold for `sample`, and gives those forecasts.
 pub(super) fn move_checks_to_host(mut kernel: Kernel, sample: LaunchValues<'_>) -> (Kernel, Precondition) {
+    crate::span!(TRACE, "launch_checks");
     if !contains(&kernel.body, &|inst| matches!(inst.op, Op::Check(_))) {
         return (kernel, Precondition::default());
     }

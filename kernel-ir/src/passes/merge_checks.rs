@@ -12,6 +12,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MAX_GROUP: usize = 256;
 
 pub(super) fn merge_checks(mut kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "merge_checks");
     let body = std::mem::take(&mut kernel.body);
     kernel.body = gather(&kernel, body);
     let knowledge = Knowledge::new(&kernel);

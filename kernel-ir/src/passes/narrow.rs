@@ -5,6 +5,7 @@ use crate::{Binary, Inst, Kernel, Label, Op, Pure, Scalar, Type, Value, Values, 
 use rustc_hash::FxHashMap;
 
 pub(super) fn narrow(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "narrow");
     let (knowledge, mut narrower) = (Knowledge::new(&kernel), Narrower::default());
     rewrite(kernel, knowledge, &mut |rewriter, inst| narrower.inst(rewriter, inst))
 }

@@ -7,6 +7,7 @@ use crate::{Inst, Kernel, Label, Op, Value, Values, analysis::flows, op::walk_mu
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub(super) fn poll_in_waiting_loops(kernel: &mut Kernel) {
+    crate::span!(TRACE, "poll");
     let mut waiting = FxHashSet::default();
     walk(&kernel.body, &mut |inst| waiting.extend(inst.op.label().filter(|&label| may_wait(inst, label))));
     walk_mut(&mut kernel.body, &mut |inst| {

@@ -17,6 +17,7 @@ use rustc_hash::FxHashMap;
 
 /// Gives the kernel, and whether anything was masked.
 pub(super) fn predicate(kernel: Kernel) -> (Kernel, bool) {
+    crate::span!(TRACE, "predicate");
     if !contains(&kernel.body, &|inst| inst.op.is_convergent()) {
         return (kernel, false);
     }

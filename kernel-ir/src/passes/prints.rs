@@ -19,6 +19,7 @@ pub(super) fn add_params(mut kernel: Kernel) -> (Kernel, Option<[Value; 2]>) {
 
 /// The kernel has its report parameters too.
 pub(super) fn expand_prints(kernel: Kernel, params: Option<[Value; 2]>) -> Kernel {
+    crate::span!(TRACE, "prints");
     fn visit(rewriter: &mut Rewriter, inst: &Inst, params: [Value; 2]) {
         let Op::Print(index) = inst.op else {
             return rewriter.keep(inst, &mut |rewriter, inner| visit(rewriter, inner, params));

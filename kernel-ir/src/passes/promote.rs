@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 /// Gives the kernel, and whether anything was promoted.
 pub(super) fn promote(kernel: Kernel) -> (Kernel, bool) {
+    crate::span!(TRACE, "promote");
     let mut survey = Survey::default();
     survey.region(&kernel, &kernel.body);
     survey.reject_overlaps();

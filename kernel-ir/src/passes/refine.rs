@@ -7,6 +7,7 @@ use crate::{
 };
 
 pub(super) fn refine(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "refine");
     let knowledge = Knowledge::new(&kernel);
     rewrite(kernel, knowledge, &mut visit)
 }

@@ -18,6 +18,7 @@ const MAX_SPECULATED: usize = 6;
 const MAX_LEARNT: usize = 32;
 
 pub(super) fn simplify(mut kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "simplify");
     for _ in 0..MAX_ROUNDS {
         remove_dead_values(&mut kernel);
         let before = size(&kernel.body);

@@ -21,6 +21,7 @@ const OVER_LOCAL_ARRAY: (usize, usize) = (256, 16384);
 /// Unrolls the innermost loops that qualify; outer ones are judged once those are simplified. Gives the kernel, and
 /// whether anything was unrolled.
 pub(super) fn unroll(kernel: Kernel) -> Result<(Kernel, bool), Error> {
+    crate::span!(TRACE, "unroll");
     let mut plan = Plan {
         kernel: &kernel,
         memories: Memories::new(&kernel),

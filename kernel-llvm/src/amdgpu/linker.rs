@@ -45,6 +45,7 @@ impl Linker {
     }
 
     pub fn link(mut self, object: &[u8]) -> Result<Vec<u8>> {
+        biplane_ir::span!(DEBUG, "link");
         self.run(object).map_err(|error| Error::Linker { path: self.path.clone(), problem: error.to_string() })
     }
 

@@ -34,7 +34,7 @@ fn compiling_and_launching_have_spans_that_name_the_kernel() {
         tracing::subscriber::with_default(Names(Arc::clone(&names)), || launch().and_then(|()| launch()))?;
         let names = names.lock().unwrap();
         let count = |start: &str| names.iter().filter(|name| name.starts_with(start)).count();
-        assert_eq!(["launch", "compile", "build", "load"].map(count), [2, 1, 1, 1], "{names:?}");
+        assert_eq!(["launch ", "compile", "build", "load"].map(count), [2, 1, 1, 1], "{names:?}");
         assert!(names[..2].iter().all(|name| name.contains("constant")), "{names:?}");
         Ok(())
     });

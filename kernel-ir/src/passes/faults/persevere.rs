@@ -74,6 +74,7 @@ fn leave(b: &mut Builder, label: Label, results: &[Value]) {
 
 /// Removes the checks and polls. The kernel has its report parameters.
 pub(in crate::passes) fn persevere(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "persevere");
     let drain = contains(&kernel.body, &|inst| matches!(inst.op, Op::Check(_))).then(|| Drain::new(&kernel));
     let mut watch = Watch { drain: drain.as_ref(), may_be_dead: false, has_waited: false };
     let kernel = rewrite(kernel, (), &mut |rewriter, inst| watch.visit(rewriter, inst));

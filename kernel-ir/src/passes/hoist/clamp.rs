@@ -18,6 +18,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 const MAX_GATHERS: usize = 4;
 
 pub(in crate::passes) fn clamp_gathers(kernel: Kernel) -> Kernel {
+    crate::span!(TRACE, "hoist");
     let (shapes, mut plans, mut memories) = (Shapes::new(&kernel.body), FxHashMap::default(), None);
     walk(&kernel.body, &mut |inst| {
         if let Op::Loop { label, body, unroll: Unroll::Auto, .. } = &inst.op

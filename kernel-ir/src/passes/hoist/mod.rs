@@ -24,6 +24,7 @@ const COMPARED: usize = 32;
 
 /// Gives the kernel, and whether any check was taken out.
 pub(super) fn hoist_checks(kernel: Kernel) -> (Kernel, bool) {
+    crate::span!(TRACE, "hoist");
     let shapes = Shapes::new(&kernel.body);
     if !contains(&kernel.body, &|inst| matches!(inst.op, Op::Loop { .. }) && shapes.of(inst).checks) {
         return (kernel, false);

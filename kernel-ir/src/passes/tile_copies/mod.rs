@@ -18,6 +18,7 @@ use threads::{CHUNK, copy_in_pieces, each_piece};
 
 /// Also refuses what the target lacks, and says whether anything changed.
 pub(super) fn expand_tile_copies(kernel: Kernel) -> Result<(Kernel, bool), Error> {
+    crate::span!(TRACE, "tile_copies");
     if !has(&kernel, |_| true) {
         return Ok((kernel, false));
     }
