@@ -14,6 +14,7 @@ use crate::{
 use biplane_ir::{Access, Constant, ParamKind, Scalar};
 use bytemuck::Pod;
 
+use rustc_hash::FxHashMap;
 use std::{
     collections::BTreeSet,
     fmt,
@@ -34,8 +35,10 @@ pub struct Graph {
     view: Option<Arc<View>>,
     id: u64,
     items: Vec<Item>,
-    /// Sorted by block, with a write standing for a read too.
+    /// One for each block, with a write standing for a read too.
     accesses: Vec<(BlockId, Access)>,
+    /// Where each block is among those.
+    positions: FxHashMap<BlockId, usize>,
     allocations: Vec<Arc<Allocation>>,
     /// The driver's graph for each run of neighbouring launches. Made by the first replay after items change.
     runs: Option<Vec<(Range<usize>, RawGraph)>>,
@@ -73,6 +76,7 @@ impl Device {
             id: GRAPHS.fetch_add(1, Ordering::Relaxed),
             items: Vec::new(),
             accesses: Vec::new(),
+            positions: FxHashMap::default(),
             allocations: Vec::new(),
             runs: None,
             last_replay: None,
@@ -136,13 +140,12 @@ impl Graph {
             }
         }
         for &(Span { allocation, .. }, access) in slices {
-            match self.accesses.binary_search_by_key(&allocation.block, |&(block, _)| block) {
-                Ok(index) if access == Access::Write => self.accesses[index].1 = access,
-                Ok(_) => {}
-                Err(index) => {
-                    self.accesses.insert(index, (allocation.block, access));
-                    self.allocations.push(allocation.clone());
-                }
+            let position = *self.positions.entry(allocation.block).or_insert(self.accesses.len());
+            if position == self.accesses.len() {
+                self.accesses.push((allocation.block, access));
+                self.allocations.push(allocation.clone());
+            } else if access == Access::Write {
+                self.accesses[position].1 = access;
             }
         }
         self.discard_runs();

@@ -258,7 +258,9 @@ impl Machine {
         let new = unsafe { self.node(card, request) }?;
         let executable = live(self.executables.get_mut(&executable), "executable graph")?;
         rule(self.graphs.contains_key(&executable.template), "the node's own graph must be alive")?;
-        let (_, old) = live(executable.graph.nodes.iter_mut().find(|(handle, _)| *handle == node), "node")?;
+        // Handles only grow.
+        let position = executable.graph.nodes.binary_search_by_key(&node, |(handle, _)| *handle);
+        let (_, old) = &mut executable.graph.nodes[live(position.ok(), "node")?];
         rule(old.0 == new.0, "not every driver lets a node's kernel change")?;
         old.1 = Launched { starts_early: old.1.starts_early, ..new.1 };
         Ok(())

@@ -95,6 +95,8 @@ pub struct Machine {
     pub(crate) retains: BTreeMap<usize, usize>,
     pub(crate) peers: BTreeSet<[usize; 2]>,
     pub(crate) allocations: BTreeMap<u64, Allocation>,
+    /// Their sum, by card.
+    pub(crate) held_bytes: BTreeMap<Option<usize>, u64>,
     pub(crate) streams: BTreeMap<usize, Stream>,
     pub(crate) events: BTreeMap<usize, Event>,
     pub(crate) modules: BTreeMap<usize, Module>,
@@ -119,6 +121,7 @@ impl Default for Machine {
             retains: BTreeMap::new(),
             peers: BTreeSet::new(),
             allocations: BTreeMap::new(),
+            held_bytes: BTreeMap::new(),
             streams: BTreeMap::new(),
             events: BTreeMap::new(),
             modules: BTreeMap::new(),

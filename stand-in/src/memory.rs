@@ -32,8 +32,7 @@ impl Allocation {
 
 impl Machine {
     pub(crate) fn free_bytes(&self, card: usize) -> u64 {
-        let held = self.allocations.values().filter(|allocation| allocation.card == Some(card));
-        self.cards[card].memory_bytes - held.map(|allocation| allocation.len).sum::<u64>()
+        self.cards[card].memory_bytes - self.held_bytes.get(&Some(card)).unwrap_or(&0)
     }
 
     pub(crate) fn allocate(&mut self, card: Option<usize>, len: usize) -> Outcome<u64> {
@@ -46,6 +45,7 @@ impl Machine {
             Some(_) => DEVICE_BASE + ((self.handle() as u64) << 28),
             None => allocation.start().expose_provenance() as u64,
         };
+        *self.held_bytes.entry(card).or_default() += allocation.len;
         self.allocations.insert(address, allocation);
         Ok(address)
     }
@@ -54,6 +54,7 @@ impl Machine {
         let allocation = live(self.allocations.get(&address), "allocation")?;
         rule(allocation.card == card, "memory must be freed where and as it was allocated")?;
         rule(allocation.users == 0, "queued work still uses this memory")?;
+        *self.held_bytes.entry(card).or_default() -= allocation.len;
         self.allocations.remove(&address);
         Ok(())
     }

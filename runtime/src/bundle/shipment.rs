@@ -156,11 +156,12 @@ impl Shipment {
         if entries.is_empty() {
             return Err(missing(call, format!("the bundle has {}", listed(all.iter().map(|entry| &entry.kernel)))));
         }
-        let (block, blocks) = (call.shape.block, listed(entries.iter().map(|(_, entry)| format!("{:?}", entry.block))));
-        entries.retain(|(_, entry)| entry.block == block);
-        if entries.is_empty() {
+        let block = call.shape.block;
+        if entries.iter().all(|(_, entry)| entry.block != block) {
+            let blocks = listed(entries.iter().map(|(_, entry)| format!("{:?}", entry.block)));
             return Err(missing(call, format!("the bundle has it for blocks of {blocks}, and not of {block:?}")));
         }
+        entries.retain(|(_, entry)| entry.block == block);
         // An operation may try hundreds of schedules, and building each would be a stall.
         let (count, fingerprint) = (entries.len(), self.may_have(call).then(|| self.fingerprint(call)).transpose()?);
         entries.retain(|(_, entry)| Some(entry.fingerprint) == fingerprint);

@@ -38,7 +38,7 @@ pub struct MemoryStats {
     pub reuses: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct BlockId(u32);
 
 /// One allocation of the driver's, or memory that somebody has lent.

@@ -31,7 +31,7 @@ pub(crate) use kernel::Declared;
 pub use kernel::Kernel;
 
 use crate::{Error, Result, bundle::listed};
-use std::{fmt, fs, path::Path, sync::Arc};
+use std::{collections::BTreeMap, fmt, fs, path::Path, sync::Arc};
 
 /// What a reader makes of a file, or what is wrong with it.
 type Reading<T> = std::result::Result<T, String>;
@@ -53,6 +53,8 @@ const OTHER_FORMS: [(&[u8], &str); 6] = [
 pub struct Object {
     /// At least one.
     images: Vec<Arc<Image>>,
+    /// By symbol: each image that has the kernel, and its position there.
+    places: BTreeMap<String, Vec<(Arc<Image>, usize)>>,
 }
 
 impl Object {
@@ -84,18 +86,21 @@ impl Object {
         } else {
             vec![ptx::read(bytes)?]
         };
-        if images.iter().all(|image| image.kernels.is_empty()) {
+        let (images, mut places) = (Vec::from_iter(images.into_iter().map(Arc::new)), BTreeMap::<_, Vec<_>>::new());
+        for image in &images {
+            for (position, kernel) in image.kernels.iter().enumerate() {
+                places.entry(kernel.symbol.clone()).or_default().push((image.clone(), position));
+            }
+        }
+        if places.is_empty() {
             return Err("it has no kernels".into());
         }
-        Ok(Self { images: images.into_iter().map(Arc::new).collect() })
+        Ok(Self { images, places })
     }
 
     /// The symbol of each kernel, once and in order. Those of C++ are mangled.
     pub fn symbols(&self) -> Vec<&str> {
-        let mut symbols = Vec::from_iter(self.images.iter().flat_map(|image| &image.kernels).map(|own| &*own.symbol));
-        symbols.sort_unstable();
-        symbols.dedup();
-        symbols
+        self.places.keys().map(String::as_str).collect()
     }
 
     /// The chips that it was compiled for.
@@ -113,17 +118,10 @@ impl Object {
     /// arguments, keep the result private behind a function that checks them.
     pub unsafe fn declare(&self, declaration: Declaration) -> Result<Kernel> {
         let refuse = |problem| Error::Declaration { kernel: declaration.symbol.clone(), problem };
-        let mut places = Vec::new();
-        for image in &self.images {
-            if let Some(position) = image.kernels.iter().position(|kernel| kernel.symbol == declaration.symbol) {
-                declaration.check(&image.kernels[position]).map_err(refuse)?;
-                places.push((image.clone(), position));
-            }
-        }
-        if places.is_empty() {
-            return Err(refuse(format!("the object has no such kernel; it has {}", listed(self.symbols()))));
-        }
-        Kernel::new(&declaration, places).map_err(refuse)
+        let absent = || refuse(format!("the object has no such kernel; it has {}", listed(self.symbols())));
+        let places = self.places.get(&declaration.symbol).ok_or_else(absent)?;
+        places.iter().try_for_each(|(image, position)| declaration.check(&image.kernels[*position])).map_err(refuse)?;
+        Kernel::new(&declaration, places.clone()).map_err(refuse)
     }
 }
 

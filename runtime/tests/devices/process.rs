@@ -56,6 +56,7 @@ fn expect(cache: &Path, variables: &[(&str, &str)], part: &str) {
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
+    let entries = entries.filter(|path| !path.ends_with("tally"));
     entries.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
 }
 
@@ -121,6 +122,22 @@ fn the_cache_keeps_to_its_size_and_to_its_own_files() {
     let bytes: u64 = files(cache.path()).iter().map(|file| fs::metadata(file).unwrap().len()).sum();
     assert!((limit / 8..=limit).contains(&bytes), "{bytes} of {limit}");
     assert!(strangers.into_iter().all(|stranger| stranger.exists()));
+}
+
+#[test]
+fn a_cache_that_lost_its_tallies_or_was_made_smaller_still_keeps_to_its_size() {
+    for loses_tallies in [false, true] {
+        let cache = tempfile::tempdir().unwrap();
+        expect(cache.path(), &[], "compiled 1,");
+        let entry = files(cache.path()).pop().unwrap();
+        let (size, old) = (fs::metadata(&entry).unwrap().len(), entry.with_file_name("0".repeat(32)));
+        if loses_tallies {
+            fs::remove_file(entry.with_file_name("tally")).unwrap();
+        }
+        fs::rename(&entry, &old).unwrap();
+        expect(cache.path(), &[("BIPLANE_CACHE_BYTES", &(16 * (size + size / 2)).to_string())], "compiled 1,");
+        assert_eq!(files(cache.path()), [entry]);
+    }
 }
 
 #[test]
