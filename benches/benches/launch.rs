@@ -2,28 +2,30 @@
 //!
 //! The driver is a stand-in whose launches return at once, so these are the runtime's own costs, and no card's.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use biplane::{
     bundle::{Bundle, Recipe},
     compile_counts,
     prelude::*,
     tensor::{TensorArg, TensorMutArg},
 };
-use biplane_benches::{
-    kernels::{COLUMNS, THREADS, saxpy, softmax},
-    report::median,
+use biplane_benches::kernels::{COLUMNS, THREADS, saxpy, softmax};
+use biplane_capi as c;
+use biplane_report::{
+    Aim,
+    growth::{Cost, Counting, processor_seconds},
+    median,
 };
 use biplane_stand_in::StandIn;
 use std::{
-    alloc::{GlobalAlloc, Layout, System},
     env,
-    ffi::c_void,
+    ffi::{CString, c_void},
     fs,
     hint::black_box,
     mem,
+    os::unix::ffi::OsStrExt,
     path::Path,
     ptr,
-    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Instant,
 };
 
@@ -31,25 +33,6 @@ const SAMPLES: usize = 201;
 const BATCH: u32 = 1000;
 const GRAPH_LAUNCHES: usize = 100;
 const SIDE: usize = 512;
-
-static ALLOCATIONS: AtomicUsize = AtomicUsize::new(0);
-
-struct Counting;
-
-// SAFETY: it passes every call on.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // Not one atomic step, which would slow what is timed. One thread runs while the count matters.
-        ALLOCATIONS.store(ALLOCATIONS.load(Relaxed) + 1, Relaxed);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: likewise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
 
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
@@ -63,17 +46,13 @@ fn nanoseconds<E: Into<anyhow::Error>>(mut work: impl FnMut() -> Result<(), E>) 
     Ok(median((0..SAMPLES).map(|_| sample()).collect::<Result<Vec<_>>>()?))
 }
 
-/// Of all threads. Unlike the clock's time, it does not grow while other programs have the cores.
-fn processor_seconds() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: it writes one time.
-    unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-}
-
-fn row(what: &str, value: f64, unit: &str, aim: Option<f64>) {
-    let verdict = aim.map(|aim| format!("aim: under {aim} ({})", if value < aim { "met" } else { "MISSED" }));
-    println!("  {what:44}{value:8.2} {unit:3} {}", verdict.unwrap_or_default());
+fn row(device: &str, what: &str, value: f64, unit: &str, limit: Option<f64>) -> Result<()> {
+    let judge = |limit| {
+        let status = Aim::at_most(format!("On a stand-in for {device}: {what}"), value, limit, unit).record()?;
+        anyhow::Ok(format!("aim: at most {limit} ({status})"))
+    };
+    println!("  {what:46}{value:8.2} {unit:3} {}", limit.map(judge).transpose()?.unwrap_or_default());
+    Ok(())
 }
 
 fn open(stand_in: &StandIn, name: &str) -> biplane::Result<Device> {
@@ -95,8 +74,8 @@ fn cache_hit(stand_in: &StandIn, name: &str) -> Result<()> {
     let samples = (0..SAMPLES).map(|_| first_launch()).collect::<Result<Vec<_>>>()?;
     let [time, busy] = [0, 1].map(|clock| 1e3 * median(samples.iter().map(|sample| sample[clock])));
     ensure!(compile_counts().from_disk == before + SAMPLES as u64, "the disk cache was not used");
-    row("first launch of a softmax, from the disk", time, "ms", Some(2.0));
-    row("processor time in it", busy, "ms", None);
+    row(name, "first launch of a softmax, from the disk", time, "ms", Some(2.0))?;
+    row(name, "processor time in it", busy, "ms", None)?;
     Ok(())
 }
 
@@ -115,12 +94,12 @@ fn bundle_costs(stand_in: &StandIn, name: &str, file: &Path) -> Result<()> {
         Ok::<_, anyhow::Error>(median((0..SAMPLES).map(|_| sample(launch)).collect::<Result<Vec<_>>>()?))
     };
     let by_name = time(|device, bundle, _, _| bundle.entry_point(device, "softmax").map(drop))?;
-    row("opening a bundle, finding a kernel by name", by_name, "ms", Some(1.0));
+    row(name, "opening a bundle, finding a kernel by name", by_name, "ms", Some(1.0))?;
     let small = time(|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::cover(4), saxpy(2.0, x, y)))?;
-    row("opening it, and a first typed saxpy", small, "ms", Some(1.0));
+    row(name, "opening a bundle, and a first typed saxpy", small, "ms", Some(1.0))?;
     let large =
         time(|device, bundle, x, y| device.with_only_bundle(bundle)?.launch(Grid::new(4, THREADS), softmax(x, y)))?;
-    row("opening it, and a first typed softmax", large, "ms", Some(1.0));
+    row(name, "opening a bundle, and a first typed softmax", large, "ms", Some(1.0))?;
     Ok(())
 }
 
@@ -162,23 +141,44 @@ fn warm_costs(stand_in: &StandIn, name: &str, launch_function: &str) -> Result<(
         anyhow::Ok(())
     })?;
     let mut launch = || device.launch(Grid::cover(black_box(1000)), saxpy(black_box(2.0), &x, &mut y));
-    row("warm launch, beyond the driver's call", nanoseconds(&mut launch)? - bare, "ns", Some(300.0));
-    let before = ALLOCATIONS.load(Relaxed);
-    launch()?;
-    row("heap allocations in it", (ALLOCATIONS.load(Relaxed) - before) as f64, "", Some(1.0));
+    row(name, "warm launch, beyond the driver's call", nanoseconds(&mut launch)? - bare, "ns", Some(300.0))?;
+    row(name, "heap allocations in a warm launch", Cost::of(launch)?.allocations as f64, "", Some(0.0))?;
     let allocate = || device.alloc::<f32>(black_box(1000)).map(|buffer| drop(black_box(buffer)));
-    row("pooled allocation and its drop", nanoseconds(allocate)?, "ns", Some(200.0));
-    row(&format!("replay of {GRAPH_LAUNCHES} launches"), nanoseconds(|| device.replay(&mut graph))?, "ns", None);
-    row("a call of `matmul`", nanoseconds(multiply)?, "ns", Some(3000.0));
+    row(name, "pooled allocation and its drop", nanoseconds(allocate)?, "ns", Some(200.0))?;
+    row(name, &format!("replay of {GRAPH_LAUNCHES} launches"), nanoseconds(|| device.replay(&mut graph))?, "ns", None)?;
+    row(name, "a call of `matmul`", nanoseconds(multiply)?, "ns", Some(3000.0))?;
     // A hollow stand-in has stopped keeping track.
     mem::forget((graph, x, y, factor, result, device));
     Ok(())
 }
 
+/// The C library finds its driver by a variable, so this stand-in is not a copy.
+fn c_costs(name: &str, file: &Path) -> Result<()> {
+    let succeeds = |status| (status == c::BiplaneStatus::Ok).then_some(()).context("a call of the C library failed");
+    let (stand_in, texts) = (StandIn::in_place(), [CString::new(name)?, CString::new(file.as_os_str().as_bytes())?]);
+    let (mut device, mut bundle, mut kernel) = (ptr::null_mut(), ptr::null_mut(), ptr::null_mut());
+    // SAFETY: the pointers are valid, and this program wrote the file.
+    unsafe {
+        succeeds(c::biplane_device_open(texts[0].as_ptr(), &mut device))?;
+        succeeds(c::biplane_bundle_open(texts[1].as_ptr(), &mut bundle))?;
+        succeeds(c::biplane_kernel_open(device, bundle, c"saxpy".as_ptr(), &mut kernel))?;
+    }
+    stand_in.make_hollow();
+    let buffer = |address| (c::BIPLANE_BUFFER, c::BiplaneValue { buffer: c::BiplaneBuffer { address, bytes: 4096 } });
+    let arguments = [(c::BIPLANE_F32, c::BiplaneValue { f32: 2.0 }), buffer(1 << 20), buffer(2 << 20)];
+    let arguments = arguments.map(|(r#type, value)| c::BiplaneArgument { r#type, value });
+    // SAFETY: a hollow stand-in touches no buffer.
+    let launch = || succeeds(unsafe { c::biplane_launch(kernel, ptr::null_mut(), 1, 1, 1, 0, arguments.as_ptr(), 3) });
+    row(name, "warm launch from C, with the driver's call", nanoseconds(launch)?, "ns", Some(300.0))
+}
+
 fn main() -> Result<()> {
     let cache = tempfile::tempdir()?;
     // SAFETY: there is no other thread yet.
-    unsafe { env::set_var("BIPLANE_CACHE", cache.path()) };
+    unsafe {
+        env::set_var("BIPLANE_CACHE", cache.path());
+        env::set_var("BIPLANE_CUDA_DRIVER", StandIn::built());
+    }
     let bundle = cache.path().join("kernels.bundle");
     write_bundle(&bundle)?;
     for (name, launch_function) in [("cuda:0", "cuLaunchKernel"), ("hip:0", "hipModuleLaunchKernel")] {
@@ -188,5 +188,6 @@ fn main() -> Result<()> {
         bundle_costs(&stand_in, name, &bundle)?;
         warm_costs(&stand_in, name, launch_function)?;
     }
-    Ok(())
+    println!("the C library, on cuda:0");
+    c_costs("cuda:0", &bundle)
 }

@@ -2,9 +2,10 @@
 
 use anyhow::{Context, Result};
 use biplane::prelude::*;
+use biplane_benches::peer;
 use biplane_inspect::{Run, Tools};
 use biplane_ir::target::Target;
-use std::{fs, path::Path, process::Command};
+use std::{fs, path::Path};
 
 macro_rules! functions {
     ($x:ident, $y:ident; $($ours:expr => $cuda:literal,)*) => {
@@ -75,7 +76,7 @@ fn lengths<T: Float>(function: usize, c_type: &str, folder: &Path) -> Result<[us
         FUNCTIONS[function].1
     );
     fs::write(&source, kernel)?;
-    Command::new("nvcc").args(["-arch=sm_90a", "-ptx", "-o"]).args([&theirs, &source]).text()?;
+    peer::nvcc().args(["-arch=sm_90a", "-ptx", "-o"]).args([&theirs, &source]).text()?;
     let length = |path| Tools::from_env().machine_code(path).map(|code| code.instructions.len());
     Ok([length(&ours)?, length(&theirs)?])
 }

@@ -3,8 +3,10 @@
 
 use anyhow::{Context, Result, ensure};
 use biplane::{Simulation, Target, prelude::*};
+use biplane_report::Aim;
 use std::{fs, num::NonZeroUsize, process::Command, time::Instant};
 
+const OCLGRIND: &str = "oclgrind-kernel";
 const AIM_RATIO: f64 = 50.0;
 const AIM_BYTES: f64 = 8.0;
 const LEN: usize = 1 << 20;
@@ -84,9 +86,8 @@ fn oclgrind(name: &str) -> Result<()> {
     let folder = tempfile::tempdir()?;
     fs::write(folder.path().join("kernels.cl"), include_str!("../peers/simulator.cl"))?;
     fs::write(folder.path().join("launch.sim"), format!("kernels.cl\n{name}\n{launch}\n"))?;
-    let mut command = Command::new("oclgrind-kernel");
-    let output = command.args(["--data-races", "--uninitialized", "launch.sim"]).current_dir(&folder).output();
-    let output = output.context("cannot run oclgrind-kernel, which is in Debian's `oclgrind`")?;
+    let mut command = Command::new(OCLGRIND);
+    let output = command.args(["--data-races", "--uninitialized", "launch.sim"]).current_dir(&folder).output()?;
     ensure!(
         output.status.success() && output.stderr.is_empty(),
         "Oclgrind: {}",
@@ -118,14 +119,22 @@ fn large(cores: Option<NonZeroUsize>) -> Result<(f64, f64)> {
 }
 
 fn main() -> Result<()> {
-    let verdict = |met| if met { "met" } else { "missed" };
     println!("{:9} {:>10} {:>10} {:>6}  aim of {AIM_RATIO}", "kernel", "Oclgrind", "Biplane", "ratio");
+    let has_peer = Command::new(OCLGRIND).arg("--version").output().is_ok();
+    if !has_peer {
+        println!("There is no {OCLGRIND}, which is in Debian's `oclgrind`.");
+    }
     for name in ["saxpy", "product", "tree_sum"] {
-        let (own, peer) = (seconds(|| simulate(name))?, seconds(|| oclgrind(name))?);
-        println!("{name:9} {peer:9.2}s {own:9.3}s {:6.0}  {}", peer / own, verdict(peer / own >= AIM_RATIO));
+        let (own, peer) = (seconds(|| simulate(name))?, has_peer.then(|| seconds(|| oclgrind(name))).transpose()?);
+        let work = format!("Simulating {name} with all checks");
+        let status = Aim::share(work, own, ("Oclgrind", peer), 1.0 / AIM_RATIO, "s").record()?;
+        let peer = peer.unwrap_or(f64::NAN);
+        println!("{name:9} {peer:9.2}s {own:9.3}s {:6.0}  {status}", peer / own);
     }
     let ((all, bytes), (one, _)) = (large(None)?, large(NonZeroUsize::new(1))?);
     println!("saxpy on 2^24 elements: {one:.2}s on one core, {all:.2}s on all");
-    println!("{bytes:.1} bytes of its own for each byte written: aim of {AIM_BYTES} {}", verdict(bytes <= AIM_BYTES));
+    let status =
+        Aim::at_most("The simulator's own memory for each byte written", bytes, AIM_BYTES, "bytes").record()?;
+    println!("{bytes:.1} bytes of its own for each byte written: aim of {AIM_BYTES} {status}");
     Ok(())
 }

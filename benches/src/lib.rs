@@ -4,4 +4,5 @@ pub mod cpu;
 pub mod kernels;
 pub mod peer;
 pub mod problem;
-pub mod report;
+
+pub use biplane_report as report;

@@ -1,4 +1,4 @@
-//! The Python peers. Their sources are built in, so that a benchmark runs away from the checkout.
+//! The peers' programs. The Python sources are built in, so that a benchmark runs away from the checkout.
 
 use anyhow::Result;
 use std::{
@@ -39,5 +39,14 @@ impl Peers {
 
 /// The interpreter that `BIPLANE_PYTHON` names, or else `python3`.
 pub fn python() -> Command {
-    Command::new(env::var_os("BIPLANE_PYTHON").filter(|path| !path.is_empty()).unwrap_or_else(|| "python3".into()))
+    named_by("BIPLANE_PYTHON", "python3")
+}
+
+/// The compiler that `BIPLANE_NVCC` names, or else `nvcc`.
+pub fn nvcc() -> Command {
+    named_by("BIPLANE_NVCC", "nvcc")
+}
+
+fn named_by(variable: &str, usual: &str) -> Command {
+    Command::new(env::var_os(variable).filter(|path| !path.is_empty()).unwrap_or_else(|| usual.into()))
 }

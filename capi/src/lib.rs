@@ -14,3 +14,13 @@ mod launch;
 mod memory;
 mod target;
 mod types;
+
+// For the benchmark of launches.
+#[doc(hidden)]
+pub use {
+    boundary::BiplaneStatus,
+    bundle::{biplane_bundle_open, biplane_kernel_open},
+    device::biplane_device_open,
+    launch::{BiplaneArgument, BiplaneBuffer, BiplaneValue, biplane_launch},
+    types::{BIPLANE_BUFFER, BIPLANE_F32},
+};

@@ -54,9 +54,9 @@ mod flags {
                 /// Lists every program that differs, instead of stopping to reduce the first.
                 optional --list
             }
-            /// Checks and times every operation beside its peers, or runs the benchmark that is named first, or `all`.
+            /// Runs every benchmark beside its peers and lists each aim; or the one that is named first.
             cmd bench {
-                /// Passed on to the benchmark.
+                /// Passed on to that benchmark, which is `operations` if none is named.
                 repeated arguments: OsString
             }
         }

@@ -5,12 +5,9 @@
 mod sample;
 
 use anyhow::{Context, Result, bail};
-use biplane_benches::{
-    peer::Peers,
-    problem::Kernel,
-    report::{median, record},
-};
+use biplane_benches::{peer::Peers, problem::Kernel};
 use biplane_inspect::{Run, Tools};
+use biplane_report::{Aim, median, record};
 use sample::{Sample, Time};
 use serde::Serialize;
 use std::{env, num::NonZeroUsize, path::Path, process::Command};
@@ -66,7 +63,7 @@ fn compare(runs: usize) -> Result<()> {
         for (at, kernel) in Kernel::ALL.iter().enumerate() {
             let ours = figures(&ours, at, &our_files[at]);
             let theirs = peers.as_ref().map(|_| figures(&theirs, at, &their_files[at]));
-            print_row(target, kernel.name(), aim, &ours, theirs.as_ref());
+            print_row(target, kernel.name(), aim, &ours, theirs.as_ref())?;
             record(
                 &serde_json::json!({ "target": target, "kernel": kernel.name(), "biplane": ours, "triton": theirs }),
             )?;
@@ -101,15 +98,17 @@ fn figures(samples: &[Sample], at: usize, file: &Path) -> Figures {
     }
 }
 
-fn print_row(target: &str, kernel: &str, aim: f64, ours: &Figures, theirs: Option<&Figures>) {
+fn print_row(target: &str, kernel: &str, aim: f64, ours: &Figures, theirs: Option<&Figures>) -> Result<()> {
     let pair = |figure: fn(&Figures) -> Option<f64>| {
         let sides =
             [Some(ours), theirs].map(|side| side.and_then(figure).map_or("-".into(), |value| format!("{value:.0}")));
         sides.join(" / ")
     };
+    let (work, peer) = (format!("First call to code: {kernel} for {target}"), theirs.map(|side| side.first.wall * 1e3));
+    let status = Aim::share(work, ours.first.wall * 1e3, ("Triton", peer), aim, "ms").record()?;
     let verdict = theirs.map_or(String::new(), |theirs| {
         let (wall, cpu) = (ours.first.wall / theirs.first.wall, ours.first.cpu / theirs.first.cpu);
-        format!("{wall:.2} wall, {cpu:.2} CPU: {} {aim}", if wall.max(cpu) <= aim { "within" } else { "MISSES" })
+        format!("{wall:.2} wall, {cpu:.2} CPU: aim of {aim} {status}")
     });
     println!(
         "{target:8}{kernel:9}{:>14}{:>14}{:>14}{:>11}{:>13}  {verdict}",
@@ -119,4 +118,5 @@ fn print_row(target: &str, kernel: &str, aim: f64, ours: &Figures, theirs: Optio
         pair(|side| side.registers.map(f64::from)),
         pair(|side| side.instructions.map(|count| count as f64)),
     );
+    Ok(())
 }

@@ -1,11 +1,19 @@
 //! Figures for programs to read, beside the tables that benchmarks print for people.
 
+mod aim;
+pub mod growth;
+
+pub use aim::{Aim, Status};
+
 use anyhow::{Context, Result};
 use std::{env, fs::OpenOptions, io::Write};
 
-/// Adds a line of JSON to the file that `BIPLANE_FIGURES` names, if any. The archive's script collects those.
+/// Names a file for [`record`]. `cargo xtask bench` and the archive's script read it.
+pub const FIGURES_VARIABLE: &str = "BIPLANE_FIGURES";
+
+/// Adds a line of JSON to the file that [`FIGURES_VARIABLE`] names, if any.
 pub fn record(figure: &serde_json::Value) -> Result<()> {
-    let Some(path) = env::var_os("BIPLANE_FIGURES").filter(|path| !path.is_empty()) else { return Ok(()) };
+    let Some(path) = env::var_os(FIGURES_VARIABLE).filter(|path| !path.is_empty()) else { return Ok(()) };
     let file = OpenOptions::new().create(true).append(true).open(&path);
     let written = file.and_then(|mut file| file.write_all(format!("{figure}\n").as_bytes()));
     written.with_context(|| format!("cannot write {}", path.display()))

@@ -32,8 +32,6 @@ pub enum Aim {
     LeastBytes,
     /// Work whose keys say where they go, by the same counts: within the case's own [`Limits`], with no spills.
     Scatter,
-    /// The large bf16 product's main loop: no spills, conflicts or checks, and as lean as Triton's. No case has it.
-    ProductCode,
 }
 
 impl Aim {
@@ -53,7 +51,6 @@ impl Aim {
         Self::Decode,
         Self::LeastBytes,
         Self::Scatter,
-        Self::ProductCode,
     ];
 
     /// The work, and what it is to reach.
@@ -69,16 +66,13 @@ impl Aim {
             Self::AnyProduct => ["Products of every shape", "0.9 of cuBLAS"],
             Self::Epilogue => ["Short-K products with bias and activation", "1.3 times the product and then those"],
             Self::Decode => ["The model's decode, batch 1", "2 times torch.compile with CUDA graphs"],
-            Self::ProductCode => {
-                ["The large bf16 product's main loop", "no spills, conflicts or checks; as lean as Triton's"]
-            }
             Self::LeastBytes => ["Memory-bound work, counted", "1.05 of least bytes, 16 wide, no spills or conflicts"],
             Self::Scatter => ["Sorts and top-k, counted", "each case's own limits, no spills"],
         }
     }
 
     pub(crate) fn needs_card(self) -> bool {
-        !matches!(self, Self::LeastBytes | Self::Scatter | Self::ProductCode)
+        !matches!(self, Self::LeastBytes | Self::Scatter)
     }
 
     pub(crate) fn covers(self, size: Size) -> bool {

@@ -6,11 +6,11 @@ use crate::{
     report,
     results::{Card, Run},
     session::{self, Plan, Stage},
-    verdict::{self, Status},
-    worker,
+    verdict, worker,
 };
 use anyhow::{Context, Result, bail, ensure};
 use biplane::{Device, DeviceKind, Target};
+use biplane_report::Status;
 use std::{env, path::PathBuf, process::ExitCode, thread, time::Duration};
 
 const USUAL_TARGETS: [&str; 2] = ["sm_90a", "gfx942"];
@@ -123,6 +123,7 @@ fn run(flags: &flags::Operations) -> Result<()> {
     };
     let run = session::run(&plan, &cases, wanted)?;
     report::print(&run, &plan.folder);
+    verdict::verdicts(&run).iter().try_for_each(|verdict| verdict.summary(&run).record().map(drop))?;
     conclude(flags, &run)
 }
 

@@ -7,7 +7,7 @@ use crate::{
     results::{Card, Record, Run},
 };
 use anyhow::{Context, Result, ensure};
-use biplane_benches::report::median;
+use biplane_report::median;
 use std::{
     collections::VecDeque,
     fs::{self, File},

@@ -5,16 +5,8 @@ use crate::{
     helper::Answer,
     results::{Record, Run},
 };
+use biplane_report::Status;
 use serde::Serialize;
-
-/// From best to worst.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub(crate) enum Status {
-    Met,
-    NotMeasured,
-    Missed,
-}
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Verdict {
@@ -34,10 +26,25 @@ pub(crate) fn verdicts(run: &Run) -> Vec<Verdict> {
         let with = |status| judged.iter().filter(move |(_, found)| found.0 == status);
         let misses =
             with(Status::Missed).map(|(record, (_, how))| format!("{} on {}: {how}", record.name, record.target));
-        let status = judged.iter().map(|(_, found)| found.0).max().unwrap_or(Status::NotMeasured);
+        let worst = judged.iter().map(|(_, found)| found.0).max().unwrap_or(Status::NotMeasured);
+        let waits = worst == Status::NotMeasured && aim.needs_card() && run.card.is_none();
+        let status = if waits { Status::WaitsForCard } else { worst };
         Verdict { aim, status, cases: judged.len(), met: with(Status::Met).count(), misses: misses.collect() }
     };
     Aim::ALL.iter().map(verdict).collect()
+}
+
+impl Verdict {
+    /// As a row among the other benchmarks' aims.
+    pub fn summary(&self, run: &Run) -> biplane_report::Aim {
+        let ours = match (self.aim.needs_card(), run.card.is_some()) {
+            (true, false) => String::new(),
+            (false, true) => "needs a run with --target".into(),
+            _ => format!("{} met and {} missed, of {}", self.met, self.misses.len(), self.cases),
+        };
+        let [work, wanted] = self.aim.words().map(String::from);
+        biplane_report::Aim { work, ours, peer: String::new(), wanted, status: self.status }
+    }
 }
 
 type Judgement = (Status, String);
@@ -68,7 +75,6 @@ fn judge(aim: Aim, record: &Record, run: &Run) -> Judgement {
         Aim::Epilogue => against(record, 1.3, |peer| peer == "unfused"),
         Aim::Decode => against(record, 2.0, |peer| peer == "torch.compile"),
         Aim::LeastBytes | Aim::Scatter => within_limits(record),
-        Aim::ProductCode => UNKNOWN,
     }
 }
 

@@ -4,6 +4,7 @@ use super::{Context, Outcome, Step, dump};
 use crate::{programs, tools};
 use anyhow::{Context as _, Result, ensure};
 use biplane_inspect::{Kind, MachineCode, Run};
+use biplane_report::{Aim, Status};
 use std::{fs, process::Command};
 
 pub(super) const STEP: Step = Step {
@@ -56,8 +57,9 @@ fn run(context: &Context) -> Result<Outcome> {
             theirs =
                 theirs.min(overhead(&inspectors.machine_code(&object)?).with_context(|| object.display().to_string())?);
         }
+        let work = format!("The large bf16 product's loop, {form}: other instructions for each matrix one");
         ensure!(
-            ours <= theirs,
+            Aim::share(work, ours, ("Triton", Some(theirs)), 1.0, "").record()? == Status::Met,
             "{form} has {ours:.2} other instructions for each matrix one, and Triton's {theirs:.2}"
         );
         notes.push(format!("{form} {ours:.2} to {theirs:.2}"));

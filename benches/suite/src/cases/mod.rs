@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn each_aim_has_a_case_and_each_timed_operation_meets_pytorch() {
         let cases = all();
-        for aim in Aim::ALL.iter().filter(|&&aim| aim != Aim::ProductCode) {
+        for aim in Aim::ALL {
             assert!(cases.iter().any(|case| case.aims.contains(aim)), "{aim:?}");
         }
         for case in &cases {

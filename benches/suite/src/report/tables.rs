@@ -2,11 +2,12 @@
 
 use super::table::{Cell, Table, figure};
 use crate::{
-    Aim, Size,
+    Size,
     helper::Answer,
     results::{Card, Code, Figures, Record, Run},
-    verdict::{self, Status},
+    verdict,
 };
+use biplane_report::Status;
 use std::collections::BTreeMap;
 
 /// The peers that have a column each, with their variants. The others share one.
@@ -44,18 +45,11 @@ pub(super) fn preface(run: &Run) -> Vec<String> {
 
 pub(super) fn aims(run: &Run) -> Table {
     let row = |verdict: verdict::Verdict| {
-        let status = match verdict.status {
-            Status::Met => Cell::text("met").judged(true),
-            Status::Missed => Cell::text("missed").judged(false),
-            Status::NotMeasured => Cell::text("not measured"),
-        };
-        let cases = match (verdict.aim.needs_card(), run.card.is_some()) {
-            _ if verdict.aim == Aim::ProductCode => "checked by: cargo xtask verify product".into(),
-            (true, false) => "needs a card".into(),
-            (false, true) => "needs a run with --target".into(),
-            _ => format!("{} met and {} missed, of {}", verdict.met, verdict.misses.len(), verdict.cases),
-        };
-        verdict.aim.words().into_iter().map(Cell::text).chain([status, Cell::text(cases)]).collect()
+        let biplane_report::Aim { work, ours, wanted, status, .. } = verdict.summary(run);
+        let shown = Cell::text(status.to_string().to_lowercase());
+        let shown =
+            if matches!(status, Status::Met | Status::Missed) { shown.judged(status == Status::Met) } else { shown };
+        vec![Cell::text(work), Cell::text(wanted), shown, Cell::text(ours)]
     };
     let rows = verdict::verdicts(run).into_iter().map(row).collect();
     Table { title: "Aims".into(), note: "", columns: vec!["Work", "Aim", "Status", "Cases"], rows }
