@@ -12,7 +12,7 @@ use biplane_ir::{Binary, Op, Scalar, Value, asynchronous::AsyncOp};
 
 /// `BLOCKS` neighbours along x, at most 8. A launch's blocks along x must be a multiple of that.
 ///
-/// No block ends while another of its cluster can still reach its shared memory.
+/// A block's shared memory is there for as long as another of its cluster can reach it.
 #[derive(Clone, Copy, Debug)]
 pub struct Cluster<const BLOCKS: usize>(());
 

@@ -44,27 +44,14 @@ pub fn thread() -> usize {
     block::thread() % (PLANES * plane::width())
 }
 
-fn lower_registers(call: &mut Intrinsic<'_>, count: u32, more: bool) -> Flow<Vec<Value>> {
-    const REGISTER_FILE: u32 = 1 << 16;
-    call.builder().require(Feature::RegisterBudgets)?;
-    let start = (REGISTER_FILE / call.builder().kernel().geometry.threads()).min(256) / 8 * 8;
-    let (least, most) = if more { (start, 256) } else { (24, start) };
-    if !(least..=most).contains(&count) || !count.is_multiple_of(8) {
-        return call.refuse(format!(
-            "threads start with {start} registers here, so this takes a multiple of 8 from {least} to {most}"
-        ));
-    }
-    issue(call, AsyncOp::SetRegisters { count, more })
-}
-
 /// Leaves each of this group's threads `COUNT` registers, and the rest to other groups.
-#[device(lower = |call| lower_registers(call, COUNT, false))]
+#[device(lower = |call| issue(call, AsyncOp::SetRegisters { count: COUNT, more: false }))]
 pub fn give_registers<const COUNT: u32>() {
     only_in_kernels("warpgroup::give_registers")
 }
 
 /// Waits until other groups have given up enough for each of this group's threads to have `COUNT` registers.
-#[device(lower = |call| lower_registers(call, COUNT, true))]
+#[device(lower = |call| issue(call, AsyncOp::SetRegisters { count: COUNT, more: true }))]
 pub fn take_registers<const COUNT: u32>() {
     only_in_kernels("warpgroup::take_registers")
 }

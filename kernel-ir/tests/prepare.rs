@@ -207,6 +207,21 @@ fn malformed_kernels_are_refused() {
 }
 
 #[test]
+fn shared_memory_cannot_ask_for_an_alignment_that_it_would_not_get() {
+    let prepare = |align| {
+        let mut f = Fixture::new(0);
+        f.data = f.b.shared(4096, align);
+        f.write(f.thread);
+        f.prepare().map(drop).map_err(|error| error.to_string())
+    };
+    assert_eq!(prepare(1024), Ok(()));
+    assert_eq!(
+        prepare(2048).unwrap_err(),
+        "the kernel needs 2048 bytes of alignment in shared memory, but the limit is 1024"
+    );
+}
+
+#[test]
 fn too_much_shared_memory_names_the_limit() {
     let mut f = Fixture::new(0);
     f.data = f.b.shared(250_000, 4);

@@ -56,6 +56,9 @@ pub enum FindingKind {
     AccumulatorInFlight,
     /// Something else that the vendor or LLVM leaves undefined.
     Undefined,
+    /// A kernel with a head start does something before its wait for earlier launches that must come after it. That is
+    /// a fault of the compiler.
+    TooEarly,
 }
 
 /// What a thread did, or what several threads of a block do alike.
@@ -93,6 +96,7 @@ impl fmt::Display for FindingKind {
             Self::StageReused => "stage reused too early",
             Self::AccumulatorInFlight => "accumulator in flight",
             Self::Undefined => "undefined behaviour",
+            Self::TooEarly => "no wait for earlier launches",
         })
     }
 }

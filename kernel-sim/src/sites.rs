@@ -16,6 +16,10 @@ pub(crate) struct Sites {
     pub operations: Vec<Operation>,
     /// The blocks in a cluster.
     pub cluster: usize,
+    /// The most registers that a thread starts with, if the kernel says.
+    pub register_limit: Option<u32>,
+    /// Whether the kernel may start while earlier launches still run.
+    pub starts_early: bool,
     pub loops: Vec<Loop>,
     pub prohibitions: Vec<Prohibition>,
     /// Where the author claims that a value is uniform, or a sum is used that may be in flight.
@@ -43,6 +47,8 @@ impl Sites {
             meetings: Vec::new(),
             operations: Vec::new(),
             cluster: 1,
+            register_limit: None,
+            starts_early: false,
             loops: Vec::new(),
             prohibitions: Vec::new(),
             claims: Vec::new(),
@@ -66,6 +72,8 @@ pub(crate) struct Parameter {
     pub name: String,
     pub offset: usize,
     pub read_only: bool,
+    /// Whether the kernel starts early only if no launch that is still running writes this buffer.
+    pub is_read_early: bool,
 }
 
 impl Parameter {

@@ -41,6 +41,23 @@ fn blocks_reach_each_others_memory() -> Result<()> {
     Ok(())
 }
 
+#[kernel]
+fn write_at_once(out: &mut [u32]) {
+    let (cluster, mut inbox) = (Cluster::<2>::join(), block::shared::<u32, 32>());
+    cluster.write(cluster.rank() + 1, &mut inbox[block::thread()], grid::thread() as u32);
+    cluster.sync();
+    out[grid::thread()] = inbox[block::thread()];
+}
+
+#[test]
+fn a_block_is_there_for_anothers_first_instruction() -> Result<()> {
+    let device = hopper();
+    let mut out = device.zeros(128)?;
+    device.launch(Grid::new(4, 32), write_at_once(&mut out))?;
+    assert_eq!(out.to_vec()?, Vec::from_iter((0..128).map(|at| at ^ 32)));
+    Ok(())
+}
+
 /// Hands numbers round the cluster three times. If it `peeks`, it wrongly takes that to order global memory.
 #[kernel]
 fn hand_round(out: &mut [u32], #[comptime] peeks: bool) {

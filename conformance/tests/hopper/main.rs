@@ -6,6 +6,7 @@ mod maps;
 mod mistakes;
 mod products;
 mod provable;
+mod renewal;
 mod stores;
 
 use biplane::{Device, Feature};

@@ -194,6 +194,27 @@ fn registers_change_hands_by_whole_groups_with_barriers_between() {
     biplane_conformance::assert_mentions(&error, &["mistakes.rs", "whole warpgroups"]);
 }
 
+#[kernel]
+fn trade_registers<const KEPT: u32, const TAKEN: u32>() {
+    if warpgroup::index() == 0 {
+        warpgroup::give_registers::<KEPT>();
+    } else {
+        warpgroup::take_registers::<TAKEN>();
+    }
+    block::limit_registers(80);
+}
+
+#[test]
+fn groups_trade_only_the_registers_that_a_limit_leaves() -> Result<()> {
+    let (device, grid) = (simulated(), Grid::new(1, 256));
+    device.launch(grid, trade_registers::<40, 120>())?;
+    device.sync()?;
+    assert_finds(device.launch(grid, trade_registers::<40, 128>()).and_then(|()| device.sync()), FindingKind::Deadlock);
+    let error = biplane_conformance::failure(&device, grid, trade_registers::<88, 80>());
+    biplane_conformance::assert_mentions(&error, &["mistakes.rs", "start with 80 registers", "24 to 80"]);
+    Ok(())
+}
+
 /// Thread 0 reads a tile, and thread 1 then has it filled again.
 #[kernel]
 fn refill(x: &[u32], out: &mut [u32], #[comptime] syncs: bool) {

@@ -79,3 +79,27 @@ fn in_the_simulator_a_store_arrives_as_late_as_it_may() -> Result<()> {
     }
     Ok(())
 }
+
+#[kernel]
+fn set_then_add(out: &mut [u32]) {
+    let tile = Tile::<u32, 8, 32>::shared();
+    tile.set(block::thread() / 32, block::thread() % 32, 7);
+    out[block::thread()] = block::thread() as u32;
+    tma::fence();
+    block::sync();
+    if block::thread() == 0 {
+        tma::add(tile, out, View::new(8, 32), [0, 0]);
+        tma::wait_for_tiles::<0>();
+    }
+}
+
+#[test]
+fn a_store_comes_after_what_threads_wrote_to_its_matrix() -> Result<()> {
+    let (device, grid) = (hopper(), Grid::new(1, 256));
+    let mut out = device.zeros(256)?;
+    device.launch(grid, set_then_add(&mut out))?;
+    assert_eq!(out.to_vec()?, Vec::from_iter(7..263));
+    // A matrix that only the engine writes needs no fence.
+    assert!(!gather(&mut out, true).compile(device.target(), grid)?.module.text().contains("async.global"));
+    Ok(())
+}

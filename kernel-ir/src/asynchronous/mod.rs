@@ -9,7 +9,7 @@ pub use tensor_map::{TensorMap, TensorMapError, TiledTensor};
 pub use window::{AXES, Window};
 
 use crate::{
-    Builder, Error, Op, Scalar, Scope, Type, Value, Values,
+    Builder, Error, Kernel, Op, Scalar, Scope, Type, Value, Values,
     target::{Feature, GroupInstruction},
     tile::TileLayout,
 };
@@ -136,6 +136,11 @@ pub enum AsyncOp {
     AdmitLater,
     /// Waits until earlier launches have ended. A kernel that has this may start before then.
     AwaitEarlier,
+
+    /// `phase barrier ->`. Ends its life, so that it can be set up again.
+    RetireBarrier,
+    /// As [`ProxyFence`](Self::ProxyFence), for global memory and for all the accesses that this thread comes after.
+    GlobalProxyFence,
 }
 
 /// What a scheduling hint applies to.
@@ -160,8 +165,9 @@ impl AsyncOp {
             InitBarrier | PublishBarriers | Arrive | Expect { .. } | Forgo | TestPhase { .. } | WaitPhase => {
                 Feature::PhaseBarriers
             }
+            RetireBarrier => Feature::PhaseBarriers,
             LoadTile { .. } | StoreTile { .. } | LoadTensor { .. } | StoreTensor { .. } => Feature::TensorCopies,
-            CommitStores | WaitStores { .. } | ProxyFence => Feature::TensorCopies,
+            CommitStores | WaitStores { .. } | ProxyFence | GlobalProxyFence => Feature::TensorCopies,
             NamedBarrier { .. } => Feature::NamedBarriers,
             ArriveAt { .. } | ClusterBarrier | LoadRemote | StoreRemote | Tally { .. } => Feature::Clusters,
             ClusterMeeting | Post | LoadPosted => Feature::Clusters,
@@ -214,8 +220,8 @@ impl AsyncOp {
                 [],
             )
             | (Tally { remote: true }, [Pointer, U32, U32], [])
-            | (Arrive | Prefetch, [Pointer], [])
-            | (AdmitLater | AwaitEarlier, [], [])
+            | (Arrive | RetireBarrier | Prefetch, [Pointer], [])
+            | (AdmitLater | AwaitEarlier | GlobalProxyFence, [], [])
             | (TestPhase { .. }, [Pointer, U32], [Type::BOOL])
             | (NamedBarrier { .. }, [U32], [])
             | (StoreMatrices, [Pointer, U32, U32] | [Pointer, U32, U32, U32, U32], [])
@@ -237,6 +243,14 @@ impl AsyncOp {
             }
             _ => false,
         }
+    }
+}
+
+impl Kernel {
+    /// The most registers that each thread can start with, on a chip that deals 65,536 out to four planes at a time.
+    pub fn starting_registers(&self) -> u32 {
+        let share = (1 << 16) / self.geometry.threads().next_multiple_of(128) / 8 * 8;
+        share.min(self.register_limit.unwrap_or(255))
     }
 }
 

@@ -81,7 +81,7 @@ impl Pass<'_> {
             Op::Break(label) => _ = self.left_early.insert(label),
             Op::Pure(..) | Op::Local { .. } | Op::Continue(_) | Op::Unreachable | Op::Witness(_) => {}
             Op::Barrier | Op::Plane(_) | Op::Mma(_) | Op::LoadMatrices { .. } => {}
-            Op::Async(Prefetch | AdmitLater | InitBarrier | PublishBarriers) => {}
+            Op::Async(Prefetch | AdmitLater | InitBarrier | RetireBarrier | PublishBarriers | ClusterMeeting) => {}
             Op::Async(ScheduleBarrier | ScheduleGroup { .. } | Priority(_)) => {}
             _ => return false,
         }

@@ -16,6 +16,7 @@ mod predicate;
 mod prints;
 mod promote;
 mod refine;
+mod renewal;
 mod rewrite;
 mod simplify;
 #[cfg(test)]
@@ -140,6 +141,7 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
         kernel = simplify(refine::refine(simplify(promote::promote(kernel).0)));
         convergence::check_convergence(&kernel)?;
     }
+    let kernel = renewal::retire_before_renewal(kernel);
     let kernel = checked(narrow::narrow(kernel), "after narrowing")?;
     let kernel = annotate::annotate(simplify(kernel));
 
@@ -202,7 +204,9 @@ fn check_resources(kernel: &Kernel) -> Result<(), Error> {
         }
     });
     let arguments = kernel.argument_ranges().last().map_or(0, |range| range.end);
-    Error::limit("bytes of shared memory", SharedLayout::of(kernel).bytes, kernel.target.max_shared_bytes)?;
+    let shared = SharedLayout::of(kernel);
+    Error::limit("bytes of shared memory", shared.bytes, kernel.target.max_shared_bytes)?;
+    Error::limit("bytes of alignment in shared memory", shared.align.into(), kernel.target.max_shared_align())?;
     Error::limit("bytes of local memory in each thread", local, kernel.target.max_local_bytes)?;
     Error::limit("bytes of arguments", arguments as u64, kernel.target.max_argument_bytes as u64)
 }

@@ -88,6 +88,15 @@ impl Target {
         })
     }
 
+    /// The greatest alignment that an allocation of shared memory can have.
+    pub fn max_shared_align(&self) -> u64 {
+        match self.isa {
+            // From 9.0 on, a block's own memory starts at 1024, whatever it asks for. Older chips' PTX runs there too.
+            Isa::Ptx { .. } => 1024,
+            Isa::AmdGpu(_) => self.max_shared_bytes,
+        }
+    }
+
     /// The most blocks of this size along x, y and z.
     #[inline]
     pub fn max_blocks(&self, block: [u32; 3]) -> [u32; 3] {

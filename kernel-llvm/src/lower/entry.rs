@@ -8,8 +8,8 @@ use crate::{
     vendor::Vendor,
 };
 use biplane_ir::{
-    Access, Axis, Binary, Index, Kernel, Magnitude, Param, ParamKind, Scalar, SharedLayout, Source, Value, Wrap,
-    asynchronous::TensorMap, walk,
+    Access, Axis, Binary, Index, Kernel, Magnitude, Param, ParamKind, Prepared, Scalar, SharedLayout, Source, Value,
+    Wrap, asynchronous::TensorMap, walk,
 };
 use inkwell::{
     AddressSpace,
@@ -22,7 +22,7 @@ use inkwell::{
 pub(super) fn declare<'c>(
     e: &Emitter<'c>,
     vendor: &dyn Vendor,
-    kernel: &Kernel,
+    kernel: &Prepared,
     survey: &Survey,
     symbol: &str,
 ) -> FunctionValue<'c> {
@@ -48,6 +48,11 @@ pub(super) fn declare<'c>(
         for attribute in attributes(e, param, survey.is_exclusive(position)) {
             function.add_attribute(AttributeLoc::Param(position), attribute);
         }
+    }
+    // The simulator holds a kernel with a head start to this list, on which the runtime relies.
+    if let Some(positions) = kernel.early_reads() {
+        let list = Vec::from_iter(positions.iter().map(u32::to_string)).join(",");
+        function.add_attribute(AttributeLoc::Function, e.context.create_string_attribute("biplane-early-reads", &list));
     }
     vendor.declare_kernel(e, function, kernel);
     function

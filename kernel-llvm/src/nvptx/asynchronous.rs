@@ -42,6 +42,7 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
         WaitCopies { pending } => (format!("cp.async.wait_group {pending};"), vec![]),
 
         InitBarrier => ("mbarrier.init.shared::cta.b64 [$0], $1;".into(), vec![shared(0), args[1]]),
+        RetireBarrier => ("mbarrier.inval.shared::cta.b64 [$0];".into(), vec![shared(0)]),
         PublishBarriers => {
             assembly(e, "fence.mbarrier_init.release.cluster;", &[], &[], &[]);
             if kernel.cluster.is_some() {
@@ -97,6 +98,7 @@ pub(super) fn issue<'c>(nvptx: &dyn Vendor, e: &Emitter<'c>, issue: &Issue<'_, '
             (format!("cp.async.bulk.wait_group{} {pending};", if reads_only { ".read" } else { "" }), vec![])
         }
         ProxyFence => ("fence.proxy.async.shared::cta;".into(), vec![]),
+        GlobalProxyFence => ("fence.proxy.async.global;".into(), vec![]),
 
         NamedBarrier { threads, waits } => {
             (format!("bar.{} $0, {threads};", if waits { "sync" } else { "arrive" }), args.into())

@@ -15,9 +15,6 @@ use biplane_ir::{Axis, Kernel, Ordering, Scope, Unary, target::MatrixInstruction
 use inkwell::{attributes::AttributeLoc, llvm_sys::LLVMCallConv, targets::FileType, values::FunctionValue};
 use std::ops::RangeInclusive;
 
-/// Those of a processor.
-const REGISTERS: u32 = 1 << 16;
-
 pub(crate) struct Nvptx {
     pub capability: u32,
 }
@@ -59,10 +56,9 @@ impl Vendor for Nvptx {
             AttributeLoc::Function,
             e.context.create_string_attribute("nvvm.reqntid", &format!("{x},{y},{z}")),
         );
-        if let Some(limit) = kernel.register_limit {
-            // This takes the place of the limit that the block's size sets. Registers go to four planes at a time.
-            let limit = limit.min(REGISTERS / kernel.geometry.threads().next_multiple_of(128) / 8 * 8);
-            let limit = e.context.create_string_attribute("nvvm.maxnreg", &limit.to_string());
+        if kernel.register_limit.is_some() {
+            // This takes the place of the limit that the block's size sets.
+            let limit = e.context.create_string_attribute("nvvm.maxnreg", &kernel.starting_registers().to_string());
             function.add_attribute(AttributeLoc::Function, limit);
         }
     }

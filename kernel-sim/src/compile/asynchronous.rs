@@ -59,6 +59,10 @@ impl Translator<'_> {
 
     pub fn assembly(&mut self, text: &str, call: Value) -> Result<Parts, Error> {
         match self.chip.assembly(text, self.fields(call.ty())?.len()) {
+            Some((Some(Action::AwaitEarlier), _)) => {
+                self.hook(hooks::await_earlier as _, self.host.void, &[]);
+                Ok(Parts::new())
+            }
             Some((Some(action), operands)) => self.asynchronous(
                 text.split([' ', ';', '\n']).find(|word| word.find('.') > Some(0)).unwrap_or(text),
                 action,

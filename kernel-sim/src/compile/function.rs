@@ -143,6 +143,9 @@ impl Translator<'_> {
             let blocks = sides.strip_suffix(",1,1").and_then(|x| x.parse().ok()).filter(|x| (1..=8).contains(x));
             self.sites.cluster = blocks.ok_or_else(|| self.unmodelled(format!("clusters of {sides} blocks")))?;
         }
+        self.sites.register_limit = kernel.text_attribute("nvvm.maxnreg").and_then(|limit| limit.parse().ok());
+        let early_reads = kernel.text_attribute("biplane-early-reads");
+        self.sites.starts_early = early_reads.is_some();
         for (parameter, position) in kernel.parameters().into_iter().zip(1..) {
             if let Some((ty, align)) = kernel.by_value(position) {
                 let offset = self.sites.argument_bytes.next_multiple_of(align as usize);
@@ -158,7 +161,9 @@ impl Translator<'_> {
             self.values.insert(parameter, smallvec![self.host.load(self.host_type(scalar), arguments, offset as u64)]);
             if parameter.ty().address_space().is_some() && scalar.bytes() == 8 {
                 let read_only = ["readonly", "readnone"].iter().any(|name| kernel.has_attribute(position, name));
-                self.sites.buffers.push(Parameter { name: parameter.name(), offset, read_only });
+                let mut listed = early_reads.iter().flat_map(|list| list.split(','));
+                let is_read_early = listed.any(|own| own.parse() == Ok(position - 1));
+                self.sites.buffers.push(Parameter { name: parameter.name(), offset, read_only, is_read_early });
             }
         }
         self.rounds.iter().flatten().for_each(|&round| self.host.store(self.host.word(0), round, 0));

@@ -16,6 +16,8 @@ pub(crate) enum Action {
     WaitForReads,
     /// `barrier, arrivals`
     Init,
+    /// `barrier`
+    Invalidate,
     /// `barrier, bytes` if it `expects` any.
     Signal {
         arrives: bool,
@@ -38,6 +40,9 @@ pub(crate) enum Action {
         adds: bool,
     },
     ProxyFence,
+    GlobalProxyFence,
+    /// Waits for the launches before this one.
+    AwaitEarlier,
     /// `number, threads`
     Named {
         waits: bool,

@@ -43,8 +43,16 @@ impl<'a> Block<'a> {
         if access.writes {
             self.changes.set(self.changes.get() + 1);
         }
-        if let Owner::Shared = place.owner {
-            self.check_flight(site, address, place.offset, place.bytes)?;
+        match place.owner {
+            Owner::Shared => self.check_flight(site, address, place.offset, place.bytes)?,
+            Owner::Global(_) => {
+                self.check_head_start(access, address)?;
+                // A copy engine's accesses are all of ranges.
+                if access.writes && bytes.is_none() {
+                    self.note_global_write(site, address, place.bytes);
+                }
+            }
+            Owner::Untracked => {}
         }
         self.track_writing(access, place, !access.writes, access.writes);
         self.check_race(site, access, place, access.writes)?;

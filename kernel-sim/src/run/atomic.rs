@@ -41,6 +41,12 @@ impl Block<'_> {
             return Err(self.undefined(&access.location, "an atomic on private memory").into());
         }
         let global = matches!(place.owner, Owner::Global(_));
+        if global {
+            self.check_head_start(access, address)?;
+            if access.writes {
+                self.note_global_write(site, address, place.bytes);
+            }
+        }
         if global && atomic.role.takes_turn {
             self.take_turn(access.writes)?;
         }

@@ -106,6 +106,13 @@ pub(crate) extern "C" fn perform(running: Running, site: u64) {
     }
 }
 
+pub(crate) extern "C" fn await_earlier(running: Running) {
+    running.with(|block| {
+        block.threads[block.current].has_waited = true;
+        Ok(())
+    });
+}
+
 /// Checks a register that may hold a sum in flight.
 pub(crate) extern "C" fn touch(running: Running, bits: u64, site: u64) {
     running.with(|block| Ok(block.touch(bits as u32, site as usize)?));

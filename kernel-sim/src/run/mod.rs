@@ -5,6 +5,7 @@ mod asynchronous;
 mod atomic;
 mod block;
 mod claims;
+mod head_start;
 pub(crate) mod hooks;
 mod plane;
 mod queue;

@@ -88,7 +88,7 @@ impl Block<'_> {
     }
 
     #[cold]
-    fn bad_access(&self, kind: FindingKind, access: &Access, summary: String) -> Box<Error> {
+    pub fn bad_access(&self, kind: FindingKind, access: &Access, summary: String) -> Box<Error> {
         let event = self.event(vec![self.current as u32], access.describe(), &access.location);
         self.launch.finding(kind, summary, vec![event], None)
     }

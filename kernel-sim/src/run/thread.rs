@@ -17,6 +17,8 @@ pub(super) type Switch = Yielder<usize, ()>;
 pub(super) struct Thread {
     pub at: At,
     pub switch: *const Switch,
+    /// For the launches before this one.
+    pub has_waited: bool,
     /// For each polling loop that the thread is in, from the outermost.
     visits: Vec<Visit>,
 }
@@ -47,14 +49,14 @@ struct Visit {
 
 impl Default for Thread {
     fn default() -> Self {
-        Self { at: At::Start, switch: ptr::null(), visits: Vec::new() }
+        Self { at: At::Start, switch: ptr::null(), has_waited: false, visits: Vec::new() }
     }
 }
 
 impl Thread {
     #[inline]
     pub fn restart(&mut self) {
-        self.at = At::Start;
+        (self.at, self.has_waited) = (At::Start, false);
         self.visits.clear();
     }
 
@@ -120,7 +122,7 @@ impl Block<'_> {
         }
         fiber.end().into_iter().for_each(|stack| stacks.give(stack));
         self.threads[thread].at = At::End;
-        self.stop.take().map_or(Ok(()), Err)
+        self.stop.take().map_or_else(|| Ok(self.check_has_waited(thread)?), Err)
     }
 
     /// Counts a round of a loop.

@@ -1,6 +1,9 @@
 //! Wraps a kernel's body in a module for either vendor, and runs it on two buffers of words.
 
-use biplane_ir::target::{Isa, Target};
+use biplane_ir::{
+    asynchronous::TiledTensor,
+    target::{Isa, Target},
+};
 use biplane_sim::{Error, Finding, FindingKind, Memory, Options, Outcome, Program};
 use std::fmt::Write;
 
@@ -14,6 +17,8 @@ pub struct Kernel {
     threads: u32,
     body: String,
     extra: String,
+    attributes: &'static str,
+    has_map: bool,
     blocks: u32,
     input: Option<Vec<u32>>,
     output: Option<Vec<u32>>,
@@ -26,7 +31,18 @@ impl Kernel {
     pub fn new(target: &str, threads: u32, body: impl Into<String>) -> Self {
         let (target, zeros) = (Target::named(target).unwrap(), Some(vec![0; WORDS]));
         let (body, extra, options) = (body.into(), String::new(), Options::default());
-        Self { target, threads, body, extra, blocks: 1, input: zeros.clone(), output: zeros, options }
+        Self {
+            target,
+            threads,
+            body,
+            extra,
+            attributes: "",
+            has_map: false,
+            blocks: 1,
+            input: zeros.clone(),
+            output: zeros,
+            options,
+        }
     }
 
     pub fn blocks(self, blocks: u32) -> Self {
@@ -48,6 +64,15 @@ impl Kernel {
     /// More of the module.
     pub fn beside(self, extra: &str) -> Self {
         Self { extra: extra.into(), ..self }
+    }
+
+    pub fn attributes(self, attributes: &'static str) -> Self {
+        Self { attributes, ..self }
+    }
+
+    /// Adds `%map`, a tensor map whose one box is the first 32 words of `%out`.
+    pub fn mapping_output(self) -> Self {
+        Self { has_map: true, ..self }
     }
 
     pub fn with(mut self, change: impl FnOnce(&mut Options)) -> Self {
@@ -82,7 +107,8 @@ impl Kernel {
             let place = format!(", !dbg !DILocation(line: {number}, column: 1, scope: !3)");
             writeln!(body, "{line}{}", if line.ends_with(':') { "" } else { &place }).unwrap();
         }
-        let (threads, extra) = (self.threads, &self.extra);
+        let (threads, extra, attributes) = (self.threads, &self.extra, self.attributes);
+        let map = if self.has_map { ", ptr byval([128 x i8]) align 64 %map" } else { "" };
         let text = format!(
             r#"
             @tile = internal addrspace(3) global [1024 x i32] undef, align 16
@@ -95,7 +121,7 @@ impl Kernel {
             define SHARED @shared(i32 %i) {{ %p = getelementptr i32, SHARED @tile, i32 %i
                 ret SHARED %p }}
             {extra}
-            define {convention} void @kernel(GLOBAL %in, GLOBAL %out) !dbg !3 {{
+            define {convention} void @kernel(GLOBAL %in, GLOBAL %out{map}) {attributes} !dbg !3 {{
             entry:
                 %thread = call i32 @llvm.{thread}()
                 %block = call i32 @llvm.{block}()
@@ -130,7 +156,22 @@ impl Kernel {
             memory.write(address, &bytes).unwrap();
             address
         });
-        let arguments = [input.to_le_bytes(), output.to_le_bytes()].concat();
+        let mut arguments = [input.to_le_bytes(), output.to_le_bytes()].concat();
+        if self.has_map {
+            let (address, sizes, strides, part) = (output, [32, 1, 1, 1, 1], [128; 4], [32, 1, 1, 1, 1]);
+            let tensor = TiledTensor {
+                address,
+                element_bytes: 4,
+                added_as: None,
+                rank: 1,
+                sizes,
+                strides,
+                part,
+                swizzle_bytes: 0,
+            };
+            arguments.resize(64, 0);
+            arguments.extend(biplane_sim::encode_tensor_map(&tensor).unwrap());
+        }
         let outcome = program.run(&memory, [self.blocks, 1, 1], &arguments, &self.options)?;
         let mut bytes = vec![0; 4 * self.output.as_ref().map_or(0, Vec::len)];
         memory.read(output, &mut bytes)?;

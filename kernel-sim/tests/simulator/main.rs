@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod harness;
+mod hopper;
 mod lanes;
 mod lowered;
 mod matrix;

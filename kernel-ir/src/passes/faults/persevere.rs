@@ -19,13 +19,18 @@ use crate::{
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 
-/// Marks a kernel that needs this, before any pass can rely on a check. A cluster's blocks also end together, so that
-/// none reaches into one that is gone.
+/// Marks a kernel that needs this, before any pass can rely on a check. A cluster's blocks also start and end together,
+/// so that none reaches into one that is not there.
 pub(in crate::passes) fn mark(mut kernel: Kernel) -> Kernel {
     let target = kernel.target;
     let holds = |op: AsyncOp| op.is_awaited() || matches!(op, AsyncOp::StoreTile { .. });
     let holds_threads = |inst: &Inst| matches!(inst.op, Op::Async(op) if holds(op) && op.feature().is_some_and(|feature| target.has(feature)));
     kernel.perseveres = kernel.cluster.is_some() || contains(&kernel.body, &holds_threads);
+    // All else that reaches another block comes after a barrier of its own.
+    if contains(&kernel.body, &|inst| matches!(inst.op, Op::Async(AsyncOp::LoadRemote | AsyncOp::StoreRemote))) {
+        let (op, loc) = (Op::Async(AsyncOp::ClusterMeeting), kernel.body[0].loc);
+        kernel.body.insert(0, Inst { op, args: Values::new(), results: Values::new(), loc });
+    }
     // A meeting follows each read of what is posted, so blocks that do no more than that may end as they like.
     let reaches = |op: AsyncOp| {
         op.feature().is_some() && !matches!(op, AsyncOp::ClusterMeeting | AsyncOp::Post | AsyncOp::LoadPosted)

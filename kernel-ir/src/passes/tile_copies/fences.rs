@@ -1,7 +1,8 @@
-//! Proxy fences for shared memory that goes back from threads to the copy engine.
+//! Proxy fences for memory that goes from threads to the copy engine.
 //!
 //! A barrier does not keep a tensor load from overtaking a thread's earlier access, even a read. So a thread that has
 //! used what such loads fill has a fence before the next instruction by which it can tell others that it is done.
+//! Likewise a tensor store has a fence before it, if threads use its buffer too.
 
 use crate::{
     Inst, Kernel, Label, Op, Ordering, PlaneOp, Source, Value,
@@ -33,6 +34,27 @@ pub(super) fn fence_before_refills(kernel: Kernel) -> Kernel {
     });
     let mut pass = Fences { pointers, is_due: false, due_after: FxHashSet::default() };
     rewrite(kernel, (), &mut |rewriter, inst| pass.visit(rewriter, inst))
+}
+
+/// The positions of the writable buffers that threads access themselves, with `None` if some are not plain to see.
+pub(super) struct UsedBuffers(FxHashSet<Option<usize>>);
+
+impl UsedBuffers {
+    pub fn of(kernel: &Kernel, knowledge: &Knowledge, memories: &Memories) -> Self {
+        let mut used = FxHashSet::default();
+        walk(&kernel.body, &mut |inst| {
+            let global = accessed(inst).filter(|&at| matches!(memories.of(at), Memory::Global | Memory::Unknown));
+            used.extend(global.map(|pointer| match kernel.source(knowledge.trace(pointer).0) {
+                Source::Param(position) => Some(position as usize),
+                _ => None,
+            }));
+        });
+        Self(used)
+    }
+
+    pub fn may_include(&self, buffer: usize) -> bool {
+        self.0.contains(&Some(buffer)) || self.0.contains(&None)
+    }
 }
 
 /// The pointer of an access that a thread makes itself.

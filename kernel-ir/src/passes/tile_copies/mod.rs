@@ -13,6 +13,7 @@ use crate::{
     target::GroupInstruction,
     tile::{CHUNK_BYTES, TileLayout},
 };
+use fences::UsedBuffers;
 use rustc_hash::FxHashMap;
 use threads::{CHUNK, copy_in_pieces, each_piece};
 
@@ -23,8 +24,9 @@ pub(super) fn expand_tile_copies(kernel: Kernel) -> Result<(Kernel, bool), Error
         return Ok((kernel, false));
     }
     let (memories, knowledge) = (Memories::new(&kernel), Knowledge::new(&kernel));
+    let used_by_threads = UsedBuffers::of(&kernel, &knowledge, &memories);
     let (mut rewriter, body) = Rewriter::start(kernel, knowledge);
-    let mut pass = Expander { memories, held: FxHashMap::default(), error: None };
+    let mut pass = Expander { memories, used_by_threads, held: FxHashMap::default(), error: None };
     crate::walk(&body, &mut |inst| pass.reserve_registers(&mut rewriter.b, inst));
     rewriter.each(&body, &mut |rewriter, inst| pass.visit(rewriter, inst));
     pass.error.map_or_else(|| Ok((fences::fence_before_refills(settle_waits(rewriter.b.finish())), true)), Err)
@@ -51,6 +53,7 @@ fn settle_waits(kernel: Kernel) -> Kernel {
 
 struct Expander {
     memories: Memories,
+    used_by_threads: UsedBuffers,
     /// For each allocation of tiles that is filled by way of registers: the local that stands for them.
     held: FxHashMap<Value, Value>,
     error: Option<Error>,
@@ -168,6 +171,9 @@ impl Expander {
                 let transfer = Transfer::new(rewriter, layout, inst);
                 let map =
                     transfer.map(rewriter, Access::Write, 1).ok_or_else(|| unmappable(&rewriter.b, "&mut [T]"))?;
+                if self.used_by_threads.may_include(map.buffer()) {
+                    rewriter.b.issue(AsyncOp::GlobalProxyFence, &[]);
+                }
                 transfer.store_boxes(&mut rewriter.b, map, args[0], adds);
             }
             AsyncOp::Copy { bytes, align } => {
@@ -182,6 +188,16 @@ impl Expander {
                 return Err(rewriter.b.misuse(format!(
                     "registers change hands only in a block of whole warpgroups, of {group} threads"
                 )));
+            }
+            AsyncOp::SetRegisters { count, more } => {
+                let start = rewriter.b.kernel.starting_registers().next_multiple_of(8);
+                let (least, most) = if more { (start, 256) } else { (24, start) };
+                if !(least..=most).contains(&count) || !count.is_multiple_of(8) {
+                    return Err(rewriter.b.misuse(format!(
+                        "threads start with {start} registers here, so this takes a multiple of 8 from {least} to {most}"
+                    )));
+                }
+                rewriter.put(inst, inst.op.clone());
             }
             AsyncOp::LoadRemote | AsyncOp::StoreRemote if self.memories.of(inst.args[0]) != Memory::Shared => {
                 return Err(rewriter.b.misuse("the blocks of a cluster reach only each other's shared memory"));

@@ -65,6 +65,7 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         }
         ["cp", "async", "bulk", "wait_group", "read"] => (Action::WaitForReads, 90, 1),
         ["mbarrier", "init", "shared::cta", "b64"] => (Action::Init, 80, 2),
+        ["mbarrier", "inval", "shared::cta", "b64"] => (Action::Invalidate, 80, 1),
         ["mbarrier", "arrive", "shared::cta" | "shared::cluster", "b64"]
         | ["mbarrier", "arrive", "release", "cluster", "shared::cluster", "b64"] => signal(true, false),
         ["mbarrier", "arrive", "expect_tx", "shared::cta", "b64"] => signal(true, true),
@@ -78,10 +79,12 @@ pub(crate) fn read(capability: u32, text: &str, results: usize) -> Option<(Optio
         ["fence", "mbarrier_init", "release", "cluster"] => {
             return (capability >= 90).then_some((None, operands));
         }
-        // Launches run one after another here, which is all that a kernel can tell of these on a card.
-        ["griddepcontrol", "wait" | "launch_dependents"] => return (capability >= 90).then_some((None, operands)),
+        ["griddepcontrol", "wait"] => (Action::AwaitEarlier, 90, 0),
+        // The next launch need not start any sooner for it.
+        ["griddepcontrol", "launch_dependents"] => return (capability >= 90).then_some((None, operands)),
         ["prefetch", "L2"] => return Some((None, operands)),
         ["fence", "proxy", "async", "shared::cta"] => (Action::ProxyFence, 90, 0),
+        ["fence", "proxy", "async", "global"] => (Action::GlobalProxyFence, 90, 0),
         ["bar", form @ ("sync" | "arrive")] => (Action::Named { waits: form == "sync" }, 0, 2),
         ["barrier", "cluster", "arrive", "aligned"] => (Action::ClusterArrive { releases: true }, 90, 0),
         ["barrier", "cluster", "arrive", "relaxed", "aligned"] => (Action::ClusterArrive { releases: false }, 90, 0),

@@ -91,10 +91,18 @@ impl Block<'_> {
 
     pub(super) fn init_barrier(&mut self, site: u32) -> Outcome {
         let (at, arrivals) = (self.barrier_operand(site, 0)?, self.operand(site, 1));
-        let is_idle = self.phases(at).copies.is_empty();
+        let is_new = self.phases(at).arrivals == 0;
         self.demand((1..=MOST).contains(&arrivals), site, "a phase must have 1 to 2^20 - 1 arrivals")?;
-        self.demand(is_idle, site, "a copy has yet to signal this barrier")?;
+        self.demand(is_new, site, "the barrier must be invalidated before it is initialised again")?;
         *self.phases(at) = Phases { arrivals, missing: arrivals, ..Phases::default() };
+        self.access_now(site, at, true)
+    }
+
+    pub(super) fn invalidate_barrier(&mut self, site: u32) -> Outcome {
+        let at = self.barrier_operand(site, 0)?;
+        self.use_barrier(site, at)?;
+        let is_idle = mem::take(self.phases(at)).copies.is_empty();
+        self.demand(is_idle, site, "a copy has yet to signal this barrier")?;
         self.access_now(site, at, true)
     }
 
@@ -194,6 +202,11 @@ impl Block<'_> {
         self.demand((1..16).contains(&number), site, "barriers 1 to 15 are modelled with a count")?;
         self.demand(threads > 0 && threads.is_multiple_of(32), site, "a barrier counts whole warps")?;
         Ok((self.rank(), number as usize, threads))
+    }
+
+    /// Only that shows that all of the cluster's blocks have started.
+    pub(super) fn cluster_has_met(&mut self) -> bool {
+        self.peer(0).flight.gates[CLUSTER_GATE].ended > 0
     }
 
     pub(super) fn release_to_cluster(&mut self) -> Outcome {

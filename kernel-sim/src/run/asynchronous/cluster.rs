@@ -80,6 +80,8 @@ impl Block<'_> {
     fn remote_span(&mut self, site: u32, bytes: u64) -> Outcome<Span> {
         let address = self.operand(site, 0);
         let span = self.span(site, address, bytes, bytes)?;
+        let has_started = span.rank == self.rank() || self.cluster_has_met();
+        self.demand(has_started, site, "that block need not have started, since the cluster has not met")?;
         let is_there = self.peer(span.rank).planes.iter().any(|plane| plane.live != 0);
         self.demand(is_there, site, "that block has ended, and its shared memory is gone").map(|()| span)
     }

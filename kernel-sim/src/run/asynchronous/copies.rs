@@ -177,6 +177,7 @@ impl Block<'_> {
     pub(super) fn store_tensor(&mut self, site: u32, rank: usize) -> Outcome {
         let part = self.part(site, rank, 0, rank + 1)?;
         self.demand(part.span.rank == self.rank(), site, "it reads only the block's own shared memory")?;
+        part.rows.iter().try_for_each(|(bytes, address)| self.check_store(site, *address, bytes.len() as u64))?;
         self.start_reading(site, part.span)?;
         let data = part.reorder(self.bytes_of(part.span));
         let rows = part.rows.into_iter().map(|(bytes, address)| (address, data[bytes].to_vec())).collect();

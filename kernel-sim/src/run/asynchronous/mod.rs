@@ -3,6 +3,7 @@
 mod barriers;
 mod cluster;
 mod copies;
+mod global;
 mod products;
 mod shared;
 
@@ -23,6 +24,8 @@ type Outcome<T = ()> = Result<T, Box<Error>>;
 pub(super) struct Flight {
     /// By word of shared memory. Empty if the kernel has no asynchronous instruction.
     words: Vec<shared::Word>,
+    /// Kept only if the kernel has tensor stores.
+    global_writes: Option<global::Writes>,
     /// Orders writes and proxy fences.
     tick: u64,
     threads: Vec<ThreadState>,
@@ -40,6 +43,7 @@ pub(super) struct Flight {
 #[derive(Default)]
 struct ThreadState {
     fenced_at: u64,
+    fenced_globally_at: u64,
     copies: Groups<copies::Landing>,
     stores: Groups<copies::Store>,
     /// The round that it last arrived for, of a named barrier and of the cluster's.
@@ -95,7 +99,9 @@ pub(super) enum Next {
 impl<'a> Block<'a> {
     pub fn clear_flight(&mut self) {
         if !self.launch.sites.operations.is_empty() {
+            let stores = |operation: &Operation| matches!(operation.action, Action::StoreTensor { .. });
             self.flight = Flight {
+                global_writes: self.launch.sites.operations.iter().any(stores).then(global::Writes::default),
                 words: vec![shared::Word::default(); self.launch.shared.bytes.div_ceil(4) as usize],
                 threads: self.threads.iter().map(|_| ThreadState::default()).collect(),
                 planes: self.planes.iter().map(|_| products::Warp::default()).collect(),
@@ -164,6 +170,7 @@ impl<'a> Block<'a> {
             // This changes nothing for others, and is part of fences, which a stuck thread may repeat.
             Action::Wait(_) => return self.finish_copies(site).map(|()| next),
             Action::Init => self.init_barrier(site)?,
+            Action::Invalidate => self.invalidate_barrier(site)?,
             Action::Signal { arrives, expects } => self.signal(site, arrives, expects)?,
             Action::Complete => self.complete_bytes(site)?,
             Action::Add => self.add_remotely(site)?,
@@ -176,6 +183,10 @@ impl<'a> Block<'a> {
                 self.flight.tick += 1;
                 self.flight.threads[thread].fenced_at = self.flight.tick;
             }
+            Action::GlobalProxyFence => {
+                self.flight.tick += 1;
+                self.flight.threads[thread].fenced_globally_at = self.flight.tick;
+            }
             Action::Named { .. } | Action::ClusterWait => next = self.pass_gate(site)?,
             Action::MapShared => self.map_shared(site)?,
             Action::Peek { bytes } => self.peek(site, bytes)?,
@@ -183,6 +194,7 @@ impl<'a> Block<'a> {
             Action::Remote { bytes, writes } => self.remote(site, bytes, writes)?,
             Action::SetRegisters { .. } => next = self.take_registers(),
             Action::DirectLoad
+            | Action::AwaitEarlier
             | Action::ClusterArrive { .. }
             | Action::StoreMatrices
             | Action::GroupFence

@@ -238,9 +238,10 @@ impl Block<'_> {
         Ok(())
     }
 
-    /// A kernel that does this starts with as many registers as one block in a processor can have.
+    /// A kernel that does this starts with as many registers as one block in a processor can have, or with its limit.
     fn set_registers(&mut self, site: u32, more: bool) -> Outcome {
-        let (count, start) = (self.operand(site, 0) as u32, (REGISTER_FILE / self.launch.threads).min(256) / 8 * 8);
+        let limit = self.launch.sites.register_limit.map_or(256, |limit| limit.min(256).next_multiple_of(8));
+        let (count, start) = (self.operand(site, 0) as u32, (REGISTER_FILE / self.launch.threads).min(limit) / 8 * 8);
         let before = self.warp().registers.replace(count).unwrap_or(start);
         self.demand(
             (24..=256).contains(&count) && count.is_multiple_of(8),
