@@ -123,6 +123,10 @@ pub(crate) trait Driver: Any + Send + Sync {
         Err(Error::Driver { call: "loading a module", code: 0, description: "this device is no card".into() })
     }
     unsafe fn resources(&self, kernel: RawKernel, threads: u32, launch_shared_bytes: u32) -> Result<Resources>;
+    /// How many clusters of this shape the device holds at once, if that does not follow from its processors.
+    unsafe fn resident_clusters(&self, _kernel: RawKernel, _cluster: Shape, _shared_bytes: u32) -> Result<Option<u32>> {
+        Ok(None)
+    }
     unsafe fn launch(&self, stream: RawStream, launch: Launch<'_>) -> Result<()>;
     unsafe fn unload(&self, kernel: RawKernel) -> Result<()>;
 

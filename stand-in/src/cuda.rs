@@ -60,7 +60,9 @@ fn request(node: &CUDA_KERNEL_NODE_PARAMS) -> Request {
 /// Whether a card runs PTX for a chip: a later one does, unless the chip's name has a suffix.
 fn runs(card: &Card, chip: &str) -> bool {
     let (has, number) = (10 * card.capability[0] + card.capability[1], chip.trim_start_matches("sm_"));
-    number.parse().map_or(number == format!("{has}a"), |needs: i32| needs <= has)
+    // 10.1 is the old name of 11.0, which has a family of its own.
+    let is_of_family = number == "100f" && has / 10 == 10 && has != 101;
+    number.parse().map_or(number == format!("{has}a") || is_of_family, |needs: i32| needs <= has)
 }
 
 /// Machine code runs only within its generation.
@@ -232,6 +234,14 @@ exports! {
         m, blocks: *mut c_int, function: CUfunction, threads: c_int, shared_bytes: usize,
     ) {
         put(blocks, m.occupancy(current(m)?, function.addr(), threads, shared_bytes)?)
+    }
+    fn cuOccupancyMaxActiveClusters(m, count: *mut c_int, function: CUfunction, config: *const sys::CUlaunchConfig) {
+        let (card, config) = (current(m)?, &*config);
+        let (image, block) = (m.image(card, function.addr())?, [config.blockDimX, config.blockDimY, config.blockDimZ]);
+        rule(image.cluster > 1 && config.numAttrs == 0, "the kernel must state its cluster's size")?;
+        let fits = config.gridDimX.is_multiple_of(image.cluster) && image.block.is_none_or(|required| required == block);
+        rule(fits && config.hStream.is_null(), "the launch must be one that the kernel can have")?;
+        put(count, m.resident_clusters(card, function.addr(), block.iter().product(), config.sharedMemBytes)?)
     }
     fn cuTensorMapEncodeTiled(
         m, map: *mut sys::CUtensorMap, ty: sys::CUtensorMapDataType, rank: u32, address: *mut c_void, sizes: *const u64,

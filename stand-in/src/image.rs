@@ -19,6 +19,8 @@ pub(crate) struct Image {
     /// The block size that every launch must have.
     pub(crate) block: Option<[u32; 3]>,
     pub(crate) max_threads: u32,
+    /// The blocks along x in a cluster.
+    pub(crate) cluster: u32,
     /// The most shared memory that a launch may ask for.
     pub(crate) max_launch_shared: u32,
 }
@@ -26,7 +28,7 @@ pub(crate) struct Image {
 impl Image {
     /// The most shared memory that the chip has for a block.
     pub(crate) fn chip_shared_bytes(&self) -> u32 {
-        1024 * match self.chip.trim_end_matches('a') {
+        1024 * match self.chip.trim_end_matches(['a', 'f']) {
             "sm_80" => 163,
             "sm_86" | "sm_89" | "sm_120" => 99,
             "sm_90" | "sm_100" => 227,
@@ -51,7 +53,9 @@ fn sizes(list: &str) -> Option<[u32; 3]> {
 
 /// Here and below, there is at least one.
 pub(crate) fn of_ptx(text: &str) -> Option<Vec<Image>> {
-    directive(text, ".version")?;
+    let version: f32 = directive(text, ".version")?.parse().ok()?;
+    // Families came with 8.8.
+    (version >= 8.8 || !directive(text, ".target")?.ends_with('f')).then_some(())?;
     text.split_once(".entry ")?.1.split(".entry ").map(|entry| of_entry(text, entry)).collect()
 }
 
@@ -76,6 +80,7 @@ fn of_entry(text: &str, entry: &str) -> Option<Image> {
         parameters: list.split_terminator(',').map(parameter).collect::<Option<_>>()?,
         block: directive(head, ".reqntid").and_then(sizes),
         max_threads: directive(head, ".maxntid").and_then(sizes).map_or(1024, |sizes| sizes.iter().product()),
+        cluster: directive(head, ".reqnctapercluster").and_then(sizes).map_or(1, |sizes| sizes[0]),
         max_launch_shared: if text.contains(".extern .shared") { 48 << 10 } else { 0 },
     })
 }
@@ -120,8 +125,9 @@ fn of_attributes(chip: u8, symbol: &str, mut rest: &[u8]) -> Option<Image> {
     const PARAMETER: u8 = 0x17;
     const LARGE_PARAMETER: u8 = 0x45;
     const REQUIRED_BLOCK: u8 = 0x10;
+    const CLUSTER: u8 = 0x3d;
     const GLOBAL_SPACE: u32 = 4;
-    let (mut flags, mut block) = (BTreeMap::new(), None);
+    let (mut flags, mut block, mut cluster) = (BTreeMap::new(), None, 1);
     while let Some((&[form, attribute, low, high], tail)) = rest.split_first_chunk() {
         let value;
         (value, rest) =
@@ -130,6 +136,7 @@ fn of_attributes(chip: u8, symbol: &str, mut rest: &[u8]) -> Option<Image> {
             (PARAMETER, &[_, place, own]) => drop(flags.insert(place as u16, own)),
             (LARGE_PARAMETER, &[_, place, own]) => drop(flags.insert(place as u16, own << 18)),
             (REQUIRED_BLOCK, &[x, y, z]) => block = Some([x, y, z]),
+            (CLUSTER, &[x, _, _]) => cluster = x,
             _ => {}
         }
     }
@@ -142,7 +149,15 @@ fn of_attributes(chip: u8, symbol: &str, mut rest: &[u8]) -> Option<Image> {
         Parameter { offset, bytes, is_pointer: flags >> 8 & 15 == GLOBAL_SPACE }
     };
     let (chip, parameters) = (format!("sm_{chip}"), flags.into_values().map(parameter).collect());
-    Some(Image { chip, symbol: symbol.into(), parameters, block, max_threads: 1024, max_launch_shared: 48 << 10 })
+    Some(Image {
+        chip,
+        symbol: symbol.into(),
+        parameters,
+        block,
+        max_threads: 1024,
+        cluster,
+        max_launch_shared: 48 << 10,
+    })
 }
 
 /// # Safety
@@ -175,6 +190,7 @@ fn of_metadata(chip: &str, kernel: &Value) -> Option<Image> {
     };
     let required = &kernel[".reqd_workgroup_size"];
     let image = Image {
+        cluster: 1,
         chip: chip.into(),
         symbol: kernel[".name"].as_str()?.into(),
         parameters: explicit.map(parameter).collect::<Option<_>>()?,

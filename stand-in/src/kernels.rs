@@ -119,6 +119,12 @@ impl Machine {
             .map(|()| (Card::THREADS_PER_PROCESSOR / threads).min(by_memory as i32))
     }
 
+    /// A cluster takes a processor for each block, and those that are left over hold none.
+    pub(crate) fn resident_clusters(&self, card: usize, function: usize, threads: u32, shared: u32) -> Outcome<i32> {
+        let side_by_side = Card::PROCESSORS / self.image(card, function)?.cluster as i32;
+        Ok(side_by_side * self.occupancy(card, function, threads as i32, shared as usize)?)
+    }
+
     /// # Safety
     ///
     /// The request has a pointer to each argument, or none at all.
@@ -134,8 +140,8 @@ impl Machine {
         )?;
         rule(shared_bytes <= image.max_launch_shared, "the kernel is not allowed so much dynamic shared memory")?;
         rule(!request.arguments.is_null() && request.extra.is_null(), "arguments must come as pointers, and only so")?;
-        let resident =
-            (Card::PROCESSORS * self.occupancy(card, function, threads as i32, shared_bytes as usize)?) as u64;
+        rule(blocks[0].is_multiple_of(image.cluster), "the grid must be whole clusters")?;
+        let resident = self.resident_clusters(card, function, threads, shared_bytes)? as u64 * u64::from(image.cluster);
         let count = blocks.into_iter().map(u64::from).product::<u64>();
         rule(!cooperative || count <= resident, "a cooperative grid must be resident")?;
 

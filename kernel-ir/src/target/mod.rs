@@ -82,7 +82,10 @@ impl Target {
     }
 
     /// The newest PTX target that runs on a card of this compute capability (`10 * major + minor`).
+    ///
+    /// The later chips of sm_100a's family, such as 10.3, get that target. 10.1 is of another family.
     pub fn for_capability(card: u32) -> Option<&'static Self> {
+        let card = if matches!(card, 102..110) { 100 } else { card };
         nvidia::TARGETS.iter().rfind(|target| {
             matches!(target.isa, Isa::Ptx { capability, portable } if capability == card || portable && capability < card)
         })

@@ -8,6 +8,7 @@ use crate::{
     Error, Properties, Resources, Result,
     compile::{Code, Compiled},
     driver::{Direction, Driver, Fill, Launch, Place, RawEvent, RawGraph, RawKernel, RawStream, Transfer},
+    grid::Shape,
     lock,
 };
 use biplane_ir::asynchronous::{TensorMap, TiledTensor};
@@ -240,6 +241,10 @@ impl<V: Vendor> Driver for Card<V> {
             blocks_per_processor: blocks as u32,
             resident_blocks: blocks as u64 * u64::from(self.properties.processors),
         })
+    }
+
+    unsafe fn resident_clusters(&self, kernel: RawKernel, cluster: Shape, shared_bytes: u32) -> Result<Option<u32>> {
+        self.vendor.current(|| unsafe { self.vendor.resident_clusters(kernel.function, cluster, shared_bytes) })?
     }
 
     unsafe fn launch(&self, stream: RawStream, launch: Launch<'_>) -> Result<()> {

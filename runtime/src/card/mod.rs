@@ -14,6 +14,7 @@ use crate::{
     DeviceKind, Error, Properties, Result,
     driver::{Driver, Launch, RawStream, Transfer},
     error::targets,
+    grid::Shape,
 };
 use api::{Api, NO_DEVICE, Pointers, SUCCESS, Status};
 use biplane_ir::asynchronous::{TensorMap, TiledTensor};
@@ -86,6 +87,12 @@ pub(crate) trait Vendor: Sized + Send + Sync + 'static {
     /// The card is current, and the function is loaded on it.
     unsafe fn allow_shared(&self, _function: usize, _bytes: u64) -> Result<()> {
         Ok(())
+    }
+    /// # Safety
+    ///
+    /// The card is current, and the rest is as for [`Driver::resident_clusters`].
+    unsafe fn resident_clusters(&self, _function: usize, _cluster: Shape, _shared_bytes: u32) -> Result<Option<u32>> {
+        Ok(None)
     }
     fn node(launch: &Launch<'_>, pointers: Pointers) -> Self::Node;
     /// What adds an edge to a graph along which a launch starts early, if the driver has such edges.

@@ -57,6 +57,18 @@ pub(crate) struct Node {
     pub(super) unused: [usize; 2],
 }
 
+/// `CUlaunchConfig`
+#[repr(C)]
+#[derive(Default)]
+pub(super) struct Configuration {
+    pub(super) blocks: [c_uint; 3],
+    pub(super) block: [c_uint; 3],
+    pub(super) shared_bytes: c_uint,
+    pub(super) stream: usize,
+    pub(super) attributes: usize,
+    pub(super) attribute_count: c_uint,
+}
+
 type Context = usize;
 type LoadFn = unsafe extern "C" fn(*mut usize, image: *const c_void, c_uint, *mut c_int, *mut *mut c_void) -> Status;
 
@@ -70,6 +82,7 @@ pub(super) struct Own {
     pub(super) pop: Function<unsafe extern "C" fn(*mut Context) -> Status>,
     pub(super) load: Function<LoadFn>,
     pub(super) set_function_attribute: Function<unsafe extern "C" fn(usize, attribute: c_int, value: c_int) -> Status>,
+    pub(super) resident_clusters: Function<unsafe extern "C" fn(*mut c_int, usize, *const Configuration) -> Status>,
     pub(super) encode_tensor_map: Function<EncodeFn>,
     pub(super) enable_peer: Function<unsafe extern "C" fn(Context, flags: c_uint) -> Status>,
     pub(super) copy_from_peer: Function<unsafe extern "C" fn(u64, Context, u64, Context, usize, RawStream) -> Status>,
@@ -89,6 +102,7 @@ pub(super) fn own(library: &Library) -> Result<Own> {
             pop: library.get("cuCtxPopCurrent_v2")?,
             load: library.get("cuModuleLoadDataEx")?,
             set_function_attribute: library.get("cuFuncSetAttribute")?,
+            resident_clusters: library.get("cuOccupancyMaxActiveClusters")?,
             encode_tensor_map: library.get("cuTensorMapEncodeTiled")?,
             enable_peer: library.get("cuCtxEnablePeerAccess")?,
             copy_from_peer: library.get("cuMemcpyPeerAsync")?,

@@ -12,6 +12,7 @@ use crate::{
     },
     driver::{Launch, RawStream, Transfer},
     error::targets,
+    grid::Shape,
 };
 use biplane_ir::Scalar;
 use biplane_ir::asynchronous::{TensorMap, TiledTensor};
@@ -29,8 +30,14 @@ pub(crate) struct Cuda {
     device: c_int,
     /// The primary context, which the CUDA runtime and its libraries use too. Zero until it is retained.
     context: usize,
-    /// The major number of its compute capability, once its target is known.
-    generation: OnceLock<u32>,
+    /// The major and minor numbers of its compute capability, once its target is known.
+    capability: OnceLock<[u32; 2]>,
+}
+
+/// PTX for sm_100a runs on no other chip. A kernel needs only what the whole family has, so this says that instead.
+fn for_family(image: &[u8]) -> Option<Vec<u8>> {
+    let (head, rest) = str::from_utf8(image).ok()?.split_once(".version 8.6\n.target sm_100a")?;
+    Some([head, ".version 8.8\n.target sm_100f", rest].concat().into_bytes())
 }
 
 impl Vendor for Cuda {
@@ -80,7 +87,7 @@ impl Vendor for Cuda {
     }
 
     fn open(library: Library, ordinal: c_int) -> Result<Self> {
-        let mut cuda = Self { own: api::own(&library)?, library, device: 0, context: 0, generation: OnceLock::new() };
+        let mut cuda = Self { own: api::own(&library)?, library, device: 0, context: 0, capability: OnceLock::new() };
         let (mut device, mut context) = (0, 0);
         // SAFETY: each writes one handle.
         unsafe {
@@ -97,8 +104,9 @@ impl Vendor for Cuda {
 
     fn target(&self, api: &Api<api::Node>) -> Result<Result<&'static Target, String>> {
         let major = card::attribute(self, api, api::CAPABILITY_MAJOR)?;
-        self.generation.get_or_init(|| major);
-        let capability = 10 * major + card::attribute(self, api, api::CAPABILITY_MINOR)?;
+        let minor = card::attribute(self, api, api::CAPABILITY_MINOR)?;
+        self.capability.get_or_init(|| [major, minor]);
+        let capability = 10 * major + minor;
         Ok(Target::for_capability(capability).ok_or_else(|| format!("sm_{capability}")))
     }
 
@@ -128,6 +136,8 @@ impl Vendor for Cuda {
     }
 
     unsafe fn load(&self, image: &[u8]) -> Result<usize> {
+        let widened = matches!(self.capability.get(), Some([10, 1..=9])).then(|| for_family(image)).flatten();
+        let image = widened.as_deref().unwrap_or(image);
         let (mut module, mut log) = (0, vec![0_u8; 4096]);
         let mut options = [api::JIT_ERROR_LOG, api::JIT_ERROR_LOG_BYTES, api::JIT_LINE_INFO];
         let has_lines = image.windows(6).any(|window| window == b"\t.loc\t");
@@ -154,6 +164,15 @@ impl Vendor for Cuda {
         self.check(set.name, unsafe { (set.call)(function, api::FUNCTION_MAX_DYNAMIC_SHARED_BYTES, bytes as c_int) })
     }
 
+    /// A cluster's blocks share one group of processors, so some of each group may stay idle.
+    unsafe fn resident_clusters(&self, function: usize, cluster: Shape, shared_bytes: u32) -> Result<Option<u32>> {
+        let (ask, Shape { blocks, block }, mut count) = (self.own.resident_clusters, cluster, 0);
+        let configuration = api::Configuration { blocks, block, shared_bytes, ..Default::default() };
+        // SAFETY: the caller vouches for the function, which has its cluster's size. This writes one integer.
+        self.check(ask.name, unsafe { (ask.call)(&mut count, function, &configuration) })?;
+        Ok(Some(count.max(0) as u32))
+    }
+
     fn encode_tensor_map(&self, tensor: &TiledTensor) -> Result<[u8; TensorMap::BYTES]> {
         let TiledTensor { address, element_bytes, added_as, rank, sizes, strides, part, swizzle_bytes } = tensor;
         // For a copy that moves bits, the unsigned type of the size serves.
@@ -178,7 +197,7 @@ impl Vendor for Cuda {
         };
         // On Blackwell, drivers set bit 85 for some small tensors, whose copies then touch pages beyond them. NVIDIA's
         // release notes for 595.71.05 say to clear it.
-        if self.generation.get() == Some(&10) && tensor.extent() < 128 << 10 {
+        if matches!(self.capability.get(), Some([10, _])) && tensor.extent() < 128 << 10 {
             map.0[85 / 8] &= !(1 << (85 % 8));
         }
         self.check(encode.name, status).map(|()| map.0)

@@ -7,6 +7,7 @@ use crate::{
     call::Arg,
     compile::{self, Compiled, Form, Packed, Slot, Variant},
     driver::{Driver, Launch, RawKernel, RawStream},
+    grid::Shape,
     lock,
     view::View,
 };
@@ -248,10 +249,17 @@ impl State {
     /// What a launch of a variant, with its tag, takes of the device.
     pub(crate) fn resources(&self, tag: Tag, variant: &Variant) -> Result<Resources> {
         let kernel = self.kernels.get(tag);
+        let (blocks, shared_bytes) = (kernel.compiled.cluster, kernel.compiled.launch_shared_bytes(variant));
         // SAFETY: the kernel stays loaded as long as the device.
-        unsafe {
-            self.driver.resources(kernel.raw, variant.shape.threads(), kernel.compiled.launch_shared_bytes(variant))
+        let mut resources = unsafe { self.driver.resources(kernel.raw, variant.shape.threads(), shared_bytes) }?;
+        let cluster = Shape { blocks: [blocks, 1, 1], ..variant.shape };
+        // SAFETY: likewise.
+        if blocks > 1
+            && let Some(count) = unsafe { self.driver.resident_clusters(kernel.raw, cluster, shared_bytes) }?
+        {
+            resources.resident_blocks = u64::from(count) * u64::from(blocks);
         }
+        Ok(resources)
     }
 
     /// Queues a launch.

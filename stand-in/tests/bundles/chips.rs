@@ -38,6 +38,7 @@ fn a_newer_card_takes_the_best_portable_code() -> Result<()> {
         ([8, 6], "sm_75"),
         ([9, 0], "sm_90a"),
         ([10, 0], "sm_80"),
+        ([10, 3], "sm_80"),
         ([12, 0], "sm_75"),
     ];
     let stand_in = StandIn::load();

@@ -1,6 +1,7 @@
 //! The CUDA and HIP back ends, against the stand-in drivers.
 
 mod calls;
+mod clusters;
 mod cudarc;
 mod dlpack;
 mod failures;

@@ -23,7 +23,9 @@ fn a_stand_in_has_its_properties_and_is_not_called_a_card() {
 #[test]
 fn each_card_gets_code_that_it_runs() -> Result<()> {
     let stand_in = StandIn::load();
-    for (capability, target) in [([7, 5], "sm_75"), ([8, 7], "sm_86"), ([10, 3], "sm_89"), ([13, 0], "sm_120")] {
+    let own = [([7, 5], "sm_75"), ([10, 0], "sm_100a"), ([10, 3], "sm_100a"), ([10, 7], "sm_100a")];
+    let older = [([8, 7], "sm_86"), ([10, 1], "sm_89"), ([11, 0], "sm_89"), ([12, 1], "sm_120"), ([13, 0], "sm_120")];
+    for (capability, target) in own.into_iter().chain(older) {
         stand_in.machine().cards[0].capability = capability;
         let device = open(&stand_in, "cuda", 0)?;
         assert_eq!(device.target().name, target);
