@@ -106,14 +106,14 @@ pub fn linked<R, D, const TAKES: u8>(result: Slot<R>) -> Twin<R, D, TAKES> {
 
 /// The function that calls a describing closure.
 pub fn describer<D: Fn(&mut Description) + Copy>(_: D) -> Describer {
-    |description| const { conjure::<D>() }(description)
+    const { D::DESCRIBER.unwrap() }
 }
 
 /// The describer of the twin that a closure calls.
 pub fn describer_of<R, D: Fn(&mut Description) + Copy, const TAKES: u8>(
     _: impl FnOnce() -> Twin<R, D, TAKES>,
 ) -> Describer {
-    describer(const { conjure::<D>() })
+    const { D::DESCRIBER.unwrap() }
 }
 
 /// A describing closure, or [`Builtin`].

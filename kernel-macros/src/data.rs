@@ -162,10 +162,12 @@ fn known(
     let crate::body::Position { file, line, column } = crate::body::Position::of(name.span());
     let (deep, unmarked) = (known_deeply(name, generics, &fields), crate::unmarked::methods_of(name));
     let scrutinee = if variants.is_empty() { quote!(*value) } else { quote!(value) };
+    let on_demand = crate::names::on_demand();
     Ok(quote! {
         #deep
         #quiet
         impl #params #private::Known for #name #arguments #bounds {
+            #on_demand
             fn shape(shapes: &mut #private::Shapes) -> ::core::option::Option<#private::Shape> {
                 use #private::probing::*;
                 // rustc finds a name ambiguous if another derive has it.

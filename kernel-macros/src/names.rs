@@ -65,6 +65,11 @@ pub fn quiet() -> TokenStream {
     quote!(#[doc(hidden)] #lenient)
 }
 
+/// Compiles a function of the library only in programs that use it, since each uses few.
+pub fn on_demand() -> Option<TokenStream> {
+    in_library().then(|| quote!(#[inline]))
+}
+
 /// Turns off lints, which the user's own copy already gets.
 pub fn lenient() -> TokenStream {
     quote! {

@@ -78,7 +78,7 @@ pub fn function(
     visibility: &Visibility,
     describe: &TokenStream,
 ) -> TokenStream {
-    let at = signature.ident.span();
+    let (at, on_demand) = (signature.ident.span(), crate::names::on_demand());
     let (private, quiet, mut result) = (private(at), quiet(), result_type(signature));
     let typed = |input: &FnArg| if let FnArg::Typed(param) = input { Some((*param.ty).clone()) } else { None };
     let types: Vec<Type> = signature.inputs.iter().filter_map(typed).collect();
@@ -146,6 +146,7 @@ pub fn function(
     let apart = (moved.is_some() || matches!(within, Within::Trait(..))).then(|| {
         quote! {
             #quiet
+            #on_demand
             fn #apart<#params>(#description: &mut #private::Description, #(#inputs: #private::Slot<#types>),*) #bounds {
                 #moved
             }
@@ -177,6 +178,7 @@ pub fn function(
         #apart
         #conditions
         #quiet
+        #on_demand
         #visibility fn #name<#params>(#receiver _: #result_param, #first_name: #first, #rest_name: #rest_type) -> #output
         #bounds
         {
