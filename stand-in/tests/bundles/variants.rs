@@ -150,16 +150,19 @@ fn stage(from: &[u32], to: &mut [u32]) {
 
 #[test]
 fn a_kernel_that_starts_its_own_copies_takes_any_alignment() -> Result<()> {
-    let run = |device: &Device, start: usize| {
-        let (x, mut y) = (device.upload(&Vec::from_iter(0..start as u32 + 32))?, device.zeros(8)?);
-        device.launch(Grid::new(1, 8), stage(&x.slice(start..), &mut y))?;
+    let run = |device: &Device, start: u32, len: u32| {
+        let (x, mut y) = (device.upload(&Vec::from_iter(0..start + len))?, device.zeros(8)?);
+        device.launch(Grid::new(1, 8), stage(&x.slice(start as usize..), &mut y))?;
         y.to_vec()
     };
-    let bundle = bundle(&["sm_80"], |device| run(device, 0).map(drop))?;
+    let bundle = bundle(&["sm_80"], |device| run(device, 0, 32).map(drop))?;
     assert!(bundle.entry_points()?[0].is_general);
-    let device = simulator("sm_80", &bundle)?;
-    for start in [0, 1, 2] {
-        assert_eq!(run(&device, start)?, Vec::from_iter((start as u32..).step_by(4).take(8)));
+    let mut simulation = Simulation::default();
+    simulation.options.profile = true;
+    let device = Device::simulated(Target::named("sm_80").unwrap(), simulation)?.with_only_bundle(&bundle)?;
+    for (start, len, is_wide) in [(0, 32, true), (4, 33, true), (1, 32, false), (2, 35, false)] {
+        assert_eq!(run(&device, start, len)?, Vec::from_iter((start..).step_by(4).take(8)));
+        assert_eq!(device.take_profiles()?[0].1.total().wide_bytes > 0, is_wide, "{len} from {start}");
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! The least that a kernel must know of a launch, if it cannot compile knowing nothing.
 
 use crate::compile::Variant;
-use biplane_ir::{Magnitude, Specialization};
+use biplane_ir::{Magnitude, ParamKind, Specialization};
 
 /// Forgetting one thing.
 #[derive(Clone, Copy)]
@@ -18,6 +18,17 @@ pub(super) fn covers(general: &Specialization, launch: &Specialization) -> bool 
     let (mut facts, most) = (general.facts.iter().zip(&launch.facts), general.geometry.max_blocks);
     facts.all(|(assumed, has)| assumed.trailing_zeros <= has.trailing_zeros && has.magnitude <= assumed.magnitude)
         && launch.geometry.max_blocks.into_iter().zip(most).all(|(has, most)| has <= most)
+}
+
+/// What `general` assumes, and that buffers are aligned as a sample's are.
+pub(super) fn with_addresses(general: &Specialization, sample: &Variant) -> Specialization {
+    let mut launch = general.clone();
+    for (facts, argument) in launch.facts.iter_mut().zip(&sample.arguments) {
+        if let ParamKind::Buffer(_) = argument.kind {
+            facts.trailing_zeros = argument.facts.trailing_zeros;
+        }
+    }
+    launch
 }
 
 /// The facts of a launch that compiles, without each one that it can spare.

@@ -8,7 +8,7 @@ use crate::{
     lock,
     view::{Purpose, View},
 };
-use biplane_ir::{Access, Kernel, Op, ParamKind, stored};
+use biplane_ir::{Access, Kernel, Op, ParamKind, asynchronous::AsyncOp, contains, stored};
 use rustc_hash::FxHashMap;
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -41,6 +41,8 @@ pub(super) struct Listed {
     pub parameters: Vec<(String, Parameter)>,
     /// Whether its code for the simulator differs from that for a card.
     pub knows_simulator: bool,
+    /// Whether it starts copies of its own, which are many times slower from memory that may be misaligned.
+    pub starts_copies: bool,
     /// At least one.
     pub samples: Vec<Variant>,
 }
@@ -88,11 +90,13 @@ impl Listing {
     /// The kernel of each launch that was noted.
     pub(super) fn kernels(&self) -> Result<Vec<Listed>> {
         let kernel = |sample: Variant| {
-            let asks = |kernel: &Kernel| biplane_ir::contains(&kernel.body, &|inst| matches!(inst.op, Op::IsSimulated));
-            let (fingerprint, (parameters, knows_simulator)) =
-                sample.identify(|kernel| (parameters(kernel), asks(kernel)))?;
+            let (fingerprint, (parameters, knows_simulator, starts_copies)) = sample.identify(|kernel| {
+                let asks = contains(&kernel.body, &|inst| matches!(inst.op, Op::IsSimulated));
+                let copies = contains(&kernel.body, &|inst| matches!(inst.op, Op::Async(AsyncOp::Copy { .. })));
+                (parameters(kernel), asks, copies)
+            })?;
             let (name, outlines, samples) = (sample.name.into(), [sample.outline()].into(), vec![sample]);
-            Ok(Listed { name, fingerprint, outlines, parameters: parameters?, knows_simulator, samples })
+            Ok(Listed { name, fingerprint, outlines, parameters: parameters?, knows_simulator, starts_copies, samples })
         };
         std::mem::take(&mut *lock(&self.launches)).0.into_iter().map(kernel).collect()
     }

@@ -1,7 +1,7 @@
 //! Compiles the variants of one listed kernel.
 
 use super::{
-    facts::{covers, least_facts},
+    facts::{covers, least_facts, with_addresses},
     listing::Listed,
     ptxas::Ptxas,
     refusal,
@@ -33,14 +33,21 @@ pub(super) struct Maker<'a> {
 impl Maker<'_> {
     /// Makes a variant for each launch's facts, and general ones for all other launches.
     pub(super) fn make_all(&mut self) -> Result<()> {
-        let mut general: Vec<Specialization> = Vec::new();
+        let (mut general, mut aligned) = (Vec::new(), Vec::new());
         for sample in &self.kernel.samples {
             let exact = sample.specialization();
             // The mistakes in a kernel itself show here.
             let specialised = self.make(sample, &exact)?;
             self.made.extend(specialised);
-            if !general.iter().any(|general| covers(general, &exact)) {
-                general.push(self.make_general(sample)?);
+            let launch = match general.iter().find(|general| covers(general, &exact)) {
+                Some(known) => known,
+                None => general.push_mut(self.make_general(sample)?),
+            };
+            let launch = with_addresses(launch, sample);
+            if self.kernel.starts_copies && !general.contains(&launch) && !aligned.contains(&launch) {
+                let made = self.make(sample, &launch)?;
+                self.keep_with_cautious(made, sample, &launch)?;
+                aligned.push(launch);
             }
         }
         Ok(())
@@ -57,13 +64,17 @@ impl Maker<'_> {
             launch = least_facts(sample);
             made = self.make(sample, &launch);
         }
-        let mut made = made?;
-        // For launches that fail the checks which were left to the host.
+        self.keep_with_cautious(made?, sample, &launch)?;
+        Ok(launch)
+    }
+
+    /// The cautious form is for launches that fail the checks which were left to the host.
+    fn keep_with_cautious(&mut self, mut made: Vec<Made>, sample: &Variant, launch: &Specialization) -> Result<()> {
         if made.iter().any(|made| !made.variant.precondition.is_empty()) {
-            made.extend(self.make(&Variant { cautious: true, ..sample.clone() }, &launch)?);
+            made.extend(self.make(&Variant { cautious: true, ..sample.clone() }, launch)?);
         }
         self.made.extend(made);
-        Ok(launch)
+        Ok(())
     }
 
     /// One variant, and a second if the simulator needs its own.
