@@ -13,8 +13,8 @@ use std::{
 
 pub use std::sync::atomic::Ordering;
 
-/// The numbers that can be atomic: those of 32 and 64 bits.
-#[diagnostic::on_unimplemented(message = "`{Self}` cannot be atomic", note = "use a number of 32 or 64 bits")]
+/// The numbers that can be atomic: integers, `f32` and `f64`.
+#[diagnostic::on_unimplemented(message = "`{Self}` cannot be atomic", note = "use an integer, `f32` or `f64`")]
 pub trait AtomicNumber: Number {
     /// What an atomic add stores.
     #[doc(hidden)]
@@ -38,7 +38,7 @@ macro_rules! atomic_numbers {
     )*};
 }
 
-atomic_numbers!(Int::wrapping_add, Int::wrapping_sub: i32 i64 isize u32 u64 usize);
+atomic_numbers!(Int::wrapping_add, Int::wrapping_sub: i8 i16 i32 i64 i128 isize u8 u16 u32 u64 u128 usize);
 atomic_numbers!(std::ops::Add::add, std::ops::Sub::sub: f32 f64);
 
 /// The threads among which an operation is atomic and orders accesses. A smaller scope can be faster.
@@ -57,6 +57,10 @@ pub enum Scope {
 ///
 /// Operations are atomic across the device; [`scoped`](Self::scoped) chooses otherwise. Adding floats is one
 /// instruction, which may flush subnormals.
+///
+/// Integers of 32 and 64 bits are the fastest. A narrower one is updated through the word that it is in, mostly by a loop.
+/// One of 128 bits needs [`Feature::WideAtomicAccesses`](crate::Feature) to be loaded or stored, and
+/// [`Feature::WideAtomicUpdates`](crate::Feature) for the rest; a kernel is refused on a card that lacks them.
 #[repr(transparent)]
 pub struct Atomic<T: AtomicNumber>(UnsafeCell<T>);
 
@@ -135,6 +139,7 @@ fn lower<T: AtomicNumber>(call: &mut Intrinsic<'_>, mut op: AtomicOp, operands: 
     if matches!(load, Some(Release | AcqRel)) || op == AtomicOp::Store && matches!(order, Acquire | AcqRel) {
         return call.refuse("a load cannot have a `Release` ordering, nor a store an `Acquire` one");
     }
+    call.builder().require_atomic(op, T::SCALAR)?;
     let (scope, mut args) = (scope(call, own[1])?, vec![own[0]]);
     args.extend((1..=operands).map(|position| call.value(position)));
     if op == AtomicOp::Sub && T::SCALAR.is_float() {

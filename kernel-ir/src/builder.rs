@@ -381,6 +381,11 @@ impl Builder {
         self.emit(Op::Store { align: self.kernel.ty(value).align() }, &[pointer, value], &[]);
     }
 
+    /// An error unless the target has an atomic operation for a `scalar`.
+    pub fn require_atomic(&self, op: AtomicOp, scalar: Scalar) -> Result<(), crate::Error> {
+        op.feature(scalar).map_or(Ok(()), |feature| self.require(feature))
+    }
+
     /// An atomic operation on a `scalar`; `args` start with the pointer. Gives the old value, except for a store.
     pub fn atomic(
         &mut self,

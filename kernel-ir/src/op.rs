@@ -240,7 +240,7 @@ pub enum Compare {
     Le,
 }
 
-/// Atomic operations, on 32- and 64-bit numbers. Floats take `Load`, `Store`, `Swap` and `Add`.
+/// Atomic operations, on any integer. `f32` and `f64` take `Load`, `Store`, `Swap` and `Add`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum AtomicOp {
@@ -259,6 +259,15 @@ pub enum AtomicOp {
     CompareExchange {
         failure: Ordering,
     },
+}
+
+impl AtomicOp {
+    /// What a target needs for it, on a number of this type.
+    pub fn feature(self, scalar: crate::Scalar) -> Option<crate::target::Feature> {
+        use crate::target::Feature::{WideAtomicAccesses, WideAtomicUpdates};
+        let wide = if let Self::Load | Self::Store = self { WideAtomicAccesses } else { WideAtomicUpdates };
+        (scalar.bytes() == 16).then_some(wide)
+    }
 }
 
 /// The orderings of `std::sync::atomic`.

@@ -8,7 +8,8 @@
 
 use crate::{
     AtomicOp, Binary, Error, Inst, Kernel, Label, Op, PlaneOp, Pure, Reduction, Scalar, Source, Type, Unary, Value,
-    report::MAX_VALUE_WORDS, target::Role,
+    report::MAX_VALUE_WORDS,
+    target::{Role, Target},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -123,7 +124,9 @@ impl Verifier<'_> {
             (Op::Local { align, .. }, [], [Pointer])
             | (Op::Load { align }, [Pointer], [_])
             | (Op::Store { align }, [Pointer, _], []) => align.is_power_of_two(),
-            (Op::Atomic(op, ..), [Pointer, operands @ ..], _) => atomic_fits(*op, operands, results),
+            (Op::Atomic(op, ..), [Pointer, operands @ ..], _) => {
+                atomic_fits(self.kernel.target, *op, operands, results)
+            }
             (Op::Witness(_), [U64], []) => true,
             (Op::Async(op), ..) => op.fits(args, results),
             (Op::Fence(..) | Op::Barrier | Op::GridBarrier | Op::PollFault | Op::Unreachable, [], []) => true,
@@ -215,7 +218,7 @@ fn binary_fits(op: Binary, scalar: Scalar) -> bool {
     }
 }
 
-fn atomic_fits(op: AtomicOp, operands: &[Type], results: &[Type]) -> bool {
+fn atomic_fits(target: &Target, op: AtomicOp, operands: &[Type], results: &[Type]) -> bool {
     let Some(&ty @ Type::Scalar(scalar)) = operands.first().or(results.first()) else { return false };
     let (operand_count, result_count, takes_floats) = match op {
         AtomicOp::Load => (0, 1, true),
@@ -226,8 +229,8 @@ fn atomic_fits(op: AtomicOp, operands: &[Type], results: &[Type]) -> bool {
     };
     (operands.len(), results.len()) == (operand_count, result_count)
         && operands.iter().chain(results).all(|&other| other == ty)
-        && matches!(scalar.bytes(), 4 | 8)
-        && (takes_floats || scalar.is_int())
+        && (scalar.is_int() || takes_floats && matches!(scalar, Scalar::F32 | Scalar::F64))
+        && op.feature(scalar).is_none_or(|feature| target.has(feature))
 }
 
 fn plane_fits(op: PlaneOp, operands: &[Type], results: &[Type]) -> bool {

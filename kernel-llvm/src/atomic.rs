@@ -23,6 +23,16 @@ pub(crate) struct Update<'c> {
     pub ordering: Ordering,
 }
 
+/// A load, store, swap or compare-and-exchange of 16 bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Wide<'a, 'c> {
+    pub op: AtomicOp,
+    pub ordering: Ordering,
+    pub scope: Scope,
+    /// The pointer, and the operands of the operation.
+    pub args: &'a [Val<'c>],
+}
+
 /// Lowers an [`Op::Atomic`](biplane_ir::Op::Atomic), and gives the old value unless it is a store.
 pub(crate) fn lower<'c>(
     e: &Emitter<'c>,
@@ -31,6 +41,9 @@ pub(crate) fn lower<'c>(
     scalar: Scalar,
     args: &[Val<'c>],
 ) -> Option<Val<'c>> {
+    if scalar.bytes() == 16 {
+        return lower_wide(e, vendor, Wide { op, ordering, scope, args }, scalar);
+    }
     let (pointer, scope_name) = (args[0], vendor.scope(scope));
     let ordering = if op == AtomicOp::Load { ordering } else { vendor.before_write(e, ordering, scope) };
     let op = match op {
@@ -50,6 +63,20 @@ pub(crate) fn lower<'c>(
     let operand = e.bitcast(args[1], e.scalar_type(bits));
     let old = vendor.update(e, Update { op, scalar: bits, pointer, operand, ordering }, scope);
     Some(e.bitcast(old, e.scalar_type(scalar)))
+}
+
+/// No chip computes on 16 bytes atomically, so all but [`Wide`]'s own operations are loops.
+fn lower_wide<'c>(e: &Emitter<'c>, vendor: &dyn Vendor, wide: Wide<'_, 'c>, scalar: Scalar) -> Option<Val<'c>> {
+    let op @ Some(_) = combination(wide.op) else { return vendor.wide_atomic(e, wide) };
+    let Wide { ordering, scope, args, .. } = wide;
+    let (pointer, operand) = (args[0], args[1]);
+    let first =
+        vendor.wide_atomic(e, Wide { op: AtomicOp::Load, ordering: Ordering::Relaxed, scope, args: &[pointer] })?;
+    let exchange = |[expected, new]: [Val<'c>; 2]| {
+        let op = AtomicOp::CompareExchange { failure: Ordering::Relaxed };
+        vendor.wide_atomic(e, Wide { op, ordering, scope, args: &[pointer, expected, new] }).unwrap_or(expected)
+    };
+    Some(Update { op, scalar, pointer, operand, ordering }.retry_from(e, first, exchange))
 }
 
 /// As [`lower`], for memory that no other thread can reach.
@@ -116,8 +143,14 @@ impl<'c> Update<'c> {
 
     /// As a loop round a compare-and-exchange.
     pub fn retry_loop(self, e: &Emitter<'c>, scope: &str) -> Val<'c> {
-        let (ty, bits) = (e.scalar_type(self.scalar), e.scalar_type(self.scalar.unsigned()));
         let first = load(e, self.pointer, self.scalar.unsigned(), Ordering::Relaxed, scope);
+        let orderings = [self.ordering, Ordering::Relaxed];
+        self.retry_from(e, first, |values| compare_exchange(e, self.pointer, values, orderings, scope))
+    }
+
+    /// The loop itself. `exchange` takes the expected bits and the new ones, and gives those that it found.
+    fn retry_from(self, e: &Emitter<'c>, first: Val<'c>, exchange: impl FnOnce([Val<'c>; 2]) -> Val<'c>) -> Val<'c> {
+        let (ty, bits) = (e.scalar_type(self.scalar), e.scalar_type(self.scalar.unsigned()));
         let (before, done, retry) = (e.current_block(), e.block("updated"), e.block("update"));
         e.built(e.builder.build_unconditional_branch(retry));
         e.builder.position_at_end(retry);
@@ -125,8 +158,7 @@ impl<'c> Update<'c> {
         let old = e.bitcast(guess.as_basic_value(), ty);
         let combine = |op| arithmetic::binary(e, op, self.scalar, [old, self.operand], Licence::default());
         let new = e.bitcast(self.op.map_or(self.operand, combine), bits);
-        let seen =
-            compare_exchange(e, self.pointer, [guess.as_basic_value(), new], [self.ordering, Ordering::Relaxed], scope);
+        let seen = exchange([guess.as_basic_value(), new]);
         guess.add_incoming(&[(&first, before), (&seen, retry)]);
         let stored = e.compare(IntPredicate::EQ, seen, guess.as_basic_value());
         e.built(e.builder.build_conditional_branch(stored.into_int_value(), done, retry));

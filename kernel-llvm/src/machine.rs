@@ -40,6 +40,7 @@ impl Machine {
         let calls = |part: &str| {
             let mut declared = module.get_functions().filter(|function| function.count_basic_blocks() == 0);
             declared.any(|function| function.get_name().to_string_lossy().contains(part))
+                || module.get_global_metadata_size(part) > 0
         };
         Self::with_features(target, vendor::of(target).features(&calls))
     }

@@ -3,7 +3,7 @@
 use crate::{
     Object,
     amdgpu::Amdgpu,
-    atomic::{self, Update},
+    atomic::{self, Update, Wide},
     emitter::{Emitter, Ty, Val},
     error::{Error, Result},
     nvptx::Nvptx,
@@ -21,7 +21,8 @@ use std::ops::RangeInclusive;
 pub(crate) trait Vendor: Planes {
     fn triple(&self) -> &'static str;
 
-    /// LLVM's feature string for the chip. `calls` tells whether the kernel calls an intrinsic with some text in its name.
+    /// LLVM's feature string for the chip. `calls` tells whether the kernel calls an intrinsic with some text in its name,
+    /// or has metadata of that name, which stands for assembly.
     fn features(&self, calls: &dyn Fn(&str) -> bool) -> String;
 
     /// Whether assembly text is only for people, and so worth LLVM's comments.
@@ -76,6 +77,12 @@ pub(crate) trait Vendor: Planes {
 
     /// An atomic read-modify-write. Gives the old value.
     fn update<'c>(&self, e: &Emitter<'c>, update: Update<'c>, scope: Scope) -> Val<'c>;
+
+    /// Gives the old value, unless it is a store.
+    fn wide_atomic<'c>(&self, e: &Emitter<'c>, wide: Wide<'_, 'c>) -> Option<Val<'c>> {
+        e.fail(Error::Malformed(format!("{:?} of 16 bytes for {}", wide.op, self.triple())));
+        None
+    }
 
     fn barrier(&self, e: &Emitter<'_>);
 

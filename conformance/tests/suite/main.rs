@@ -1,6 +1,7 @@
 //! Behaviour that is the same on every device.
 
 mod assembly;
+mod atomics;
 mod capture;
 mod checks;
 mod configured;

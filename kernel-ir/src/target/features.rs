@@ -1,4 +1,4 @@
-//! The asynchronous machinery that only some chips have.
+//! The machinery that only some chips have.
 
 use super::{AmdFamily, Isa, Target};
 use std::fmt;
@@ -27,10 +27,14 @@ pub enum Feature {
     RegisterBudgets,
     /// A launch starts before the one before it has ended, and then waits for that.
     HeadStarts,
+    /// A thread loads or stores 16 bytes atomically.
+    WideAtomicAccesses,
+    /// A thread swaps 16 bytes, or compares and exchanges them, atomically.
+    WideAtomicUpdates,
 }
 
 impl Feature {
-    const NAMES: [(Self, &str); 10] = [
+    const NAMES: [(Self, &str); 12] = [
         (Self::AsyncCopies, "asynchronous copies (cp.async)"),
         (Self::DirectLoads, "direct loads to shared memory (global_load_lds)"),
         (Self::TensorCopies, "tensor copies (TMA)"),
@@ -41,6 +45,8 @@ impl Feature {
         (Self::MatrixStores, "matrix stores (stmatrix)"),
         (Self::RegisterBudgets, "register budgets (setmaxnreg)"),
         (Self::HeadStarts, "head starts (griddepcontrol)"),
+        (Self::WideAtomicAccesses, "atomic loads and stores of 16 bytes"),
+        (Self::WideAtomicUpdates, "atomic updates of 16 bytes"),
     ];
 }
 
@@ -57,9 +63,9 @@ impl Target {
         match (self.isa, feature) {
             (Isa::AmdGpu(family), DirectLoads) => matches!(family, AmdFamily::Cdna3 | AmdFamily::Cdna4),
             (Isa::AmdGpu(_), _) | (_, DirectLoads) => false,
-            (_, NamedBarriers) => true,
+            (_, NamedBarriers | WideAtomicAccesses) => true,
             (Isa::Ptx { capability, .. }, AsyncCopies) => capability >= 80,
-            (Isa::Ptx { capability, .. }, MatrixStores | HeadStarts) => capability >= 90,
+            (Isa::Ptx { capability, .. }, MatrixStores | HeadStarts | WideAtomicUpdates) => capability >= 90,
             (Isa::Ptx { capability, .. }, GroupProducts) => capability == 90,
             (Isa::Ptx { capability, .. }, TensorCopies | PhaseBarriers | Clusters | RegisterBudgets) => {
                 matches!(capability, 90 | 100)

@@ -221,11 +221,17 @@ fn list(operands: std::ops::Range<usize>) -> String {
 
 /// One instruction that may touch any memory. Operands count the results first. `tied` values are in the results'
 /// registers beforehand, which keeps LLVM from moving their uses across it.
-fn assembly<'c>(e: &Emitter<'c>, text: &str, results: &[Ty<'c>], inputs: &[Val<'c>], tied: &[Val<'c>]) -> Vec<Val<'c>> {
+pub(super) fn assembly<'c>(
+    e: &Emitter<'c>,
+    text: &str,
+    results: &[Ty<'c>],
+    inputs: &[Val<'c>],
+    tied: &[Val<'c>],
+) -> Vec<Val<'c>> {
     let class = |ty: Ty<'c>| match ty {
         Ty::FloatType(float) if float.get_bit_width() == 32 => "f",
         Ty::FloatType(_) => "d",
-        Ty::IntType(int) => [(1, "b"), (16, "h"), (32, "r")]
+        Ty::IntType(int) => [(1, "b"), (16, "h"), (32, "r"), (128, "q")]
             .into_iter()
             .find(|class| class.0 == int.get_bit_width())
             .map_or("l", |class| class.1),

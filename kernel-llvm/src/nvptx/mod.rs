@@ -3,10 +3,11 @@
 mod asynchronous;
 mod matrix;
 mod plane;
+mod wide;
 
 use crate::{
     Object,
-    atomic::{self, Update},
+    atomic::{self, Update, Wide},
     emitter::{Emitter, Val},
     error::Result,
     vendor::{Issue, Vendor},
@@ -35,8 +36,8 @@ impl Vendor for Nvptx {
             100..120 => 86,
             120.. => 87,
         };
-        let for_fp8 = if calls(".row.col.f32.e") { 84 } else { 0 };
-        format!("+ptx{}", for_fp8.max(version))
+        let for_types = if calls(".row.col.f32.e") || calls(wide::MARK) { 84 } else { 0 };
+        format!("+ptx{}", for_types.max(version))
     }
 
     fn comments_assembly(&self) -> bool {
@@ -114,6 +115,10 @@ impl Vendor for Nvptx {
         let old = if scope == Scope::System { relaxed.retry_loop(e, name) } else { relaxed.instruction(e, name) };
         atomic::fence(e, after, name);
         old
+    }
+
+    fn wide_atomic<'c>(&self, e: &Emitter<'c>, wide: Wide<'_, 'c>) -> Option<Val<'c>> {
+        wide::atomic(self, e, wide)
     }
 
     fn barrier(&self, e: &Emitter<'_>) {

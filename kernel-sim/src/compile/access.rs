@@ -7,9 +7,10 @@ use super::{
 };
 use crate::{
     Error,
+    hardware::WideAtomic,
     memory::{UNWRITTEN, segment::Segment},
     run::hooks,
-    sites::{Access, Atomic, AtomicOp, Ordering, Scope, Sites, Space},
+    sites::{Access, Atomic, AtomicOp, Ordering, Role, Scope, Sites, Space},
 };
 use biplane_llvm::inkwell::llvm_sys::{LLVMAtomicRMWBinOp::*, LLVMOpcode::*};
 use smallvec::smallvec;
@@ -210,6 +211,7 @@ impl Translator<'_> {
         Ok(smallvec![old[0], self.host.equal(old[0], expected)])
     }
 
+    /// One of LLVM's atomic instructions. Its operands are any new value, and then any expected one.
     fn atomic(
         &mut self,
         inst: Value,
@@ -219,19 +221,42 @@ impl Translator<'_> {
         operands: &[Value],
     ) -> Result<Parts, Error> {
         let ty = operands.first().unwrap_or(&inst).ty();
-        let [(scalar @ (Scalar::Int(32 | 64) | Scalar::Float | Scalar::Double), _)] = self.fields(ty)?[..] else {
+        let [(scalar @ (Scalar::Int(8 | 16 | 32 | 64) | Scalar::Float | Scalar::Double), _)] = self.fields(ty)?[..]
+        else {
             return Err(self.unmodelled(format!("atomics on `{}`", ty.print())));
         };
-        let role = self.roles.atomics.get(&inst).copied().unwrap_or_default();
-        let atomic = Some(Atomic { op, ordering, failure, scope: self.scope(inst)?, role });
-        let plain = self.plain(pointer, scalar.bytes(), scalar.bytes() as u32, op != AtomicOp::Load)?;
-        let site = self.access_site(Access { atomic, ..plain });
-        let mut arguments = [self.address(pointer)?, self.host.word(site.into()), self.host.word(0), self.host.word(0)];
+        let atomic = Atomic { op, ordering, failure, scope: self.scope(inst)?, role: self.role(inst) };
+        self.run_atomic(atomic, scalar, pointer, operands)
+    }
+
+    pub fn wide_atomic(&mut self, call: Value, WideAtomic { op, ordering, scope }: WideAtomic) -> Result<Parts, Error> {
+        let mut operands: Vec<_> = call.arguments().skip(1).collect();
+        operands.reverse();
+        let atomic = Atomic { op, ordering, failure: ordering, scope, role: self.role(call) };
+        let old = self.run_atomic(atomic, Scalar::Int(128), call.operand(0), &operands)?;
+        Ok(if op == AtomicOp::Store { Parts::new() } else { old })
+    }
+
+    fn role(&self, inst: Value) -> Role {
+        self.roles.atomics.get(&inst).copied().unwrap_or_default()
+    }
+
+    fn run_atomic(
+        &mut self,
+        atomic: Atomic,
+        scalar: Scalar,
+        pointer: Value,
+        operands: &[Value],
+    ) -> Result<Parts, Error> {
+        let plain = self.plain(pointer, scalar.bytes(), scalar.bytes() as u32, atomic.op != AtomicOp::Load)?;
+        let site = self.access_site(Access { atomic: Some(atomic), ..plain });
+        let zero = self.host.constant(self.host.int(128), 0);
+        let mut arguments = [self.address(pointer)?, self.host.word(site.into()), zero, zero];
         for (argument, &operand) in arguments[2..].iter_mut().zip(operands) {
             let part = self.part(operand)?;
-            *argument = self.host.to_word(part);
+            *argument = self.host.resize(self.host.to_bits(part), 128, false);
         }
-        let old = self.hook(hooks::atomic as _, self.host.int(64), &arguments);
+        let old = self.hook(hooks::atomic as _, zero.ty(), &arguments);
         Ok(smallvec![self.host.with_bits(self.host_type(scalar), old)])
     }
 

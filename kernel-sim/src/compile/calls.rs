@@ -26,6 +26,7 @@ impl Translator<'_> {
     pub fn call(&mut self, call: Value) -> Result<Parts, Error> {
         let callee = call.callee();
         let name = match callee.assembly() {
+            Some(text) if let Some(wide) = self.chip.wide_atomic(&text) => return self.wide_atomic(call, wide),
             Some(text) => return self.assembly(&text, call),
             None if !callee.is_function() => return Err(self.unmodelled("calls through pointers")),
             None => self.intrinsic_names.entry(callee).or_insert_with(|| callee.intrinsic_name()).clone(),

@@ -59,7 +59,7 @@ pub(super) fn translate(
     let (host, flow, chip) = (Host::new(context), Flow::new(kernel), Chip::new(source.target));
     let parameters = kernel.parameters();
     let report = parameters.iter().rev().nth(1).copied().filter(|_| source.reports_faults);
-    let roles = Roles::new(&flow, &parameters, report);
+    let roles = Roles::new(chip, &flow, &parameters, report);
     let scope_id = |name: &str| llvm!(core::LLVMGetSyncScopeID(context, name.as_ptr().cast(), name.len()));
 
     let prologue = host.append_block();

@@ -4,7 +4,10 @@ use super::{
     flow::Flow,
     llvm::{Type, Value},
 };
-use crate::sites::{AtomicOp, Role, Space};
+use crate::{
+    hardware::Chip,
+    sites::{AtomicOp, Role, Space},
+};
 use biplane_llvm::inkwell::llvm_sys::LLVMOpcode::*;
 use rustc_hash::FxHashMap;
 
@@ -27,7 +30,7 @@ struct Use {
 
 impl Roles {
     /// `report` is the parameter through which threads report faults. None waits on that alone.
-    pub fn new(flow: &Flow, parameters: &[Value], report: Option<Value>) -> Self {
+    pub fn new(chip: Chip, flow: &Flow, parameters: &[Value], report: Option<Value>) -> Self {
         let (mut roles, mut global) = (Self::default(), Vec::new());
         for (block, inst) in flow.instructions() {
             let (pointer, op) = match inst.opcode() {
@@ -35,6 +38,9 @@ impl Roles {
                 Some(LLVMStore) if inst.ordering().is_some() => (inst.operand(1), None),
                 Some(LLVMAtomicCmpXchg) => (inst.operand(0), None),
                 Some(LLVMAtomicRMW) => (inst.operand(0), super::access::update_op(inst)),
+                Some(LLVMCall) if inst.callee().assembly().is_some_and(|text| chip.wide_atomic(&text).is_some()) => {
+                    (inst.operand(0), None)
+                }
                 _ => continue,
             };
             let base = base(pointer);

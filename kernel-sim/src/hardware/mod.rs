@@ -11,7 +11,7 @@ pub(crate) mod nvidia;
 
 pub(crate) use lanes::{Lanes, Objection, SharedReader, each_lane};
 
-use crate::sites::{Ordering, Scope, Space};
+use crate::sites::{AtomicOp, Ordering, Scope, Space};
 use asynchronous::{Action, Operand};
 use biplane_ir::target::{AmdFamily, Isa, Target};
 use matrix::Model;
@@ -55,6 +55,13 @@ pub(crate) enum Intrinsic {
     Plane(PlaneInstruction),
     /// Its operands are the call's.
     Asynchronous(Action),
+}
+
+/// Assembly that is an atomic of 16 bytes. Its arguments are the pointer, any expected value, and any new one.
+pub(crate) struct WideAtomic {
+    pub op: AtomicOp,
+    pub ordering: Ordering,
+    pub scope: Scope,
 }
 
 /// Says where a thread is. These are the first of its registers.
@@ -148,6 +155,12 @@ impl Chip {
     pub fn assembly(self, text: &str, results: usize) -> Option<(Option<Action>, Vec<Operand>)> {
         let Isa::Ptx { capability, .. } = self.target.isa else { return None };
         nvidia::ptx::read(capability, text, results)
+    }
+
+    /// `None` for other assembly, or if this chip lacks the instruction.
+    pub fn wide_atomic(self, text: &str) -> Option<WideAtomic> {
+        let Isa::Ptx { capability, .. } = self.target.isa else { return None };
+        nvidia::wide::read(capability, text)
     }
 
     fn is_amd(self) -> bool {

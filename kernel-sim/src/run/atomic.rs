@@ -12,7 +12,7 @@ use crate::{
 };
 use std::sync::{
     PoisonError,
-    atomic::{AtomicU32, AtomicU64, Ordering::SeqCst},
+    atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64, Ordering::SeqCst},
 };
 
 impl Block<'_> {
@@ -33,7 +33,7 @@ impl Block<'_> {
     }
 
     /// Gives the old value.
-    pub fn atomic(&mut self, site: u32, address: u64, operand: u64, expected: u64) -> Result<u64, Stop> {
+    pub fn atomic(&mut self, site: u32, address: u64, operand: u128, expected: u128) -> Result<u128, Stop> {
         let access = &self.launch.sites.accesses[site as usize];
         let Some(atomic) = access.atomic else { return Ok(0) };
         let place = self.locate(access, address, access.bytes)?;
@@ -53,7 +53,7 @@ impl Block<'_> {
         self.track_writing(access, place, atomic.op != AtomicOp::Store, false);
 
         let flushes = global && self.launch.chip.flushes_atomic_add();
-        let change = |old| change(atomic.op, place.bytes == 8, flushes, old, operand, expected);
+        let change = |old| change(atomic.op, place.bytes, flushes, old, operand, expected);
         let old = update(place, change);
         let new = change(old);
         self.changes.set(self.changes.get() + u64::from(new.is_some_and(|new| new != old)));
@@ -109,35 +109,48 @@ impl Block<'_> {
 }
 
 /// Gives the old value.
-fn update(place: Place<'_>, change: impl Fn(u64) -> Option<u64>) -> u64 {
-    let (Ok(old) | Err(old)) = match place.owner {
+fn update(place: Place<'_>, change: impl Fn(u128) -> Option<u128>) -> u128 {
+    macro_rules! update_as {
+        ($atomic:ty) => {{
+            // SAFETY: the place has that many bytes. Its address is aligned, and so is the host's, which has the same
+            // low bits.
+            let cell = unsafe { <$atomic>::from_ptr(place.host.cast()) };
+            let (Ok(old) | Err(old)) = cell.try_update(SeqCst, SeqCst, |old| change(old.into()).map(|new| new as _));
+            old.into()
+        }};
+    }
+    match (place.owner, place.bytes) {
         // Only a load comes here, and the bytes may be shared with Rust's references, or unaligned on the host.
-        Owner::Untracked => {
+        (Owner::Untracked, _) => {
             // SAFETY: the place has that many bytes, and nothing writes them meanwhile.
             let bytes = unsafe { std::slice::from_raw_parts(place.host, place.bytes as usize) };
-            Ok(bytes.iter().rfold(0, |high, &byte| high << 8 | u64::from(byte)))
+            bytes.iter().rfold(0, |high, &byte| high << 8 | u128::from(byte))
         }
-        _ if place.bytes == 8 => {
-            // SAFETY: the place has 8 bytes. Its address is aligned, and so is the host's, which has the same low bits.
-            unsafe { AtomicU64::from_ptr(place.host.cast()) }.try_update(SeqCst, SeqCst, change)
-        }
+        (_, 1) => update_as!(AtomicU8),
+        (_, 2) => update_as!(AtomicU16),
+        (_, 4) => update_as!(AtomicU32),
+        (_, 8) => update_as!(AtomicU64),
+        // No atomic of 16 bytes commutes, so each takes its turn, and no other core comes between the halves.
         _ => {
-            // SAFETY: likewise, with 4.
-            let cell = unsafe { AtomicU32::from_ptr(place.host.cast()) };
-            cell.try_update(SeqCst, SeqCst, |old| change(old.into()).map(|new| new as u32))
-                .map(u64::from)
-                .map_err(u64::from)
+            // SAFETY: as above, with 16.
+            let [low, high] = [0, 8].map(|start| unsafe { AtomicU64::from_ptr(place.host.add(start).cast()) });
+            let old = u128::from(high.load(SeqCst)) << 64 | u128::from(low.load(SeqCst));
+            if let Some(new) = change(old) {
+                low.store(new as u64, SeqCst);
+                high.store((new >> 64) as u64, SeqCst);
+            }
+            old
         }
-    };
-    old
+    }
 }
 
 /// The new value, if the atomic writes.
-fn change(op: AtomicOp, wide: bool, flushes: bool, old: u64, operand: u64, expected: u64) -> Option<u64> {
-    let signed = |value: &u64| if wide { *value as i64 } else { i64::from(*value as i32) };
-    let add = |sign: f64| {
-        if wide {
-            return (f64::from_bits(old) + sign * f64::from_bits(operand)).to_bits();
+fn change(op: AtomicOp, bytes: u64, flushes: bool, old: u128, operand: u128, expected: u128) -> Option<u128> {
+    let unused = 128 - 8 * bytes;
+    let signed = |value: &u128| (value << unused).cast_signed();
+    let add = |sign: f64| -> u128 {
+        if bytes == 8 {
+            return (f64::from_bits(old as u64) + sign * f64::from_bits(operand as u64)).to_bits().into();
         }
         let settle = |x: f64| if flushes { flush(x) } else { x };
         let [a, b] = [old, operand].map(|bits| settle(f32::from_bits(bits as u32).into()));
@@ -159,5 +172,5 @@ fn change(op: AtomicOp, wide: bool, flushes: bool, old: u64, operand: u64, expec
         AtomicOp::FloatAdd => add(1.0),
         AtomicOp::FloatSub => add(-1.0),
     };
-    Some(if wide { new } else { new & u64::from(u32::MAX) })
+    Some(new << unused >> unused)
 }

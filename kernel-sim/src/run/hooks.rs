@@ -78,7 +78,7 @@ pub(crate) unsafe extern "C" fn fill(to: *mut u8, byte: u64, bytes: usize) {
 }
 
 /// Gives the old value.
-pub(crate) extern "C" fn atomic(running: Running, address: u64, site: u64, operand: u64, expected: u64) -> u64 {
+pub(crate) extern "C" fn atomic(running: Running, address: u64, site: u64, operand: u128, expected: u128) -> u128 {
     if running.with(|block| Ok(block.is_preempted(site as u32))) {
         running.suspend(At::Atomic(site as u32));
     }

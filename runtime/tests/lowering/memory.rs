@@ -51,16 +51,19 @@ fn every_type_moves_between_all_memories_on_every_target() {
 
 #[test]
 fn every_atomic_compiles_for_every_target() {
-    use {AtomicOp::*, Ordering::*};
+    use {AtomicOp::*, Ordering::*, Scalar::*};
     let orderings = [Relaxed, Acquire, Release, AcqRel, SeqCst];
     let scopes = [Scope::Plane, Scope::Block, Scope::Device, Scope::System];
     for (target, mut turn) in Target::all().zip(0_usize..) {
         let mut b = support::start("atomics", target, [THREADS, 1, 1]);
         let memories = memories(&mut b);
-        for scalar in [Scalar::I32, Scalar::U32, Scalar::I64, Scalar::U64, Scalar::F32, Scalar::F64] {
+        for scalar in [I8, U16, I32, U32, I64, U64, I128, F32, F64] {
             let ops = [Load, Store, Swap, Add, Sub, And, Or, Xor, Min, Max, CompareExchange { failure: Acquire }];
             let mut value = b.load(memories[0], scalar);
             for op in ops.into_iter().take(if scalar.is_float() { 4 } else { ops.len() }) {
+                if b.require_atomic(op, scalar).is_err() {
+                    continue;
+                }
                 turn += 1;
                 for (memory, scope) in memories.into_iter().zip(scopes.into_iter().cycle().skip(turn % 4)) {
                     let ordering = match (op, orderings[turn % 5]) {
@@ -101,24 +104,41 @@ fn atomics_give_the_old_value_and_leave_the_new_in_every_memory() {
         (Swap, &[-40], -40),
         (Load, &[], -40),
     ];
-    let olds = steps[..steps.len() - 1].iter().map(|step| u128::from(step.2 as u64));
-    let expected: Vec<_> = olds.cycle().take(3 * (steps.len() - 1)).collect();
     for (name, scope) in TWINS.as_flattened().iter().zip([Scope::Device, Scope::System].into_iter().cycle()) {
         let mut b = support::start("atomic_steps", support::target(name), [1; 3]);
-        let [global, mut output] = support::input_and_output(&mut b, Access::Write);
-        for memory in [global, b.shared(8, 8), b.local(8, 8)] {
-            for (op, operands, _) in steps {
-                let args: Vec<_> = [memory]
-                    .into_iter()
-                    .chain(operands.iter().map(|&operand| b.constant(Constant::from(operand))))
-                    .collect();
-                if let Some(old) = b.atomic(op, Ordering::SeqCst, scope, Scalar::I64, &args) {
-                    b.store(output, old);
-                    output = b.offset_bytes(output, SLOT);
+        let ([global, mut output], mut expected) = (support::input_and_output(&mut b, Access::Write), Vec::new());
+        let memories = [global, b.shared(16, 16), b.local(16, 16)];
+        let scalars = [Scalar::I8, Scalar::I64, Scalar::I128].into_iter();
+        for scalar in Vec::from_iter(scalars.filter(|&scalar| b.require_atomic(Swap, scalar).is_ok())) {
+            let number = |value: i64| Constant::new(scalar, value as u128);
+            for memory in memories {
+                expected.extend(steps[..steps.len() - 1].iter().map(|step| number(step.2).bits()));
+                for (op, operands, _) in steps {
+                    let operands = operands.iter().map(|&operand| b.constant(number(operand)));
+                    let args: Vec<_> = [memory].into_iter().chain(operands).collect();
+                    if let Some(old) = b.atomic(op, Ordering::SeqCst, scope, scalar, &args) {
+                        b.store(output, old);
+                        output = b.offset_bytes(output, SLOT);
+                    }
                 }
             }
         }
         assert_eq!(support::run(&support::lower(b), 1, &[0], expected.len()), expected, "{name}");
+    }
+}
+
+#[test]
+fn only_a_kernel_with_a_wide_atomic_asks_for_newer_ptx() {
+    for (scalar, version, load) in [(Scalar::U64, "7.0", "global.b64"), (Scalar::U128, "8.4", "b128")] {
+        let mut b = support::start("wide_load", support::target("sm_80"), [1; 3]);
+        let [input, output] = support::input_and_output(&mut b, Access::Read);
+        let value = b.atomic(AtomicOp::Load, Ordering::Acquire, Scope::Device, scalar, &[input]).unwrap();
+        b.store(output, value);
+        let ptx = support::lower(b).assembly().unwrap();
+        assert!(
+            ptx.contains(&format!(".version {version}")) && ptx.contains(&format!("ld.acquire.gpu.{load}")),
+            "{ptx}"
+        );
     }
 }
 

@@ -5,6 +5,7 @@ pub(super) mod ptx;
 pub(crate) mod tensor_map;
 mod warp;
 pub(crate) mod wgmma;
+pub(super) mod wide;
 
 use super::{Call, Intrinsic, PlaneInstruction, Register, Wait, axis, flushing, reciprocal_root};
 use crate::sites::{Ordering, Scope, Space};
