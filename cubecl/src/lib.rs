@@ -22,6 +22,7 @@
 //! ```
 
 mod arguments;
+mod cluster;
 mod device;
 mod import;
 mod program;

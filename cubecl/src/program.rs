@@ -92,8 +92,12 @@ impl Program {
         mut arguments: Arguments<'_, '_>,
         run: impl Fn(Grid, Call<'_>) -> biplane::Result<T>,
     ) -> biplane::Result<T> {
-        let cube = self.survey().settings.cube_dim;
-        let grid = Grid::new(cubes, [cube.x, cube.y, cube.z]);
+        let (cube, cluster) = (self.survey().settings.cube_dim, self.survey().cluster);
+        let blocks = cluster.blocks(cubes).ok_or_else(|| biplane::Error::Arguments {
+            kernel: self.source.name,
+            problem: format!("it runs in clusters of {:?} cubes, but the launch has {cubes:?}", cluster.sides()),
+        })?;
+        let grid = Grid::new(blocks, [cube.x, cube.y, cube.z]);
         loop {
             // SAFETY: as the caller says.
             match run(grid, unsafe { self.call(&mut arguments) }?) {

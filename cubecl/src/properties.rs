@@ -3,9 +3,10 @@
 use crate::import::{
     kind_of,
     matrix::{self, manual},
+    word_of,
 };
 use biplane::{DeviceKind, Feature, Properties, Target};
-use biplane_ir::target::Role;
+use biplane_ir::{AtomicOp, target::Role};
 use cubecl_core::{
     ir::{
         AddressType, ContiguousElements, DeviceIdentity, DeviceProperties, ElemType, EnumSet, FloatKind,
@@ -49,7 +50,7 @@ pub fn device_properties(device: &Properties) -> DeviceProperties {
         DeviceIdentity { name: device.model.clone(), fingerprint: format!("biplane_{target}"), physical: None };
     let mut properties = DeviceProperties::new(features(target), memory, hardware, TimingMethod::System, identity);
     add_types(&mut properties);
-    add_atomics(&mut properties);
+    add_atomics(&mut properties, target);
     properties
 }
 
@@ -59,6 +60,7 @@ fn features(target: &Target) -> Features {
         memory_reinterpret: true,
         alignment: true,
         device_memory_scope: true,
+        cube_cluster: target.has(Feature::Clusters),
         copy_async: target.has(Feature::AsyncCopies),
         ..Features::default()
     };
@@ -95,15 +97,20 @@ fn features(target: &Target) -> Features {
     features
 }
 
+/// The types that have arithmetic, and a size of their own.
+fn numbers() -> impl Iterator<Item = ElemType> {
+    use FloatKind::*;
+    let signed = [IntKind::I8, IntKind::I16, IntKind::I32, IntKind::I64].map(ElemType::Int);
+    let unsigned = [UIntKind::U8, UIntKind::U16, UIntKind::U32, UIntKind::U64].map(ElemType::UInt);
+    signed.into_iter().chain(unsigned).chain([F16, BF16, Flex32, F32, F64].map(ElemType::Float))
+}
+
 fn add_types(properties: &mut DeviceProperties) {
     use FloatKind::*;
     properties.register_address_type(AddressType::U32);
     properties.register_address_type(AddressType::U64);
     properties.register_opaque_type(OpaqueType::Barrier);
-    let signed = [IntKind::I8, IntKind::I16, IntKind::I32, IntKind::I64].map(ElemType::Int);
-    let unsigned = [UIntKind::U8, UIntKind::U16, UIntKind::U32, UIntKind::U64].map(ElemType::UInt);
-    let floats = [F16, BF16, Flex32, F32, F64].map(ElemType::Float);
-    for ty in [&signed[..], &unsigned, &floats, &[ElemType::Index, ElemType::Bool]].concat() {
+    for ty in numbers().chain([ElemType::Index, ElemType::Bool]) {
         properties.register_type_usage(ty, TypeUsage::all());
     }
     for kind in [TF32, E4M3, E5M2, UE8M0, E2M3, E3M2, E2M1x2] {
@@ -112,23 +119,24 @@ fn add_types(properties: &mut DeviceProperties) {
     properties.register_type_usage(E2M1, TypeUsage::Conversion);
 }
 
-fn add_atomics(properties: &mut DeviceProperties) {
-    let mut add = |ty: ElemType, lanes: usize, uses: EnumSet<AtomicUsage>| {
-        properties.register_atomic_type_usage(Type::atomic(Type::new(ty).with_vector_size(lanes)), uses);
-    };
-    for ty in [IntKind::I32.into(), IntKind::I64.into(), UIntKind::U32.into(), UIntKind::U64.into()] {
-        add(ty, 1, AtomicUsage::all());
-    }
-    for kind in [FloatKind::F16, FloatKind::BF16, FloatKind::F32, FloatKind::F64] {
-        for lanes in [1, 2, 4] {
-            // A vector is updated number by number, but read and replaced as a whole.
-            let updates = AtomicUsage::Add | AtomicUsage::MinMax;
-            match ElemType::Float(kind).size() * lanes {
-                ..4 => {}
-                4 | 8 => add(kind.into(), lanes, updates | AtomicUsage::LoadStore | AtomicUsage::Exchange),
-                _ => add(kind.into(), lanes, updates),
-            }
-        }
+/// A vector is updated number by number, but read and replaced as a whole.
+fn add_atomics(properties: &mut DeviceProperties, target: &Target) {
+    use AtomicUsage::*;
+    for (kind, lanes) in numbers().flat_map(|kind| [1, 2, 4, 8].map(|lanes| (kind, lanes))) {
+        let word = word_of((kind.size() * lanes) as u64);
+        let has = |op: AtomicOp| word.is_some_and(|word| op.feature(word).is_none_or(|feature| target.has(feature)));
+        let is_int = kind.as_float().is_none();
+        let uses = [
+            (Add, true),
+            (MinMax, true),
+            (Bitwise, is_int),
+            (LoadStore, has(AtomicOp::Load)),
+            (Exchange, has(AtomicOp::Swap)),
+            (CompareExchange, is_int && has(AtomicOp::Swap)),
+        ];
+        let uses = uses.into_iter().filter_map(|(usage, works)| works.then_some(usage));
+        let ty = Type::atomic(Type::new(kind).with_vector_size(lanes));
+        properties.register_atomic_type_usage(ty, EnumSet::from_iter(uses));
     }
 }
 

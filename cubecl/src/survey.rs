@@ -1,5 +1,6 @@
 //! A kernel in CubeCL's IR, and what a launch must know of it before it is imported.
 
+use crate::cluster::Cluster;
 use cubecl_core::{
     CompilationError, CubeKernel, define_kernel,
     environment::backtrace::BackTrace,
@@ -38,6 +39,8 @@ pub struct Definition {
 /// What holds for every launch of a kernel.
 pub struct Survey {
     pub settings: KernelSettings,
+    /// One cube, unless the kernel has a `cluster_dim`.
+    pub cluster: Cluster,
     /// Where a launch has its scalars, lengths, shapes and strides.
     pub info: Info,
     /// What it does with each buffer.
@@ -62,7 +65,9 @@ pub fn define(kernel: &dyn CubeKernel) -> Result<(Definition, Survey), Compilati
     }
     let (module, entry) = (kernel.body.state().module, kernel.body.state().entry_func);
     let ctx = kernel.body.into_context().ok_or_else(|| invalid("the kernel's scope is still borrowed".into()))?;
+    let sides = kernel.settings.cluster_dim.map_or([1; 3], |cluster| [cluster.x, cluster.y, cluster.z]);
     let mut survey = Survey {
+        cluster: Cluster::new(sides).ok_or_else(|| invalid(format!("there is no cluster of {sides:?} cubes")))?,
         settings: kernel.settings,
         io: vec![BufferIOAttr::Dead; kernel.info.num_meta()],
         info: kernel.info,

@@ -13,6 +13,12 @@ struct Cell {
     scope: Scope,
 }
 
+/// The unsigned integer of a size, if there is one.
+pub fn word_of(bytes: u64) -> Option<Scalar> {
+    use Scalar::*;
+    [U8, U16, U32, U64, U128].into_iter().find(|word| u64::from(word.bytes()) == bytes)
+}
+
 impl Importer<'_> {
     pub(super) fn atomic(&mut self, op: &Op) -> Result<Parts> {
         let name = op.words().1;
@@ -25,7 +31,6 @@ impl Importer<'_> {
         let operands = (1..op.operands.len()).map(|position| self.operand(op, position)).collect::<Result<Vec<_>>>()?;
         let scope = if pointer.space == AddressSpace::Shared { Scope::Block } else { Scope::Device };
         let (cell, bytes) = (Cell { address: pointer.address, scope }, pointer.to.bytes());
-        let refusal = || Error::Uncovered(format!("operation `{}` on {bytes} bytes of `{}`", op.name, element.kind));
         let atomic = match name {
             "load" => AtomicOp::Load,
             "store" => AtomicOp::Store,
@@ -43,14 +48,15 @@ impl Importer<'_> {
         let allowed = self.and_active(pointer.in_bounds);
         self.guarded(allowed, |this| match (atomic, &operands[..]) {
             (AtomicOp::Load | AtomicOp::Store | AtomicOp::Swap | COMPARE_EXCHANGE, _) => {
-                let word = [Scalar::U32, Scalar::U64].into_iter().find(|word| u64::from(word.bytes()) == bytes);
-                let word = word.ok_or_else(refusal)?;
+                let refusal = || Error::Uncovered(format!("operation `{}` on {bytes} bytes", op.name));
+                let word = word_of(bytes).ok_or_else(refusal)?;
+                this.b.require_atomic(atomic, word)?;
                 let words: Parts = operands.iter().flat_map(|numbers| this.regroup(numbers, word)).collect();
                 let old = this.relaxed(atomic, cell, word, &words);
                 Ok(this.regroup(old.as_slice(), element.scalar))
             }
-            (_, [numbers]) if bytes.is_multiple_of(4) => this.update(name, atomic, cell, element, numbers),
-            _ => Err(refusal()),
+            (_, [numbers]) => this.update(name, atomic, cell, element, numbers),
+            _ => op.malformed("has other operands than a pointer and a number"),
         })
     }
 
@@ -58,27 +64,37 @@ impl Importer<'_> {
         self.b.atomic(op, Ordering::Relaxed, cell.scope, scalar, &[&[cell.address], operands].concat())
     }
 
-    /// Updates each number of a vector by itself, or as few as fill a word, and gives the old ones.
+    /// Updates each number of a vector by itself, or narrow ones up to four bytes at a time, and gives the old ones.
     fn update(&mut self, name: &str, op: AtomicOp, cell: Cell, element: Element, numbers: &[Value]) -> Result<Parts> {
-        let (scalar, bytes, mut old) = (element.scalar, element.scalar.bytes().max(4), Parts::new());
-        for (position, numbers) in (0..).zip(numbers.chunks((bytes / scalar.bytes()) as usize)) {
-            let cell = Cell { address: self.b.offset_bytes(cell.address, position * u64::from(bytes)), ..cell };
-            match (op, numbers) {
-                (_, [_]) if scalar.is_int() => old.extend(self.relaxed(op, cell, scalar, numbers)),
-                (AtomicOp::Add, [_]) => old.extend(self.relaxed(op, cell, scalar, numbers)),
-                (AtomicOp::Sub, &[number]) => {
+        let (scalar, mut old) = (element.scalar, Parts::new());
+        let together = (1 << numbers.len().trailing_zeros()).min(4_u32.div_ceil(scalar.bytes()));
+        let bytes = u64::from(together * scalar.bytes());
+        let word = word_of(bytes).unwrap_or(scalar.unsigned());
+        for (position, numbers) in (0..).zip(numbers.chunks(together as usize)) {
+            let cell = Cell { address: self.b.offset_bytes(cell.address, position * bytes), ..cell };
+            match (op, numbers, element.is_narrow_float()) {
+                (_, [_], false) if scalar.is_int() || op == AtomicOp::Add => {
+                    old.extend(self.relaxed(op, cell, scalar, numbers));
+                }
+                (AtomicOp::Sub, &[number], false) => {
                     let negated = self.b.unary(Unary::Neg, number);
                     old.extend(self.relaxed(AtomicOp::Add, cell, scalar, &[negated]));
                 }
-                _ => old.extend(self.update_by_trying(name, cell, element, numbers)?),
+                _ => old.extend(self.update_by_trying(name, cell, word, element, numbers)?),
             }
         }
         Ok(old)
     }
 
     /// Tries to replace a word until no other thread has changed it meanwhile.
-    fn update_by_trying(&mut self, name: &str, cell: Cell, element: Element, numbers: &[Value]) -> Result<Parts> {
-        let word = if element.scalar.bytes() == 8 { Scalar::U64 } else { Scalar::U32 };
+    fn update_by_trying(
+        &mut self,
+        name: &str,
+        cell: Cell,
+        word: Scalar,
+        element: Element,
+        numbers: &[Value],
+    ) -> Result<Parts> {
         let first = self.relaxed(AtomicOp::Load, cell, word, &[]).unwrap_or(cell.address);
         let latest = self.variable(first);
         let attempt = |this: &mut Self| {

@@ -39,7 +39,7 @@ use cubecl_core::ir::{
 use rustc_hash::FxHashMap;
 use std::rc::Rc;
 use types::Ty;
-pub use types::kind_of;
+pub use {atomic::word_of, types::kind_of};
 
 /// Why a kernel is not imported.
 #[derive(Debug, thiserror::Error)]
@@ -134,10 +134,10 @@ pub fn import(
     control: Control,
     launch: &Specialization,
 ) -> Result<Kernel> {
-    if survey.settings.cluster_dim.is_some_and(|cluster| cluster.num_elems() > 1) {
-        return Err(Error::Uncovered("clusters (`cluster_dim`)".into()));
-    }
     let mut b = Inliner::new(Builder::new(&survey.settings.kernel_name, launch), &biplane::__private::LIBRARY);
+    if survey.cluster.cubes() > 1 {
+        b.set_cluster(survey.cluster.cubes().into())?;
+    }
     let mut importer = Importer {
         active: b.constant(true),
         b,

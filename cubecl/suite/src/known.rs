@@ -26,17 +26,18 @@ const EXCEPTIONS: &[Exception] = &[
     ("test_finished_sync_cube", Flagged, is_simulated),
     ("test_sync_plane", Flagged, |device| is_simulated(device) && device.plane_width() == 32),
     ("test_sync_storage_over_a_stale_copy", Flagged, is_simulated),
-    ("test_atomic_load_float", Partial, |_| true),
-    ("test_atomic_store_float", Partial, |_| true),
-    ("test_atomic_swap_float", Partial, |_| true),
+    ("test_atomic_load_float", Partial, |device| !device.target().has(Feature::WideAtomicAccesses)),
+    ("test_atomic_store_float", Partial, |device| !device.target().has(Feature::WideAtomicAccesses)),
+    ("test_atomic_swap_float", Partial, |device| !device.target().has(Feature::WideAtomicUpdates)),
     ("test_cmma_manual", Partial, |_| true),
     ("test_cube_mma_simple", Partial, |device| device.plane_width() == 64),
+    ("test_cube_mma_simple_tensor", Partial, |device| device.plane_width() == 64),
     ("test_barrier_async_copy", Skipped, |device| !device.target().has(Feature::AsyncCopies)),
     ("test_cmma_manual_ldmatrix", Skipped, |device| !device.target().loads_matrices),
     ("test_cmma_simple_tf32", Skipped, |device| !device.target().matrix_summary().contains("tf32")),
     ("test_cmma_scaled", Skipped, |_| true),
     ("test_cmma_scaled_fp4", Skipped, |_| true),
-    ("test_cluster_meta", Skipped, |_| true),
+    ("test_cluster_meta", Skipped, |device| !device.target().has(Feature::Clusters)),
     ("test_tensormap_load", Skipped, |_| true),
     ("test_tensormap_load_im2col", Skipped, |_| true),
     ("test_tensormap_metadata", Skipped, |_| true),
@@ -46,14 +47,13 @@ const EXCEPTIONS: &[Exception] = &[
 ];
 
 /// With the feature `every-type`, the starts of more names. `$` is the end.
-const OF_OTHER_TYPES: [(&str, Outcome); 9] = [
-    // No atomics are that narrow.
-    ("i8_ty::test_atomic", Skipped),
-    ("u8_ty::test_atomic", Skipped),
-    ("i16_ty::test_atomic", Skipped),
-    ("u16_ty::test_atomic", Skipped),
-    ("f16_ty::test_atomic", Partial),
-    ("bf16_ty::test_atomic", Partial),
+const OF_OTHER_TYPES: [(&str, Outcome); 8] = [
+    // Four of these are 8 bytes, which every card moves atomically; or 32, which none does.
+    ("f16_ty::test_atomic", Passed),
+    ("bf16_ty::test_atomic", Passed),
+    ("f64_ty::test_atomic_load", Partial),
+    ("f64_ty::test_atomic_store", Partial),
+    ("f64_ty::test_atomic_swap", Partial),
     // CubeCL has no such tests.
     ("f64_ty::test_vector_index$", Skipped),
     ("u64_ty::test_const_match", Skipped),
@@ -86,7 +86,7 @@ pub fn expected(path: &str, device: &Device) -> Outcome {
     }
     let exception = EXCEPTIONS.iter().find(|(name, _, applies)| *name == own_name(path) && applies(device));
     let of_other_type = OF_OTHER_TYPES.iter().find(|(start, _)| format!("{path}$").starts_with(start));
-    exception.map(|known| known.1).or(of_other_type.map(|known| known.1)).unwrap_or(Passed)
+    of_other_type.map(|known| known.1).or(exception.map(|known| known.1)).unwrap_or(Passed)
 }
 
 /// The tests that do not pass everywhere.

@@ -24,8 +24,27 @@ pub struct Run {
     pub output: String,
 }
 
+/// Prints what the tests log, because some say only there that they skip a case.
+struct Echo;
+
+impl log::Log for Echo {
+    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
+        metadata.target().starts_with("cubecl_core::runtime_tests")
+    }
+
+    fn log(&self, record: &log::Record<'_>) {
+        if self.enabled(record.metadata()) {
+            println!("{}", record.args());
+        }
+    }
+
+    fn flush(&self) {}
+}
+
 /// The worker's side. It ends with the first case that panics.
 pub fn serve(names: &[String]) -> Result<()> {
+    log::set_logger(&Echo).map_err(anyhow::Error::msg)?;
+    log::set_max_level(log::LevelFilter::Info);
     let first = Device::open()?;
     let second = match first.properties().kind {
         DeviceKind::Simulator => Some(Device::simulated(first.target(), Simulation::from_env()?)?),

@@ -2,6 +2,8 @@
 
 #![allow(clippy::needless_range_loop, reason = "`#[cube]` functions loop over ranges")]
 
+mod atomics;
+mod clusters;
 mod code;
 mod control;
 mod findings;

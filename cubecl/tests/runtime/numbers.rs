@@ -64,26 +64,3 @@ fn integers_with_the_bits_of_a_nan_arrive_unchanged() {
         assert_eq!(results.read(), [narrow.into(), wide]);
     });
 }
-
-#[cube(launch)]
-fn contend<F: Float, N: Size>(cells: &mut [Atomic<Vector<F, N>>]) {
-    cells[0].fetch_add(Vector::new(F::from_int(1)));
-    cells[1].fetch_max(Vector::new(F::cast_from(UNIT_POS)));
-}
-
-fn check_contention<F: Float + CubeElement>(client: &Client, lanes: usize) {
-    let cells = Values::new(client, (0..2 * lanes).map(|position| F::from_int(position as i64)));
-    contend::launch::<F>(client, ONE, CubeDim::new_1d(96), lanes, cells.arg());
-    let expected = (0..lanes as i64).map(|lane| 96 + lane).chain(vec![95; lanes]);
-    assert_eq!(cells.read(), Vec::from_iter(expected.map(F::from_int)));
-}
-
-#[test]
-fn atomic_vectors_of_floats_lose_no_update() {
-    each_device(|_, client| {
-        check_contention::<f16>(client, 2);
-        check_contention::<bf16>(client, 4);
-        check_contention::<f32>(client, 4);
-        check_contention::<f64>(client, 1);
-    });
-}

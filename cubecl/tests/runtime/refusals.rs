@@ -9,14 +9,9 @@ fn expect_bytes(values: &mut [u32]) {
     values[0] = 1;
 }
 
-#[cube(launch, cluster_dim = CubeDim::new_1d(2))]
-fn clustered(values: &mut [u32]) {
-    values[CUBE_POS] = CUBE_POS_CLUSTER;
-}
-
 #[cube(launch)]
-fn swap_sixteen_bytes(cells: &mut [Atomic<Vector<u32, Const<4>>>]) {
-    cells[0].exchange(Vector::new(1u32));
+fn swap_32_bytes(cells: &mut [Atomic<Vector<u64, Const<4>>>]) {
+    cells[0].exchange(Vector::new(1u64));
 }
 
 #[test]
@@ -25,11 +20,9 @@ fn a_refusal_names_what_is_not_covered() {
         let (values, unit) = (Values::new(client, [0_u32; 4]), CubeDim::new_single());
         expect_bytes::launch(client, ONE, unit, values.arg());
         values.assert_fails("does not cover CubeCL's operation `barrier.expect_tx`");
-        clustered::launch(client, CubeCount::new_1d(2), unit, values.arg());
-        values.assert_fails("does not cover CubeCL's clusters");
-        let cells = Values::new(client, [0_u32; 4]);
-        swap_sixteen_bytes::launch(client, ONE, unit, cells.arg());
-        cells.assert_fails("`atomic.exchange` on 16 bytes");
+        let cells = Values::new(client, [0_u64; 4]);
+        swap_32_bytes::launch(client, ONE, unit, cells.arg());
+        cells.assert_fails("`atomic.exchange` on 32 bytes");
         assert_eq!(Values::new(client, [3_u32]).read(), [3]);
     });
 }
