@@ -8,9 +8,7 @@ use biplane_inspect::Run;
 use serde::Serialize;
 use std::{collections::BTreeSet, env, fs, path::Path, process::Command};
 
-/// With no runtime, since those for NVIDIA and AMD download an LLVM as they build, and without the database for caches.
-/// So this is less than any program that can launch.
-const CUBECL: &str = r#"cubecl = { version = "=0.11.4", default-features = false, features = ["std", "stdlib"] }"#;
+const PEER_PROGRAM: &str = include_str!("../peers/saxpy_cubecl.rs");
 /// Both kernels have this, and each edit adds a number to it.
 const TERM: &str = "a * x[i]";
 const EDITS: usize = 5;
@@ -41,7 +39,8 @@ fn main() -> Result<()> {
     let ours = measure("Biplane", &format!("biplane = {{ path = {:?} }}", root.join("biplane")), program)?;
     let mut aims = vec![("crates", ours.crates as f64, MOST_CRATES as f64)];
     if with_peer {
-        let theirs = measure("CubeCL", CUBECL, include_str!("../peers/saxpy_cubecl.rs"))?;
+        // With no runtime, this is less than any program that can launch. The aims are shares of it.
+        let theirs = measure("CubeCL", &cubecl(&[]), PEER_PROGRAM)?;
         aims.push(("share of CubeCL's clean build", ours.clean_seconds / theirs.clean_seconds, CLEAN_SHARE));
         aims.push(("share of CubeCL's rebuild", ours.rebuild_seconds / theirs.rebuild_seconds, REBUILD_SHARE));
     }
@@ -49,7 +48,20 @@ fn main() -> Result<()> {
         let verdict = if got <= most { "met" } else { "MISSED" };
         println!("{what}: {}; the aim of at most {most} is {verdict}", (got * 1e3).round() / 1e3);
     }
+    if with_peer {
+        // Its other runtimes for Linux download an LLVM as they build.
+        let theirs = measure("with wgpu", &cubecl(&["wgpu"]), PEER_PROGRAM)?;
+        let (clean, rebuild) =
+            (ours.clean_seconds / theirs.clean_seconds, ours.rebuild_seconds / theirs.rebuild_seconds);
+        println!("shares of a CubeCL program that can launch: {clean:.3} clean, {rebuild:.3} for a rebuild");
+    }
     Ok(())
+}
+
+/// The dependency, without its database for caches.
+fn cubecl(runtimes: &[&str]) -> String {
+    let features = [&["std", "stdlib"], runtimes].concat();
+    format!("cubecl = {{ version = \"=0.11.4\", default-features = false, features = {features:?} }}")
 }
 
 fn measure(name: &str, dependency: &str, program: &str) -> Result<Cost> {

@@ -11,7 +11,7 @@ fn saxpy(a: f32, x: &[f32], y: &mut [f32]) {
 }
 
 fn main() {
-    let client = cubecl::Device::Cuda(Default::default()).client();
+    let client = cubecl::Device::Wgpu(Default::default()).client();
     let x = client.create_from_slice(f32::as_bytes(&[1.0, 2.0, 3.0]));
     let y = client.create_from_slice(f32::as_bytes(&[0.5; 3]));
     // SAFETY: both buffers hold three numbers.
