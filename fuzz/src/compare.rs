@@ -1,16 +1,17 @@
 //! Runs each program on the host and on a device, and prints a line with the verdict.
 
 use crate::{
-    ALL, Group, Input, Launch, Native, OUT,
+    ALL, Cells, Group, Input, Launch, Native, OUT, PAIRS, cells,
     digest::see,
     inputs::{self, WORDS},
+    items::Pair,
     model,
 };
-use biplane::{Device, Error};
+use biplane::{Channel, Device, Error};
 use fastrand::Rng;
 use std::{
     collections::HashMap,
-    env,
+    env, fmt, mem,
     panic::{self, AssertUnwindSafe},
     sync::Mutex,
 };
@@ -21,6 +22,28 @@ const FAULTS_PER_PROGRAM: usize = 3;
 /// The latest panic of any thread.
 static PANIC: Mutex<Option<Panic>> = Mutex::new(None);
 
+/// What has been printed since it was last taken, by the host's copy of a program or by a kernel.
+static PRINTED: Mutex<String> = Mutex::new(String::new());
+/// Less text than this has room, however many bytes its prints take.
+const SURELY_KEPT: usize = 16 << 10;
+/// Stands in the text for a device's note that it was cut.
+const CUT: &str = "\0";
+
+/// Takes what the host's copy of a program prints.
+pub fn record(text: fmt::Arguments<'_>, end: &str) {
+    *PRINTED.lock().unwrap() += &format!("{text}{end}");
+}
+
+fn printed() -> String {
+    mem::take(&mut PRINTED.lock().unwrap())
+}
+
+fn open(name: &str) -> Result<Device, Error> {
+    let device = Device::named(name)?;
+    device.on_print(|channel, text| *PRINTED.lock().unwrap() += if channel == Channel::Stdout { text } else { CUT });
+    Ok(device)
+}
+
 #[derive(Clone, Debug)]
 struct Panic {
     /// Unknown where a library does not name its caller.
@@ -28,8 +51,8 @@ struct Panic {
     message: String,
 }
 
-/// A thread's log, and its part of `out`.
-type Output = (u64, [u32; OUT]);
+/// A thread's log, and its parts of `out` and `pairs`.
+type Output = (u64, [u32; OUT], [Pair<i16>; PAIRS]);
 
 enum Failure {
     /// The kernel, which may hold other programs too, did not compile.
@@ -70,7 +93,7 @@ pub fn main(groups: &[Group]) {
     for (group, which) in programs.skip(first.unwrap_or(0)) {
         alone = first.is_some() || alone && which > 0;
         let on_target = |target: String| {
-            let device = devices.entry(target.clone()).or_insert_with(|| Device::named(&target));
+            let device = devices.entry(target.clone()).or_insert_with(|| open(&target));
             let device = device.as_ref().map_err(|error| format!("finding {error}"))?;
             let check = |only| {
                 catch(|| Trial::new(group, device, which, only).check())
@@ -104,7 +127,7 @@ pub fn main(groups: &[Group]) {
 struct Trial<'a> {
     group: &'a Group,
     device: &'a Device,
-    native: Native,
+    native: (Native, u32),
     which: u8,
     only: u8,
     data: Vec<i32>,
@@ -124,16 +147,21 @@ impl<'a> Trial<'a> {
         Input::new(&self.words[thread], thread, self.uniform)
     }
 
-    fn run_thread(&self, input: Input) -> Result<Output, Panic> {
-        let (mut log, mut out) = (1, [0; OUT]);
-        see(catch(|| (self.native)(input, &self.data, &mut out, &mut log))?, &mut log);
-        Ok((log, out))
+    fn run_thread(&self, thread: usize) -> Result<Output, Panic> {
+        let (mut log, mut out, mut pairs) = (1, [0; OUT], inputs::pairs(&self.words[thread]));
+        let (native, below) = self.native;
+        let run = |cells: Cells<'_>| native(self.input(thread), &self.data, &mut out, &mut pairs, cells, &mut log);
+        let result = catch(|| cells::on_host(run));
+        see(result.map_err(|panic| Panic { line: panic.line.map(|line| line - below), ..panic })?, &mut log);
+        Ok((log, out, pairs))
     }
 
-    fn on_host(&self) -> Vec<Result<Output, Panic>> {
+    /// How each thread ends, and what it prints.
+    fn on_host(&self) -> (Vec<Result<Output, Panic>>, Vec<String>) {
+        printed();
         let (width, threads) = (self.device.plane_width(), self.words.len());
         let plane =
-            |first| model::run(width, width.min(threads - first), |lane| self.run_thread(self.input(first + lane)));
+            |first| model::run(width, width.min(threads - first), |lane| (self.run_thread(first + lane), printed()));
         (0..threads).step_by(width).flat_map(plane).collect()
     }
 
@@ -145,23 +173,35 @@ impl<'a> Trial<'a> {
             data: device.upload(&self.data)?,
             out: device.zeros(threads * OUT)?,
             logs: device.upload(&(0..threads).map(|thread| live(thread).into()).collect::<Vec<_>>())?,
+            pairs: device.upload(&self.words.iter().flat_map(inputs::pairs).collect::<Vec<_>>())?,
+            cells: cells::Buffers::zeros(device, threads)?,
             uniform: self.uniform,
             which: self.which,
             only: self.only,
         };
         (self.group.launch)(device, &mut launch).and_then(|()| device.sync())?;
-        Ok(launch.logs.to_vec()?.into_iter().zip(launch.out.to_vec()?.as_chunks().0.iter().copied()).collect())
+        let (logs, out, pairs) = (launch.logs.to_vec()?, launch.out.to_vec()?, launch.pairs.to_vec()?);
+        Ok((0..threads).map(|thread| (logs[thread], out.as_chunks().0[thread], pairs.as_chunks().0[thread])).collect())
     }
 
     /// Gives the number of faults that it compared.
     fn check(&self) -> Result<usize, Failure> {
-        let wanted = self.on_host();
+        let (wanted, texts) = self.on_host();
         let outputs = self.on_device(|thread| wanted[thread].is_ok())?;
+        let (text, live) = (printed(), texts.iter().zip(&wanted).filter(|(_, end)| end.is_ok()));
+        let whole: String = live.map(|(text, _)| text.as_str()).collect();
+        let may_be_cut = |text: &str| text.contains(CUT) && texts.iter().map(String::len).sum::<usize>() > SURELY_KEPT;
+        if text != whole && !may_be_cut(&text) {
+            let first = text.lines().zip(whole.lines()).find(|(got, wanted)| got != wanted);
+            let how = format!("{} bytes, not {}; the first lines that differ are {first:?}", text.len(), whole.len());
+            return Err(Failure::Differs("print", how));
+        }
         let mut panics: Vec<(usize, &Panic)> = Vec::new();
         for (thread, (wanted, got)) in wanted.iter().zip(outputs).enumerate() {
             match wanted {
                 Ok(wanted) if *wanted != got => {
-                    let how = format!("the log and `out` are {got:?}, not {wanted:?}, for {:?}", self.input(thread));
+                    let how =
+                        format!("the log, `out` and `pairs` are {got:?}, not {wanted:?}, for {:?}", self.input(thread));
                     return Err(Failure::Differs("result", format!("{how} and data {:?}", self.data)));
                 }
                 Err(panic) if !panics.iter().any(|(_, known)| known.is_like(panic)) => panics.push((thread, panic)),
@@ -178,7 +218,10 @@ impl<'a> Trial<'a> {
                 {
                     ("place", format!("{fault:?}"))
                 }
-                Err(Error::Fault { .. }) => continue,
+                Err(Error::Fault { .. }) => match printed() {
+                    text if text.contains(&texts[faulting]) || may_be_cut(&text) => continue,
+                    text => ("print", format!("{text:?} lacks {:?} before the fault", texts[faulting])),
+                },
                 Err(other) => return Err(other.into()),
             };
             return Err(Failure::Differs(kind, format!("{got}, not {panic:?}, for {:?}", self.input(faulting))));

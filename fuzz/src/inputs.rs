@@ -1,5 +1,6 @@
 //! What programs are given: mostly small numbers and the edges of each type.
 
+use crate::{PAIRS, items::Pair};
 use biplane::device;
 use fastrand::Rng;
 
@@ -32,6 +33,11 @@ impl Input {
 pub(crate) fn words(rng: &mut Rng) -> [u64; WORDS] {
     let single = if rng.u8(..8) == 0 { rng.u32(..) } else { (float(rng) as f32).to_bits() };
     [integer(rng), integer(rng), integer(rng), integer(rng), single.into(), float(rng).to_bits()]
+}
+
+/// What a thread's `pairs` start as.
+pub(crate) fn pairs(words: &[u64; WORDS]) -> [Pair<i16>; PAIRS] {
+    std::array::from_fn(|at| Pair { a: words[at] as i16, b: words[at + 1] as i16 })
 }
 
 pub(crate) fn integer(rng: &mut Rng) -> u64 {

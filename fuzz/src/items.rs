@@ -1,15 +1,24 @@
 //! Types and functions that every program may use, besides those that it declares.
 #![allow(missing_docs)]
 
-use biplane::device;
+use biplane::{
+    bytemuck::{Pod, Zeroable},
+    device,
+};
 use std::ops::{Add, AddAssign, Mul, Neg};
 
 #[device]
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
+#[repr(C)]
 pub struct Pair<T> {
     pub a: T,
     pub b: T,
 }
+
+// SAFETY: both fields may be zero.
+unsafe impl<T: Zeroable> Zeroable for Pair<T> {}
+// SAFETY: both fields are plain data, and being of one type they have no padding between or after them.
+unsafe impl<T: Pod> Pod for Pair<T> {}
 
 #[device]
 impl<T: Copy> Pair<T> {
@@ -29,7 +38,7 @@ impl<T: Copy> Pair<T> {
 }
 
 #[device]
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Point {
     pub x: i32,
     pub y: u8,
@@ -72,7 +81,7 @@ impl Neg for Point {
 }
 
 #[device]
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub enum Shape {
     Dot(i32),
     #[default]

@@ -53,6 +53,8 @@ mod flags {
                 optional --jobs jobs: usize
                 /// Lists every program that differs, instead of stopping to reduce the first.
                 optional --list
+                /// Plants bugs in a copy of the checkout, and fails unless the programs catch each.
+                optional --planted
             }
             /// Runs every benchmark beside its peers and lists each aim; or the one that is named first.
             cmd bench {
@@ -82,8 +84,12 @@ fn main() -> ExitCode {
         XtaskCmd::Fuzz(flags) => {
             let (seed, first, list) = (flags.seed.unwrap_or(0), flags.first.unwrap_or(0), flags.list);
             let numbers = first..first.saturating_add(flags.count.unwrap_or(1000));
-            fuzz::run(&workspace, &fuzz::Plan { seed, numbers, jobs: flags.jobs.unwrap_or(0), list })
-                .map(|tally| println!("{tally}"))
+            let plan = fuzz::Plan { seed, numbers, jobs: flags.jobs.unwrap_or(0), list };
+            if flags.planted {
+                fuzz::planted::run(&workspace, &plan)
+            } else {
+                fuzz::run(&workspace, &plan).map(|tally| println!("{tally}"))
+            }
         }
         XtaskCmd::Bench(flags) => bench::run(&workspace, &flags.arguments),
     });

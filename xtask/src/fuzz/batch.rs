@@ -1,23 +1,30 @@
 //! Compiles many programs in one run of rustc, against libraries that are built once, and runs them.
 
-use super::{Case, GROUP};
+use super::{Case, GROUP, planted};
 use crate::workspace::{Workspace, command};
 use anyhow::{Context, Result, bail, ensure};
 use biplane_inspect::Run;
 use serde_json::Value;
 use std::{
     collections::BTreeMap,
-    env, fs,
+    env,
+    ffi::OsStr,
+    fs,
     ops::Range,
     path::{Path, PathBuf},
-    process::Stdio,
+    process::{Command, Stdio},
 };
 
 const HEADER: &str = "use biplane::prelude::*;
-use biplane_fuzz::{Group, Input, Programs, digest::*, items::*, launch, model};
+use biplane::{atomic::{Ordering, Scope}, fp8::*, tensor::{Tensor, TensorMut}};
+use biplane_fuzz::{Cells, Group, Input, Programs, digest::*, items::*, launch, model};
 use std::{array, cmp, mem, ops};
 ";
-pub const PARAMETERS: &str = "i: Input, data: &[i32], out: &mut [u32], log: &mut u64";
+pub const PARAMETERS: &str =
+    "i: Input, data: &[i32], out: &mut [u32], pairs: &mut [Pair<i16>], cells: Cells<'_>, log: &mut u64";
+/// The host's copy of a program gives its text to the comparison.
+const PRINTING: &str = r#"macro_rules! print { ($($all:tt)*) => { biplane_fuzz::record(format_args!($($all)*), "") } }
+macro_rules! println { ($($all:tt)*) => { biplane_fuzz::record(format_args!($($all)*), "\n") } }"#;
 
 /// What became of a program.
 #[derive(Clone)]
@@ -39,6 +46,8 @@ pub struct Builder {
     externs: Vec<(String, PathBuf)>,
     dependencies: PathBuf,
     pub folder: PathBuf,
+    /// The bug to wake, if the libraries have planted ones.
+    pub planted: Option<&'static str>,
 }
 
 /// A crate's text, and the lines of each of its programs.
@@ -58,20 +67,24 @@ impl Source {
             for (which, case) in group.iter().enumerate() {
                 let (number, program) = (lines.len(), case.rust());
                 let mut module = format!("mod p{number} {{\nuse super::*;\n{program}}}\n");
-                if setting.planes {
-                    module +=
-                        &format!("mod n{number} {{\nuse super::{{*, model as plane}};\n{}}}\n", for_model(&program));
+                if setting.planes || program.contains("print") {
+                    module += &format!("mod n{number} {{\nuse super::{{*, model as plane}};\n{PRINTING}\n");
+                    // Two lines come before the device's copy.
+                    natives += &format!("(n{number}::run, {}), ", module.lines().count() - 2);
+                    module += &format!("{}}}\n", for_host(&program));
+                } else {
+                    natives += &format!("(p{number}::run, 0), ");
                 }
-                arms += &format!("{which} => p{number}::run(i, data, out, log),\n");
-                natives += &format!("{}{number}::run, ", if setting.planes { 'n' } else { 'p' });
+                arms += &format!("{which} => p{number}::run(i, data, out, pairs, cells, log),\n");
                 let start = line;
                 line += module.lines().count();
                 lines.push(start..line);
                 text += &module;
             }
-            let super::Setting { targets, threads, seed, faults, .. } = setting;
+            let super::Setting { targets, threads, seed, faults, shared, .. } = setting;
             kernels += &format!(
                 "struct G{first};\n#[device]\nimpl Programs for G{first} {{\nconst FAULTS: bool = {faults};\n\
+                 const SHARED: bool = {shared};\n\
                  fn run(which: u8, {PARAMETERS}) -> Option<u32> {{\nmatch which {{\n{arms}_ => None,\n}}\n}}\n}}\n"
             );
             groups += &format!(
@@ -88,8 +101,8 @@ fn without_attributes(text: &str) -> String {
     text.replace("#[device]", "").replace("#[unroll]", "")
 }
 
-/// The host's copy of a program with plane operations, which tells the model of its loops and calls.
-fn for_model(program: &str) -> String {
+/// The host's copy of a program that prints or has plane operations. It tells the model of its loops and calls.
+fn for_host(program: &str) -> String {
     let program = without_attributes(program);
     program.replace("/*scope*/", "let _scope = plane::scope();").replace("/*round*/", "plane::round();")
 }
@@ -98,8 +111,13 @@ impl Builder {
     pub fn new(workspace: &Workspace, folder: PathBuf) -> Result<Self> {
         let mut cargo = workspace.cargo();
         // Naming a suite turns on the features that the tests have, so their libraries serve.
-        cargo.args(["build", "--workspace", "--lib", "--test=errors", "--message-format=json-render-diagnostics"]);
-        let artifacts = cargo.stderr(Stdio::inherit()).text()?;
+        cargo.args(["build", "--workspace", "--lib", "--test=errors"]);
+        Self::built_by(&mut cargo, &workspace.target, folder)
+    }
+
+    /// With the libraries that this build leaves in `target`.
+    pub fn built_by(cargo: &mut Command, target: &Path, folder: PathBuf) -> Result<Self> {
+        let artifacts = cargo.arg("--message-format=json-render-diagnostics").stderr(Stdio::inherit()).text()?;
         let library = |name: &str| {
             let mut messages = artifacts.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
             let own =
@@ -108,13 +126,19 @@ impl Builder {
             file.map(|file| (name.to_owned(), file)).with_context(|| format!("cargo did not build `{name}`"))
         };
         let externs = vec![library("biplane")?, library("biplane_fuzz")?];
-        Ok(Self { externs, dependencies: workspace.target.join("debug/deps"), folder })
+        Ok(Self { externs, dependencies: target.join("debug/deps"), folder, planted: None })
+    }
+
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = command(program);
+        command.envs(self.planted.map(|bug| (planted::VARIABLE, bug)));
+        command
     }
 
     /// The first error of each program that has one. Without any, there is a program beside the file.
     fn compile(&self, file: &Path, source: &Source) -> Result<BTreeMap<usize, String>> {
         fs::write(file, &source.text)?;
-        let mut rustc = command(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
+        let mut rustc = self.command(env::var_os("RUSTC").unwrap_or_else(|| "rustc".into()));
         rustc.arg(file).arg("-o").arg(file.with_extension("bin"));
         rustc.args(["--edition=2024", "--cap-lints=allow", "--error-format=short", "-Cdebug-assertions=off"]);
         rustc.args(["-Ccodegen-units=1", "-Cstrip=symbols", "-Cembed-bitcode=no"]);
@@ -140,7 +164,7 @@ impl Builder {
             let left: Vec<usize> = (0..cases.len()).filter(|&at| verdicts[at].is_none()).collect();
             let errors = self.compile(&file, &Source::new(&left.iter().map(|&at| &cases[at]).collect::<Vec<_>>()))?;
             if errors.is_empty() {
-                let mut ran = execute(&file.with_extension("bin"), left.len())?.into_iter();
+                let mut ran = self.execute(&file.with_extension("bin"), left.len())?.into_iter();
                 return Ok(verdicts.into_iter().filter_map(|verdict| verdict.or_else(|| ran.next())).collect());
             }
             let refused: Vec<_> = errors.keys().map(|&at| &cases[left[at]]).collect();
@@ -167,32 +191,32 @@ impl Builder {
         }
         Ok(found)
     }
-}
 
-/// Runs a batch, and goes on after a program that crashes it.
-fn execute(program: &Path, count: usize) -> Result<Vec<Verdict>> {
-    let (mut verdicts, mut alone, mut trouble) = (Vec::new(), false, None);
-    while verdicts.len() < count {
-        let mut batch = command(program);
-        batch.args(alone.then(|| verdicts.len().to_string()));
-        batch.envs(env::vars_os().filter(|(name, _)| name == "BIPLANE_DEVICE"));
-        // Far more rounds than any of these programs has.
-        let output = batch.env("BIPLANE_SIM_CORES", "1").env("BIPLANE_SIM_STEPS", "20000000").attempt()?;
-        for line in String::from_utf8_lossy(&output.stdout).lines() {
-            let faults = line.strip_prefix("same ").and_then(|faults| faults.parse().ok());
-            verdicts.push(faults.map_or_else(|| Verdict::Differs(line.into()), Verdict::Same));
+    /// Runs a batch, and goes on after a program that crashes it.
+    fn execute(&self, program: &Path, count: usize) -> Result<Vec<Verdict>> {
+        let (mut verdicts, mut alone, mut trouble) = (Vec::new(), false, None);
+        while verdicts.len() < count {
+            let mut batch = self.command(program);
+            batch.args(alone.then(|| verdicts.len().to_string()));
+            batch.envs(env::vars_os().filter(|(name, _)| name == "BIPLANE_DEVICE"));
+            // Far more rounds than any of these programs has.
+            let output = batch.env("BIPLANE_SIM_CORES", "1").env("BIPLANE_SIM_STEPS", "20000000").attempt()?;
+            for line in String::from_utf8_lossy(&output.stdout).lines() {
+                let faults = line.strip_prefix("same ").and_then(|faults| faults.parse().ok());
+                verdicts.push(faults.map_or_else(|| Verdict::Differs(line.into()), Verdict::Same));
+            }
+            let printed = String::from_utf8_lossy(&output.stderr).replace('\n', " ");
+            if alone && verdicts.len() < count {
+                verdicts.push(Verdict::Differs(format!("crash ({}): {printed}", output.status)));
+            }
+            if !alone && (!output.status.success() || !printed.is_empty()) {
+                trouble = Some(format!("({}) {printed}", output.status));
+            }
+            alone = true;
         }
-        let printed = String::from_utf8_lossy(&output.stderr).replace('\n', " ");
-        if alone && verdicts.len() < count {
-            verdicts.push(Verdict::Differs(format!("crash ({}): {printed}", output.status)));
+        if let Some(trouble) = trouble.filter(|_| verdicts.iter().all(|verdict| verdict.kind().is_none())) {
+            bail!("a kernel of {} failed, but none of its programs does alone: {trouble}", program.display());
         }
-        if !alone && (!output.status.success() || !printed.is_empty()) {
-            trouble = Some(format!("({}) {printed}", output.status));
-        }
-        alone = true;
+        Ok(verdicts)
     }
-    if let Some(trouble) = trouble.filter(|_| verdicts.iter().all(|verdict| verdict.kind().is_none())) {
-        bail!("a kernel of {} failed, but none of its programs does alone: {trouble}", program.display());
-    }
-    Ok(verdicts)
 }

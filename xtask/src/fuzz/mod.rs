@@ -3,6 +3,7 @@
 mod batch;
 mod brackets;
 mod generate;
+pub mod planted;
 mod reduce;
 mod text;
 
@@ -35,6 +36,9 @@ struct Setting {
     seed: u64,
     faults: bool,
     planes: bool,
+    prints: bool,
+    /// Whether `out` is in shared memory.
+    shared: bool,
 }
 
 #[derive(Clone)]
@@ -56,6 +60,8 @@ impl Case {
             seed: rng.u64(..),
             faults: group % 4 == 1,
             planes,
+            prints: rng.u8(..4) == 0,
+            shared: rng.u8(..4) == 0,
         };
         Self { number, setting, text: generate::program(Rng::with_seed(rng.u64(..) ^ number as u64).fork(), setting) }
     }
@@ -85,8 +91,8 @@ impl fmt::Display for Tally {
     }
 }
 
-pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
-    let builder = Builder::new(workspace, workspace.scratch(&format!("fuzz/{}", plan.seed))?)?;
+/// Runs batches until one has a difference, or all if the plan is to list them.
+fn search(builder: &Builder, plan: &Plan) -> Result<Tally> {
     let tally = Mutex::new(Tally::default());
     let run_batch = |first: usize| {
         let numbers = first..plan.numbers.end.min(first.saturating_add(BATCH));
@@ -112,8 +118,12 @@ pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
     let batches = plan.numbers.clone().step_by(BATCH).take_while(goes_on);
     let pool = rayon::ThreadPoolBuilder::new().num_threads(plan.jobs).build()?;
     pool.install(|| batches.par_bridge().try_for_each(run_batch))?;
+    Ok(tally.into_inner()?)
+}
 
-    let tally = tally.into_inner()?;
+pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
+    let builder = Builder::new(workspace, workspace.scratch(&format!("fuzz/{}", plan.seed))?)?;
+    let tally = search(&builder, plan)?;
     let Some((case, verdict)) = tally.failures.iter().min_by_key(|(case, _)| case.text.len()).cloned() else {
         return Ok(tally);
     };
@@ -130,4 +140,19 @@ pub fn run(workspace: &Workspace, plan: &Plan) -> Result<Tally> {
         plan.seed,
         case.number / GROUP * GROUP,
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_short_run_has_each_of_the_rarer_forms() {
+        let programs: String = (0..1000).map(|number| text::plain(&Case::new(0, number).text)).collect();
+        let forms = "println!(¦.fetch_min(¦.compare_exchange(¦Tensor::new¦TensorMut::new¦F8E4M3Fnuz¦math::exp(¦\
+                     N: Int¦N: Float¦N: Number¦mod h¦#[unroll]¦const K¦static K¦apply(¦pairs[¦\
+                     plane::min(i.b as i32)";
+        let missing: Vec<_> = forms.split('¦').filter(|form| !programs.contains(form)).collect();
+        assert!(missing.is_empty(), "no program has {missing:?}");
+    }
 }

@@ -7,8 +7,12 @@ use super::{
     types::{Ty, U32},
 };
 
-/// The body of a function that is generic over `N: Int` and a constant `M`, with parameters `a` and `b`.
-const GENERIC: &str =
+/// The bodies of functions that are generic over `N` with that bound and a constant `M`, with parameters `a` and `b`.
+const OVER_NUMBER: &str = "a * b - N::ONE ¦ if a >= b { a - b } else { N::MAX } ¦ [a, b].into_iter().product()
+    ¦ let mut c = a; c += b; c *= M.cast(); c ¦ N::from_f32(a.to_f32() + 0.5) + b ¦ a.cast::<i16>().cast::<N>() - b";
+const OVER_FLOAT: &str = "a.mul_add(b, -N::ONE) ¦ (a / b).floor() + N::EPSILON ¦ a.abs().sqrt() % b
+    ¦ if a.is_finite() { a.max(b) + N::ZERO } else { b.round() } ¦ let mut c = a; for _ in 0..M { c /= b; } c";
+const OVER_INT: &str =
     "a.wrapping_mul(b) + N::ONE ¦ if a < b { b - a } else { a >> M } ¦ a.max(b).rotate_left(N::BITS - M)
     ¦ a.checked_add(b).unwrap_or(N::MIN) ¦ [a, b, !a].into_iter().sum() ¦ (a.cast::<f32>() * 0.5).cast::<N>() ^ b
     ¦ let mut c = a; for _ in 0..M { c *= b; } c ¦ a.clamp(N::ZERO, N::MAX).saturating_sub(b) ¦ ?a / b ¦ ?a % b";
@@ -129,10 +133,38 @@ impl Generator {
         self.items += &mark("", &format!("{text}\n"));
     }
 
+    /// Calls a function that is generic over numbers.
+    pub(super) fn generic_call(&mut self, ty: &Ty) -> String {
+        let name = self.name("h");
+        let kind = if ty.is_int() { ("Int", OVER_INT) } else { ("Float", OVER_FLOAT) };
+        let (bound, bodies) = self.pick(&[kind, kind, ("Number", OVER_NUMBER)]);
+        let body = self.choose(&[bodies], ty, ty);
+        self.add_item(&format!("#[device]\nfn {name}<N: {bound}, const M: u32>(a: N, b: N) -> N {{\n{body}\n}}"));
+        format!("{name}::<_, {}>({}, {})", self.rng.u8(..5), self.expr(ty), self.operand(ty))
+    }
+
+    /// Declares a function here or in a module, and gives a path to it.
+    fn declare_somewhere(&mut self, name: String, function: &str) -> String {
+        let (module, alias, item) = (self.name("h"), self.name("h"), format!("#[device]\npub fn {name}({function}"));
+        let inside = format!("mod {module} {{\nuse super::*;\n{item}\n}}");
+        let (text, path) = self.pick(&[
+            (item, name.clone()),
+            (inside.clone(), format!("{module}::{name}")),
+            (format!("{inside}\nuse {module}::{name} as {alias};"), alias),
+        ]);
+        self.add_item(&text);
+        path
+    }
+
     pub(super) fn call(&mut self, ty: &Ty) -> Option<String> {
         let (own, param, logs) = (self.any_type(), self.any_type(), self.scope.log);
         let (name, log) = (self.name("h"), if logs { ", log" } else { "" });
         Some(match self.rng.u8(..8) {
+            0 if self.chance(25) => {
+                let (constant, value) = (self.name("K"), self.literal(ty));
+                self.add_item(&format!("const {constant}: {ty} = {value};"));
+                constant
+            }
             0 => {
                 let (kind, table, len) = (self.pick(&["const", "static"]), self.name("K"), self.rng.usize(1..5));
                 let values = self.literal(&ty.array(len));
@@ -140,15 +172,11 @@ impl Generator {
                 let limit = len + usize::from(self.risks());
                 format!("{table}[{}]", self.small(limit))
             }
-            1 if ty.is_int() => {
-                let body = self.choose(&[GENERIC], ty, ty);
-                self.add_item(&format!("#[device]\nfn {name}<N: Int, const M: u32>(a: N, b: N) -> N {{\n{body}\n}}"));
-                format!("{name}::<_, {}>({}, {})", self.rng.u8(..5), self.expr(ty), self.operand(ty))
-            }
+            1 if ty.is_number() => self.generic_call(ty),
             1 | 2 => {
                 let function = self.function(None, &param, ty, logs);
-                self.add_item(&format!("#[device]\nfn {name}({function}"));
-                format!("{name}({}{log})", self.operand(&param))
+                let path = self.declare_somewhere(name, &function);
+                format!("{path}({}{log})", self.operand(&param))
             }
             3 => {
                 let (place, own) = self.value_place(true)?;

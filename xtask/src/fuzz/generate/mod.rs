@@ -6,6 +6,7 @@
 mod control;
 mod item;
 mod iterator;
+mod library;
 mod number;
 mod pattern;
 mod place;
@@ -81,6 +82,10 @@ pub(super) fn program(mut rng: Rng, setting: Setting) -> String {
     "abcdxytu".chars().zip(inputs).for_each(|(field, ty)| g.declare(&format!("i.{field}"), &ty, false));
     g.declare_borrowed("data", &Ty::Slice(I32.into()), false);
     g.declare_borrowed("out", &Ty::Slice(U32.into()), true);
+    if g.chance(25) {
+        g.declare_borrowed("pairs", &Ty::Slice(Ty::Pair(Ty::Int("i16").into()).into()), true);
+    }
+    let parameters = g.scope.vars.len();
     g.scope.returns = Some(U32.optional());
     // Half start with a plain variable, so that their fuel goes to the statements that change it.
     let kept = if setting.planes || g.chance(50) { std::mem::take(&mut g.fuel) } else { 0 };
@@ -89,7 +94,7 @@ pub(super) fn program(mut rng: Rng, setting: Setting) -> String {
     while g.fuel > 0 {
         body += &g.statement();
     }
-    body += &g.observe(10);
+    body += &g.observe(parameters);
     format!("{}#[device]\npub fn run({PARAMETERS}) -> Option<u32> {{\n{body}None\n}}\n", g.items)
 }
 
@@ -105,6 +110,11 @@ impl Generator {
     /// Whether to write something that may panic.
     fn risks(&mut self) -> bool {
         self.setting.faults && self.chance(40)
+    }
+
+    /// Whether the parameters of `run` can be named here.
+    fn has_input(&self) -> bool {
+        self.scope.vars.iter().any(|var| var.name == "i.t")
     }
 
     fn name(&mut self, letter: &str) -> String {
@@ -196,7 +206,8 @@ impl Generator {
                 g.scope.depth += 1;
                 match g.rng.u8(..100) {
                     _ if g.scope.planes && g.chance(35) => g.plane_operation(ty),
-                    0..40 => g.operation(ty),
+                    0..37 => g.operation(ty),
+                    37..40 => g.library(ty),
                     40..48 => g.general_operation(ty),
                     48..55 => g.scope.log.then(|| format!("see({}, log)", g.expr(ty))),
                     55..70 => g.control(ty),

@@ -37,9 +37,11 @@ const FLOAT: &str =
     ¦ @T.abs() ¦ @T.sqrt() ¦ @T.floor() ¦ @T.ceil() ¦ @T.trunc() ¦ @T.round() ¦ @T.round_ties_even() ¦ @T.fract()
     ¦ @T.recip() ¦ @T.signum() ¦ @T.mul_add(@t, @t) ¦ @T.copysign(settled(@T)) ¦ (@T.min(@t) + #T::ZERO)
     ¦ (@T.max(@t) + #T::ZERO) ¦ @T.clamp(-#T::ONE, #T::MAX) ¦ #T::from_bits(@U as _)
-    ¦ #T::from_bits(settled(@T).to_bits() ^ 0x41) ¦ ?@T.clamp(@t, @t)";
+    ¦ #T::from_bits(settled(@T).to_bits() ^ 0x41) ¦ @T.rem_euclid(@t) ¦ @T.div_euclid(@t) ¦ @T.to_degrees()
+    ¦ @T.to_radians() ¦ ?@T.clamp(@t, @t)";
 const FLOAT_TEST: &str =
-    "@U.is_nan() ¦ @U.is_finite() ¦ @U.is_infinite() ¦ @U.is_normal() ¦ settled(@U).is_sign_negative()";
+    "@U.is_nan() ¦ @U.is_finite() ¦ @U.is_infinite() ¦ @U.is_normal() ¦ settled(@U).is_sign_negative()
+    ¦ (settled(@U).total_cmp(&settled(@U)) == cmp::Ordering::Less)";
 const COMPARISON: &str = "(@U < @~@u) ¦ (@U <= @~@u) ¦ (@U > @~@u) ¦ (@U >= @~@u) ¦ (@U == @~@u) ¦ (@U != @~@u)";
 const SCALAR_COMPARISON: &str = "(@U < @u) ¦ (@U >= @u) ¦ (@U == @u) ¦ (@U..@u).contains(&@U) ¦ (@U..=@u).contains(&@U)
     ¦ @U.lt(&@~@U) ¦ (@U.partial_cmp(&@~@U) == Some(cmp::Ordering::Greater))";

@@ -20,8 +20,14 @@ const UNIFORM: &str =
 
 impl Generator {
     pub(super) fn lane_condition(&mut self) -> String {
-        let has_input = self.scope.vars.iter().any(|var| var.name == "i.t");
-        self.choose(&[CONDITIONS, if has_input { UNIFORM } else { "" }], &Ty::Bool, &USIZE)
+        self.choose(&[CONDITIONS, if self.has_input() { UNIFORM } else { "" }], &Ty::Bool, &USIZE)
+    }
+
+    /// A reduction of numbers that have both signs among the lanes, mostly one in which the sign matters.
+    pub(super) fn reduction_of_input(&mut self) -> String {
+        let ty = self.pick(&["i8", "i16", "i32", "i32", "i64", "i128", "u8", "u32", "u64"]);
+        let scan = self.pick(&["", "", "", "inclusive_", "exclusive_"]);
+        format!("plane::{scan}{}(i.b as {ty})", self.pick(&["min", "max", "min", "max", "sum"]))
     }
 
     pub(super) fn plane_operation(&mut self, ty: &Ty) -> Option<String> {

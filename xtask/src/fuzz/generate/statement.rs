@@ -22,6 +22,8 @@ impl Generator {
                 _ if self.fuel < 0 => Some(self.effect()),
                 _ if self.scope.planes && self.chance(25) => Some(self.any_loop() + ";\n"),
                 _ if self.setting.faults && self.chance(8) => Some(self.check()),
+                _ if self.setting.prints && self.chance(25) => self.print(),
+                _ if self.scope.log && self.chance(12) => self.nested(Self::library_statement),
                 0..20 => return self.local(),
                 20..40 => Some(self.effect()),
                 40..54 => self.control(&Ty::Unit).map(|text| text + ";\n"),
@@ -59,6 +61,9 @@ impl Generator {
     /// An assignment, or a value for the log.
     pub(super) fn effect(&mut self) -> String {
         if self.scope.planes && self.scope.log && self.chance(60) {
+            if self.has_input() && self.chance(35) {
+                return format!("see({}, log);\n", self.reduction_of_input());
+            }
             let ty = if self.chance(30) { Ty::Int("u64") } else { self.number_type() };
             if let Some(operation) = self.plane_operation(&ty) {
                 return format!("see({operation}, log);\n");

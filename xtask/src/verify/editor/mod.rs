@@ -11,7 +11,7 @@ use std::fs::File;
 
 pub(super) const STEP: Step = Step {
     name: "editor",
-    claim: "rust-analyzer completes, finds definitions and shows types in kernels, with no generated name or false error",
+    claim: "rust-analyzer completes and finds definitions in kernels, with no generated name or false error",
     run,
 };
 
