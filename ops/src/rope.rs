@@ -2,7 +2,8 @@
 
 use crate::{
     Error, Result, chunk, expect_shape,
-    primitives::walk::{self, Space, THREADS, elements, take_head_start},
+    launch::{self, take_head_start},
+    primitives::walk::{Space, THREADS, elements},
 };
 use biplane::{
     Slice, SliceArg, Stream,
@@ -66,7 +67,7 @@ impl<'a> Rope<'a> {
         let each = if is_large { most.min(heads[0].next_power_of_two()) } else { 1 };
         let threads = Space::new([tokens, groups(each), lanes], [0, 3]);
         let form = Form { piece, heads: each, interleaved: self.interleaved };
-        Ok((walk::grid(threads.count().div_ceil(THREADS), THREADS), threads, form))
+        Ok((launch::grid(threads.count().div_ceil(THREADS), THREADS), threads, form))
     }
 }
 

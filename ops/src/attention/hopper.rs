@@ -11,13 +11,13 @@ use super::{
     softmax::{BAND, Band, HEAD, KEYS, Scoring, Softmax, define_sizes},
     work::{Outputs, Problem, Tiling, Work},
 };
+use crate::launch::take_head_start;
 use biplane::{
     barrier::{self, Ring},
     cluster::Cluster,
     comptime::{self, value},
     mma::{A, Best, Fragment, Major},
     prelude::*,
-    schedule,
     tensor::Tensor,
     tile::{Tile, Tiles},
     tma,
@@ -143,8 +143,7 @@ pub fn attention_hopper<T: Float>(
     let (mut key_stages, mut value_stages) = (Stages::<T, KEY_STAGES>::new(), Stages::<T, VALUE_STAGES>::new());
     // Pairs are for long work, which a head start would only cost registers.
     if order != Order::Pairs {
-        schedule::admit_later();
-        schedule::wait_for_earlier();
+        take_head_start();
     }
 
     if warpgroup::index() == CONSUMERS {

@@ -9,9 +9,9 @@ use super::{
     plan::{Form, Plan, Shape, choose},
     work::{MAX_COUNT, OutputsArg, ProblemArg, SpansArg},
 };
-use crate::{Error, Result, expect_shape};
+use crate::{Error, Result, expect_shape, launch::grid};
 use biplane::{
-    Float, FnArg, Grid, Slice, Stream,
+    Float, FnArg, Slice, Stream,
     block::SharedSlice,
     tensor::{TensorArg, TensorMutArg},
 };
@@ -94,12 +94,6 @@ fn measure<T>([queries, keys, values, out]: [[usize; 4]; 4], options: &Options<'
         causal: options.causal,
         ragged: !matches!((options.query_lengths, options.key_lengths), (Lengths::Full, Lengths::Full)),
     })
-}
-
-/// At least so many blocks, on two axes if one is too short.
-fn grid(blocks: usize, threads: usize) -> Grid {
-    let layers = blocks.div_ceil(1 << 22);
-    Grid::new([blocks.div_ceil(layers), layers], threads)
 }
 
 pub fn queue<T: Float>(

@@ -8,6 +8,7 @@ use super::{
     softmax::BAND,
     work::Tiling,
 };
+use crate::chunk;
 use biplane::{
     Feature, Float, Properties, bf16,
     mma::{self, Best, Element},
@@ -106,7 +107,7 @@ impl Shape {
     }
 
     fn tiling(&self, rows: usize, step: usize, lanes: usize) -> Tiling {
-        let run = 16 / self.element_bytes;
+        let run = chunk::BYTES / self.element_bytes;
         let (whole, full) = (self.sizes.iter().all(|size| size.is_multiple_of(run)), self.sizes == [lanes * HELD; 2]);
         Tiling {
             rows,

@@ -139,8 +139,3 @@ impl Job {
         Key::new(format!("{operation}; {}; {types}{tf32}", operation.body()), class)
     }
 }
-
-/// The greatest power of two up to a number, and at least 1.
-pub(super) fn power_below(number: usize) -> usize {
-    1 << number.max(1).ilog2()
-}

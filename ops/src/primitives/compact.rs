@@ -5,9 +5,14 @@
 use super::{
     look_back::{AHEAD_BYTES, Tree},
     numbers::{Plain, expect_room, expect_small},
-    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, grid, is_roomy, line, take_head_start},
+    walk::{Inputs, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line},
 };
-use crate::{Result, collective::scan_planes, expect_shape};
+use crate::{
+    Result,
+    collective::scan_planes,
+    expect_shape,
+    launch::{grid, take_head_start},
+};
 use biplane::{
     Atomic, FnArg, Int, Number, SliceArg, SliceMut, SliceMutArg, Stream,
     block::{self, SharedSlice},

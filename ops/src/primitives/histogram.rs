@@ -5,9 +5,9 @@
 use super::{
     elementwise::elementwise,
     numbers::{Numeric, expect_room},
-    walk::{Inputs, LANES, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line, take_head_start},
+    walk::{Inputs, LANES, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line},
 };
-use crate::{Error, Result};
+use crate::{Error, Result, launch::take_head_start};
 use biplane::{
     Atomic, Device, Float, FnArg, Grid, Int, Number, SliceArg, SliceMutArg, Stream,
     atomic::{AtomicNumber, Ordering::Relaxed, Scope},

@@ -3,12 +3,14 @@
 use super::{
     look_back::{AHEAD_BYTES, Tree},
     numbers::{Numeric, Plain, expect_small},
-    walk::{
-        Inputs, LANES, MOST, Operand, Operands, Plan, Size, Source, Space, THREADS, Tiling, Views, elements, grid,
-        is_roomy, take_head_start,
-    },
+    walk::{Inputs, LANES, MOST, Operand, Operands, Plan, Source, Space, THREADS, Tiling, Views, elements, is_roomy},
 };
-use crate::{Result, chunk, expect_shape};
+use crate::{
+    Result, chunk,
+    counts::Size,
+    expect_shape,
+    launch::{grid, take_head_start},
+};
 use biplane::{
     Atomic, FnArg, Number, Stream,
     block::{self, SharedSlice},

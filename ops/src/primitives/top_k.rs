@@ -4,13 +4,15 @@
 
 use super::{
     numbers::{Numeric, Order, expect_room},
-    sort::{Spare, plainly, sort_lines},
-    walk::{LANES, MOST, Size, Space, THREADS, Tiling, elements, grid, take_head_start},
+    sort::{Spare, sort_lines, without_lone_stride},
+    walk::{LANES, MOST, Space, THREADS, Tiling, elements},
 };
 use crate::{
     Error, Result,
     collective::{block_exclusive_scan, block_reduce, group_reduce},
+    counts::Size,
     expect_shape,
+    launch::{grid, take_head_start},
 };
 use biplane::{
     Atomic, Int, Number, Stream,
@@ -58,7 +60,7 @@ pub fn top_k<K: Numeric, I: Int>(
     if elements("top_k", &[rows, len])? == 0 || k == 0 {
         return Ok(());
     }
-    let input = plainly(input)?;
+    let input = without_lone_stride(input)?;
     if k <= LANES && len <= LANES * HELD {
         let lanes = k.max(len.div_ceil(HELD)).max(4).next_power_of_two();
         let mut tiling = Tiling::for_teams(lanes, len, [size_of::<K>()], HELD);

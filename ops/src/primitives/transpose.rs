@@ -2,9 +2,12 @@
 
 use super::{
     elementwise::{elementwise, follow_output},
-    walk::{Inputs, Operand, Operands, Space, corner, elements, grid, per_access, take_head_start},
+    walk::{Inputs, Operand, Operands, Space, corner, elements, per_access},
 };
-use crate::{Result, expect_shape};
+use crate::{
+    Result, expect_shape,
+    launch::{grid, take_head_start},
+};
 use biplane::{
     Stream,
     block::{self, SharedSlice},

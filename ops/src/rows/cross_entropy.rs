@@ -1,7 +1,7 @@
 //! Cross-entropy of logits with class numbers, and its gradient.
 
 use super::{Plan, Rows, Schedule, Work, exponentials, merge_exponentials, merge_sums, softmax_factor};
-use crate::{Result, expect_shape, primitives::walk::take_head_start};
+use crate::{Result, expect_shape, launch::take_head_start};
 use biplane::{
     Slice, SliceArg, SliceMut, SliceMutArg, Stream,
     prelude::*,

@@ -1,19 +1,17 @@
 //! How rows are shared out among threads, and where they are held.
 
 use super::{run::RowsArg, team::Team};
-use crate::{Error, Result, error::is_not_bundled};
+use crate::{Error, Result, chunk, error::is_not_bundled};
 use biplane::{Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers, and one more in a [peeled](Schedule::peel) row.
 pub const MAX_SLOTS: usize = 32;
 /// The most numbers in a summary.
 pub const MAX_SUMMARY: usize = 8;
-/// The bytes of the widest access.
-pub(super) const WIDE: usize = 16;
 /// Every card's processor holds this many planes of threads with [`REGISTERS`] each.
 pub(super) const MAX_PLANES: usize = 16;
 const REGISTERS: usize = 128;
-/// The runs of [`WIDE`] bytes that such a thread can spare for batches that wait.
+/// The runs of [`chunk::BYTES`] bytes that such a thread can spare for batches that wait.
 pub(super) const SPARE_RUNS: usize = 9;
 /// The threads of a block that takes several rows.
 pub(super) const SMALL_BLOCK: usize = 256;
@@ -69,7 +67,7 @@ impl Work {
     /// Names all the other matrices that parts are loaded from or stored to. Where all lie alike, rows of any length then
     /// move in wide accesses.
     pub fn beside<T: Pod>(self, others: &[TensorArg<'_, T, 2>]) -> Self {
-        let ([rows, _], [pitch, _], piece) = (self.shape, self.strides, WIDE / self.element_bytes.clamp(2, 4));
+        let ([rows, _], [pitch, _], piece) = (self.shape, self.strides, chunk::BYTES / self.element_bytes.clamp(2, 4));
         let lies_alike = |other: &TensorArg<'_, T, 2>| {
             let [own_pitch, step] = other.strides();
             other.shape().contains(&0)
@@ -127,6 +125,28 @@ pub struct Schedule {
     pub registers: Option<usize>,
 }
 
+impl Schedule {
+    /// A small block takes one row, with an element for each thread.
+    pub(super) fn simplest(revisits: bool) -> Self {
+        Self {
+            piece: 1,
+            peel: 0,
+            rounds: 1,
+            threads: SMALL_BLOCK,
+            blocks: 1,
+            stage: Stage::Whole,
+            batched: false,
+            kept: 0,
+            rereads: false,
+            repeats: false,
+            depth: 1,
+            reads_ahead: false,
+            revisits,
+            registers: None,
+        }
+    }
+}
+
 /// A schedule with its grid.
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
@@ -137,7 +157,7 @@ pub struct Plan {
     /// How many blocks, or sets of blocks that share a row, there are.
     groups: usize,
     batches: usize,
-    /// In units of [`WIDE`].
+    /// In units of [`chunk::BYTES`].
     stash: usize,
     accumulates: bool,
 }
@@ -147,9 +167,9 @@ impl Plan {
     pub fn choose(card: &Properties, work: Work) -> Self {
         let work = Work { element_bytes: work.element_bytes.clamp(2, 4), held: work.held.clamp(1, MAX_SLOTS), ..work };
         let ([rows, columns], processors) = (work.shape, card.processors.max(1) as usize);
-        let (width, team) = (card.target.plane_width as usize, Team::choose(card, work));
-        let Team { piece, peel, rounds, threads, blocks, batches, stage, kept, shared, rereads, planes } = team;
-        let (batched, apart) = (batches > 1, peel.max(1));
+        let Team { schedule, batches, shared, planes } = Team::choose(card, work);
+        let Schedule { piece, peel, rounds, threads, blocks, stage, batched, kept, .. } = schedule;
+        let (width, apart) = (card.target.plane_width as usize, peel.max(1));
         // Shifting several values for each column into step with a peeled row costs more than the row itself.
         let stays = work.accumulates || peel > 0 && work.by_column > 1 && !batched && blocks == 1;
         let block = match threads > width {
@@ -172,31 +192,17 @@ impl Plan {
         let most_groups = (most_blocks / blocks / apart).max(1) * apart;
         let are_many = rows / processors >= MAX_DEPTH * BUSY_THREADS / threads && needed <= most_groups;
         let bytes = rounds * piece * work.element_bytes * work.held;
-        let depth = if are_many && threads <= width && !stays { (WIDE / bytes).clamp(1, MAX_DEPTH) } else { 1 };
+        let depth = if are_many && threads <= width && !stays { (chunk::BYTES / bytes).clamp(1, MAX_DEPTH) } else { 1 };
         let groups = needed.div_ceil(depth).min(most_groups);
 
         let (stash, repeats) = (shared * threads, work.accumulates || groups < needed);
-        let pairs_up = batched && kept == 0 && stash * WIDE < card.target.max_shared_bytes as usize / 2;
+        let pairs_up = batched && kept == 0 && stash * chunk::BYTES < card.target.max_shared_bytes as usize / 2;
         // A processor's registers are in four parts, each for its own planes.
         let each = (MAX_PLANES * REGISTERS / (resident * block / width).next_multiple_of(4)).min(2 * REGISTERS - 1);
         let registers = if stays { Some(each) } else { pairs_up.then_some(REGISTERS / 2) };
         let has_room = each > REGISTERS || work.element_bytes == 2 && piece > 1;
-        let schedule = Schedule {
-            piece,
-            peel,
-            rounds,
-            threads,
-            blocks,
-            stage,
-            batched,
-            kept,
-            rereads,
-            repeats,
-            depth,
-            reads_ahead: repeats && stays && has_room && !batched,
-            revisits: work.revisits,
-            registers,
-        };
+        let reads_ahead = repeats && stays && has_room && !batched;
+        let schedule = Schedule { repeats, depth, reads_ahead, registers, ..schedule };
         Self {
             shape: work.shape,
             pitch: work.strides[0],
@@ -239,22 +245,8 @@ impl Plan {
     fn plainest(&self) -> Self {
         const ROUNDS: usize = 8;
         const MOST_BLOCKS: usize = 1 << 16;
-        let schedule = Schedule {
-            piece: 1,
-            peel: 0,
-            rounds: ROUNDS,
-            threads: SMALL_BLOCK,
-            blocks: 1,
-            stage: Stage::Whole,
-            batched: true,
-            kept: 0,
-            rereads: true,
-            repeats: true,
-            depth: 1,
-            reads_ahead: false,
-            revisits: self.schedule.revisits,
-            registers: None,
-        };
+        let simplest = Schedule::simplest(self.schedule.revisits);
+        let schedule = Schedule { rounds: ROUNDS, batched: true, rereads: true, repeats: true, ..simplest };
         let (groups, batches) = (self.shape[0].min(MOST_BLOCKS), self.shape[1].div_ceil(SMALL_BLOCK * ROUNDS).max(1));
         Self { schedule, block: SMALL_BLOCK, groups, batches, stash: 0, ..*self }
     }

@@ -5,7 +5,7 @@ use super::{
     plan::{MAX_DEPTH, MAX_PLANES, MAX_SLOTS, MAX_SUMMARY, Schedule, Stage},
     waiting::Waiting,
 };
-use crate::{collective::group_reduce, primitives::walk::take_head_start};
+use crate::{collective::group_reduce, launch::take_head_start};
 use biplane::{block::SharedSlice, cluster::Cluster, prelude::*, tensor::TensorMut};
 use std::array;
 

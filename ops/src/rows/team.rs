@@ -1,6 +1,7 @@
 //! The threads that share one row, and where they hold it.
 
-use super::plan::{BUSY_THREADS, MAX_PLANES, MAX_SLOTS, SMALL_BLOCK, SPARE_RUNS, Stage, WIDE, Work};
+use super::plan::{BUSY_THREADS, MAX_PLANES, MAX_SLOTS, SMALL_BLOCK, SPARE_RUNS, Schedule, Stage, Work};
+use crate::chunk;
 use biplane::{Feature, Properties};
 
 const MAX_CLUSTER: usize = 8;
@@ -9,16 +10,9 @@ const RESERVED_SHARED: usize = 2048;
 /// In pieces. A shorter row would have too few threads for its ends.
 const SHORTEST_PEELED: usize = 32;
 
-/// The first fields are those of a [`Schedule`](super::Schedule).
 pub(super) struct Team {
-    pub piece: usize,
-    pub peel: usize,
-    pub rounds: usize,
-    pub threads: usize,
-    pub blocks: usize,
-    pub stage: Stage,
-    pub kept: usize,
-    pub rereads: bool,
+    /// With one row for each team.
+    pub schedule: Schedule,
     pub batches: usize,
     /// The runs that each thread keeps in shared memory.
     pub shared: usize,
@@ -46,7 +40,7 @@ impl Team {
         let most = if work.revisits || rows < processors { MAX_PLANES } else { MAX_PLANES / 2 } * width;
         let threads = pieces.div_ceil(most_rounds).max(busy).max(eager).min(most).next_power_of_two();
 
-        let runs = slots * work.element_bytes * work.held / WIDE;
+        let runs = slots * work.element_bytes * work.held / chunk::BYTES;
         let Spread { blocks, stage, shared, spare } =
             spread(card, work, pieces.div_ceil(threads * most_rounds), runs, threads);
         // The more blocks share a processor, the more of them work while one waits for its cluster.
@@ -62,7 +56,9 @@ impl Team {
         let threads = pieces.div_ceil(blocks * batches * rounds).next_multiple_of(step);
         let waiting = (batches - 1).min((shared + spare) / runs) * runs;
         let (kept, rereads) = (waiting.saturating_sub(shared), waiting < (batches - 1) * runs);
-        Self { piece, peel, rounds, threads, blocks, stage, kept, rereads, batches, shared: waiting - kept, planes }
+        let (batched, usual) = (batches > 1, Schedule::simplest(work.revisits));
+        let schedule = Schedule { piece, peel, rounds, threads, blocks, stage, batched, kept, rereads, ..usual };
+        Self { schedule, batches, shared: waiting - kept, planes }
     }
 }
 
@@ -70,7 +66,7 @@ impl Team {
 fn cut(work: Work) -> (usize, usize) {
     let ([rows, columns], [pitch, step]) = (work.shape, work.strides);
     let divides = |&piece: &usize| columns.is_multiple_of(piece) && (rows == 1 || pitch.is_multiple_of(piece));
-    let (widest, is_straight) = (WIDE / work.element_bytes, work.aligned && step == 1);
+    let (widest, is_straight) = (chunk::BYTES / work.element_bytes, work.aligned && step == 1);
     let piece = [widest, 4].into_iter().filter(|_| is_straight).find(divides).unwrap_or(1);
     let peels = work.peels && is_straight && piece < widest && columns >= SHORTEST_PEELED * widest;
     if peels { (widest, widest) } else { (piece, 0) }
@@ -91,7 +87,7 @@ fn spread(card: &Properties, work: Work, batches: usize, runs: usize, threads: u
     let (rows, processors) = (work.shape[0].max(1), card.processors as usize);
     let (bytes, holds) = (card.target.max_shared_bytes as usize, usize::from(work.revisits && !work.accumulates));
     // Two blocks on a processor overlap one's arithmetic with the other's accesses, so half of it is tried first.
-    let rooms = [bytes / 2, bytes].map(|bytes| holds * (bytes - RESERVED_SHARED) / (threads * WIDE));
+    let rooms = [bytes / 2, bytes].map(|bytes| holds * (bytes - RESERVED_SHARED) / (threads * chunk::BYTES));
     let most_blocks = if card.target.has(Feature::Clusters) && work.revisits { MAX_CLUSTER } else { 1 };
     let to_fill_card = (processors / rows).clamp(1, most_blocks).min(batches);
     for shared in rooms {

@@ -2,8 +2,9 @@
 
 use super::{
     part::{Part, Values},
-    plan::{SPARE_RUNS, WIDE},
+    plan::SPARE_RUNS,
 };
+use crate::chunk;
 use biplane::prelude::*;
 use std::array;
 
@@ -24,7 +25,7 @@ impl<'a> Waiting<'a> {
 
     /// Keeps a batch, if it has a place.
     pub fn put<T: Float, const K: usize>(&mut self, part: Part, held: &[Values<T>; K]) {
-        let each = part.slots() * size_of::<T>() / WIDE;
+        let each = part.slots() * size_of::<T>() / chunk::BYTES;
         self.visit(part, K * each, |at, words| {
             *words = array::from_fn(|word| held[at / each].words[at % each * 4 + word])
         });
@@ -32,7 +33,7 @@ impl<'a> Waiting<'a> {
 
     /// Gives whether the batch was kept.
     pub fn take<T: Float, const K: usize>(&mut self, part: Part, held: &mut [Values<T>; K]) -> bool {
-        let each = part.slots() * size_of::<T>() / WIDE;
+        let each = part.slots() * size_of::<T>() / chunk::BYTES;
         self.visit(part, K * each, |at, words| {
             for (word, &bits) in words.iter().enumerate() {
                 held[at / each].words[at % each * 4 + word] = bits;

@@ -6,10 +6,9 @@ use super::{
     nest::{BATCH, GROUPS_OF, K, RESULT},
     task::Memory,
 };
+use crate::chunk;
 use std::cmp::Reverse;
 
-/// The widest access.
-pub(super) const RUN_BYTES: usize = 16;
 /// The longest side, and stride, of a matrix in a tensor map.
 pub(super) const MAX_MAPPED: usize = (1 << 30) - 1;
 
@@ -42,7 +41,7 @@ impl Task {
         }
         let ends = if memory.is_padded && group == K { 0 } else { run };
         let bytes = if operand == RESULT { memory.bytes } else { memory.bytes.max(self.bytes(operand)) };
-        let most = if memory.is_aligned { RUN_BYTES / bytes } else { 1 };
+        let most = if memory.is_aligned { chunk::BYTES / bytes } else { 1 };
         1 << (ends | others | most).trailing_zeros()
     }
 
@@ -55,7 +54,7 @@ impl Task {
             return None;
         };
         let [outer, inner] = [(nest.sizes[groups[0]], outer), (nest.sizes[groups[1]], inner)];
-        let (unit, runs_down) = (RUN_BYTES / memory.bytes, inner.1 != 1 && (inner.0 > 1 || outer.1 == 1));
+        let (unit, runs_down) = (chunk::BYTES / memory.bytes, inner.1 != 1 && (inner.0 > 1 || outer.1 == 1));
         let ((rows, stride), (columns, step)) = if runs_down { (inner, outer) } else { (outer, inner) };
         let stride = if rows == 1 { columns.next_multiple_of(unit) } else { stride };
         let layers = if layer_stride == 0 { 1 } else { nest.sizes[BATCH] };

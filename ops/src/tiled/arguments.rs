@@ -2,9 +2,10 @@
 
 use super::{
     Task,
-    kernel::{Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Size, Span, Spanned},
+    kernel::{Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Span, Spanned},
     nest::{Axis, GROUPS_OF, K, LEFT, MAX_LOOPS, RIGHT},
 };
+use crate::counts::Size;
 
 /// Below this many bytes and elements, all indices and offsets fit 32 bits.
 const NARROW: usize = (1 << 31) - (1 << 16);

@@ -2,20 +2,17 @@
 
 use super::{
     At, Config, Factor, Operand, Order, Output, Problem, Sum, Task,
-    access::RUN_BYTES,
-    kernel::{self, Access, Divisor, Mapped, Size, Tiling},
+    kernel::{self, Access, Divisor, Mapped, Tiling},
     nest::{BATCH, K, LEFT, M, N, RESULT, RIGHT},
     operand, output,
     schedule::Schedule,
     task::Memory,
 };
-use crate::Result;
+use crate::{Result, chunk, counts::Size, launch::grid};
 use biplane::{Buffer, FnArg, Grid, Properties, Stream, mma::Element};
 
 /// Of the kernels that unfold factors and add partial sums.
 const THREADS: usize = 256;
-/// A grid's further blocks go along y.
-const BLOCKS_ALONG_X: usize = 1 << 20;
 
 /// Computes a problem in the configuration that the cost model picks.
 pub fn contract<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
@@ -94,10 +91,6 @@ struct Queue<'a> {
     stream: &'a Stream,
     task: &'a Task,
     schedule: &'a Schedule,
-}
-
-fn grid(blocks: usize, threads: usize) -> Grid {
-    Grid::new([blocks.min(BLOCKS_ALONG_X), blocks.div_ceil(BLOCKS_ALONG_X)], threads)
 }
 
 impl Queue<'_> {
@@ -187,7 +180,7 @@ impl Queue<'_> {
         factor: Operand<'_, S, impl FnArg<fn(S, At) -> F>>,
     ) -> Result<Buffer<F>> {
         let len = self.schedule.product.memory[side].len;
-        let (mut unfolded, width) = (self.stream.alloc::<F>(len)?, RUN_BYTES / size_of::<F>());
+        let (mut unfolded, width) = (self.stream.alloc::<F>(len)?, chunk::BYTES / size_of::<F>());
         if len > 0 {
             let (access, forms) = (Access { width: 1, ..task.access(side) }, task.forms());
             let forms = kernel::Forms { is_wide: forms.is_wide || self.schedule.plan.forms.is_wide, ..forms };
@@ -217,7 +210,7 @@ impl Queue<'_> {
         mut result: Output<'_, O, impl FnArg<fn(S, At) -> O>>,
     ) -> Result<()> {
         let (task, splits, access) = (self.task, self.schedule.splits, self.task.access(RESULT));
-        let access = Access { width: access.width.min(RUN_BYTES / size_of::<S>()), ..access };
+        let access = Access { width: access.width.min(chunk::BYTES / size_of::<S>()), ..access };
         let runs = partial.len() / splits / access.width;
         let [runs_each, splits] = [runs, splits].map(Size::new);
         let call = kernel::combine::<S, O>(

@@ -2,13 +2,12 @@
 
 use super::{
     Config, Instruction, Order, Task,
-    access::RUN_BYTES,
     chip::Chip,
     kernel::{self, Route, Unit},
     nest::{LEFT, RESULT, RIGHT},
     require,
 };
-use crate::Result;
+use crate::{Result, chunk};
 use biplane::{
     Feature, Target,
     mma::catalogue::{Element, MatrixInstruction, Role},
@@ -118,7 +117,7 @@ fn unit_of(
 ) -> Result<(Unit, [usize; 3])> {
     let [rows, columns] = [0, 1].map(|axis| config.tile[axis] / config.planes[axis]);
     // A tile's rows are a multiple of 32 bytes, and there is a multiple of 8 of them.
-    let least_depth = (2 * RUN_BYTES / task.bytes(LEFT).min(task.bytes(RIGHT))).max(8);
+    let least_depth = (2 * chunk::BYTES / task.bytes(LEFT).min(task.bytes(RIGHT))).max(8);
     if let Some((_, row)) = instruction {
         require(rows.max(columns) <= MAX_FRAGMENT_SIDE, || {
             format!("a plane takes at most {MAX_FRAGMENT_SIDE} rows and columns, not {rows}×{columns}")

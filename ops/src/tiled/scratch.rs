@@ -2,13 +2,12 @@
 
 use super::{
     Config, Task,
-    access::RUN_BYTES,
     kernel::Unit,
     nest::{Axis, BATCH, GROUPS_OF, K, LEFT, MAX_LOOPS, Nest, OPERANDS, RESULT, RIGHT},
     require,
     task::Memory,
 };
-use crate::Result;
+use crate::{Result, chunk};
 use biplane::Properties;
 
 /// What the kernels round a product do.
@@ -66,7 +65,7 @@ impl Scratch {
         let (channel, memory) = (nest.groups[K][position], self.product.memory[side]);
         let (channels, pitch) = (channel.extent, channel.strides[side]);
         let (padded, step) =
-            (channels.next_multiple_of(RUN_BYTES / memory.bytes), if pitch == 1 { channels } else { 1 });
+            (channels.next_multiple_of(chunk::BYTES / memory.bytes), if pitch == 1 { channels } else { 1 });
         (memory.is_plain && (pitch > 1 || padded > channels)).then_some(())?;
 
         let image = Nest::of_matrices(side, [(images, pixels * channels), (pixels, step), (channels, pitch)]);
@@ -137,7 +136,7 @@ impl Task {
         let is_matrix = if unit == Unit::Groups {
             self.mapped(side).is_some_and(|(_, runs_down)| !runs_down || memory.bytes == 2)
         } else {
-            access.inner_is_even && access.width * memory.bytes == RUN_BYTES && !self.nest.has_windows(side)
+            access.inner_is_even && access.width * memory.bytes == chunk::BYTES && !self.nest.has_windows(side)
         };
         !(memory.is_plain && is_matrix)
     }
@@ -146,7 +145,7 @@ impl Task {
     fn make_dense(&mut self, operand: usize, stacks: usize) {
         let (bytes, is_factor) = (self.bytes(operand), operand != RESULT);
         let [outer, mut inner] = GROUPS_OF[operand].map(|group| self.nest.sizes[group]);
-        inner = inner.next_multiple_of(if is_factor { RUN_BYTES / bytes } else { 1 });
+        inner = inner.next_multiple_of(if is_factor { chunk::BYTES / bytes } else { 1 });
         let (area, is_shared) = (outer.saturating_mul(inner), is_factor && self.nest.stride(BATCH, operand) == Some(0));
         let len = area.saturating_mul(if is_shared { stacks } else { stacks * self.nest.sizes[BATCH] });
         let [down, across] = if !is_factor && self.access(RESULT).runs_down { [1, outer] } else { [inner, 1] };

@@ -3,7 +3,8 @@
 use super::{Direct, Layout, kernel};
 use crate::{
     Result,
-    contraction::job::{Job, power_below},
+    contraction::job::Job,
+    counts::power_below,
     tiled::{At, Output, Sum},
 };
 use biplane::{Buffer, FnArg, Stream, mma::Element};

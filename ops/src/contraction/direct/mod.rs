@@ -2,29 +2,28 @@
 
 mod finish;
 mod kernel;
+mod layout;
 mod walk;
 
 pub(super) use finish::Finish;
 
 use super::{
     Body,
-    job::{Job, Tensors, power_below},
-    nest::{Loop, Nest, Role},
+    job::{Job, Tensors},
+    nest::{Loop, Nest},
 };
 use crate::{
     Result,
+    counts::power_below,
     tiled::{At, Factor},
 };
 use biplane::{FnArg, Grid, Stream, mma::Element};
-use kernel::{Form, MOST_LOADED, MOST_RUN, Work};
+use kernel::{Form, MOST_LOADED, MOST_RUN};
+use layout::{Layout, THREADS, larger_operand, sorted_loops};
 use serde::{Deserialize, Serialize};
 use std::fmt;
-use walk::{Walk, Word};
 
-const THREADS: usize = 128;
-/// Every card takes so many blocks along x.
-const MOST_BLOCKS_ALONG_X: usize = 1 << 24;
-/// And so many along y or z.
+/// Every card takes so many blocks along y or z.
 const MOST_PARTS: usize = u16::MAX as usize;
 
 /// A direct schedule.
@@ -45,38 +44,6 @@ impl fmt::Display for Direct {
         let Self { run, unrolled, sharers, split_k } = self;
         write!(f, "direct {run}×{unrolled}, {sharers} lanes along k, split {split_k}")
     }
-}
-
-/// A loop that runs once.
-const UNUSED: Loop = Loop { extent: 1, role: Role::Reduced, strides: [0; 3], weight: 0, shifts: [0; _] };
-
-/// Cuts an inner loop of this extent off a loop.
-fn cut(outer: &mut Loop, extent: usize) -> Loop {
-    let (inner, scale) = (Loop { extent, ..*outer }, |by: isize| by.wrapping_mul(extent as isize));
-    (outer.extent, outer.weight) = (outer.extent / extent, outer.weight * extent);
-    (outer.strides, outer.shifts) = (outer.strides.map(scale), outer.shifts.map(scale));
-    inner
-}
-
-fn largest_divisor(number: usize, most: usize) -> usize {
-    (1..=most).rfind(|&divisor| number.is_multiple_of(divisor)).unwrap_or(1)
-}
-
-fn points(loops: &[Loop]) -> usize {
-    loops.iter().map(|each| each.extent).product()
-}
-
-/// The operand whose reads matter most.
-fn larger_operand(nest: &Nest) -> usize {
-    usize::from(nest.reaches[1] > nest.reaches[0])
-}
-
-/// The result's loops and the reduced ones, each from the fastest in memory to the slowest.
-fn sorted_loops(nest: &Nest) -> [Vec<Loop>; 2] {
-    let (mut reduced, mut parallel): (Vec<_>, Vec<_>) = nest.loops.iter().partition(|each| each.role == Role::Reduced);
-    parallel.sort_by_key(|each: &Loop| each.strides[2]);
-    reduced.sort_by_key(|each: &Loop| each.strides[larger_operand(nest)].unsigned_abs().wrapping_sub(1));
-    [parallel, reduced]
 }
 
 /// The same nest with the channels of a small filter made its fastest axis, as they are in the image and the result.
@@ -100,105 +67,6 @@ fn with_filter_turned(job: &Job) -> Option<(Nest, [usize; 2])> {
         each.strides[1] = if each.strides[2] == channel.strides[2] { 1 } else { each.strides[1] * channels as isize };
     }
     Some((turned, [channels, pitch]))
-}
-
-/// The arguments of one kernel.
-#[derive(Clone, Copy)]
-struct Layout {
-    grid: Grid,
-    walk: Walk,
-    work: Work,
-    form: Form,
-}
-
-impl Layout {
-    /// Of the kernel that combines `parts` totals of each result.
-    fn of_results(job: &Job, config: &Direct, parts: usize) -> Self {
-        let mut nest = job.nest.clone();
-        nest.loops.retain(|each| each.role != Role::Reduced);
-        nest.padded.clear();
-        let layout = Self::new(job, &nest, [false; 3], config);
-        Self { work: Work { steps: Word::new(parts), ..layout.work }, ..layout }
-    }
-
-    /// The nest has results.
-    fn new(job: &Job, nest: &Nest, is_aligned: [bool; 3], config: &Direct) -> Self {
-        let [mut parallel, mut reduced] = sorted_loops(nest);
-        // An operand with no elements is all padding, which adds nothing.
-        let is_empty = nest.reaches[0] == 0 || nest.has_two_operands && nest.reaches[1] == 0 || nest.sizes()[3] == 0;
-        if is_empty {
-            reduced.clear();
-        }
-        // Along the fastest loop a run is one wide access. Otherwise that loop is the lanes', and the run takes the next.
-        let is_wide = parallel.first().is_some_and(|each| Self::is_wide(nest, each, config.run));
-        let along = parallel.get_mut(usize::from(!is_wide));
-        let mut run = along.map_or(UNUSED, |each| cut(each, largest_divisor(each.extent, config.run)));
-        let mut window = [UNUSED; 2];
-        for (at, each) in reduced.iter_mut().take(2).enumerate() {
-            let room = config.unrolled.min(MOST_LOADED / run.extent) / window[0].extent;
-            if each.extent <= room || at == 0 && !each.is_padded() {
-                window[at] = cut(each, largest_divisor(each.extent, room));
-            }
-        }
-        [&mut parallel, &mut reduced].into_iter().for_each(|loops| loops.retain(|each| each.extent > 1));
-
-        let others = || window.iter().chain(&parallel).chain(&reduced).filter(|each| each.extent > 1);
-        let units = [0, 1, 2].map(|tensor| {
-            let divides = |offset: isize| offset % run.extent as isize == 0;
-            let axes_divide = tensor > 0 || nest.padded.iter().all(|axis| divides(axis.stride as isize));
-            let is_whole = divides(nest.starts[tensor]) && others().all(|each| divides(each.strides[tensor]));
-            if is_wide && is_aligned[tensor] && run.strides[tensor] == 1 && is_whole && axes_divide {
-                run.extent
-            } else {
-                1
-            }
-        });
-        (0..3).filter(|&tensor| units[tensor] > 1).for_each(|tensor| run.strides[tensor] = 0);
-
-        let (runs, steps) = (points(&parallel), if is_empty { 0 } else { points(&reduced) });
-        let share = steps.div_ceil(config.split_k);
-        let span = |which: usize| {
-            nest.loops
-                .iter()
-                .map(|each| each.shifts[which].unsigned_abs().saturating_mul(each.extent))
-                .fold(0, usize::saturating_add)
-        };
-        let positions = nest
-            .padded
-            .iter()
-            .enumerate()
-            .map(|(which, axis)| span(which).max(axis.start.unsigned_abs()).max(axis.len).saturating_mul(2));
-        let counts = [nest.results(), nest.sizes()[3], share * config.split_k + config.sharers];
-        let is_narrow = nest.reaches.into_iter().chain(counts).chain(positions).all(|count| count < 1 << 31);
-        let loops = [&[run], &window[..], &parallel, &reduced].concat();
-        let (walk, pattern) = walk::describe(nest, &loops, units, is_narrow);
-
-        let is_mean_of_all = nest.body == Body::MeanWithoutPadding && job.nest.padded.is_empty();
-        let form = Form {
-            pattern,
-            run: run.extent,
-            window: window.map(|each| each.extent),
-            parallel: parallel.len(),
-            reduced: reduced.len(),
-            sharers: config.sharers,
-            body: if is_mean_of_all { Body::Mean } else { nest.body },
-            has_two_operands: nest.has_two_operands,
-            is_split: config.split_k > 1,
-        };
-        let [runs_word, steps, share] = [runs, steps, share].map(Word::new);
-        let work = Work { runs: runs_word, steps, share, sizes: job.nest.sizes().map(Word::new) };
-        let blocks = (runs * config.sharers).div_ceil(THREADS);
-        let along_y = blocks.div_ceil(MOST_BLOCKS_ALONG_X);
-        Self { grid: Grid::new([blocks.div_ceil(along_y), along_y, config.split_k], THREADS), walk, work, form }
-    }
-
-    /// Whether `run` neighbours along a loop are neighbours in the result and in the larger operand.
-    fn is_wide(nest: &Nest, each: &Loop, run: usize) -> bool {
-        let is_contiguous = each.strides[2] == 1 && matches!(each.strides[larger_operand(nest)], 0 | 1);
-        let is_aligned =
-            |other: &Loop| other.strides[2] == 1 || other.strides[larger_operand(nest)] % run as isize == 0;
-        is_contiguous && !each.is_padded() && each.extent.is_multiple_of(run) && nest.loops.iter().all(is_aligned)
-    }
 }
 
 impl Direct {

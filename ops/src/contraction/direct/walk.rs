@@ -7,6 +7,7 @@ use crate::{
         MOST_LOOPS, MOST_PADDED_AXES,
         nest::{Loop, Nest},
     },
+    counts::reciprocal,
     tiled::At,
 };
 use biplane::device;
@@ -85,11 +86,11 @@ pub fn describe(nest: &Nest, loops: &[Loop], units: [usize; 3], is_narrow: bool)
     let mut walk = Walk { starts: [0, 1, 2].map(|tensor| in_units(starts[tensor], tensor)), ..Walk::default() };
     let mut pattern = Pattern { padded_axes: nest.padded.len(), units, is_narrow, ..Pattern::default() };
     for (slot, each) in loops.iter().enumerate() {
-        let shift = 31 + each.extent.next_power_of_two().ilog2() as usize;
+        let (multiplier, shift) = reciprocal(each.extent);
         let strides = unpadded(each.strides, &|which| each.shifts[which]);
         walk.counters[slot] = Counter {
             extent: Word::new(each.extent),
-            reciprocal: Word::new(if is_narrow { shift << 32 | ((1 << shift) / each.extent + 1) } else { 0 }),
+            reciprocal: Word::new(usize::from(shift) << 32 | multiplier as usize),
             weight: Word::new(each.weight),
             strides: [0, 1, 2].map(|tensor| in_units(strides[tensor], tensor)),
         };

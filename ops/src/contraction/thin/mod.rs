@@ -4,11 +4,12 @@ mod kernel;
 
 use super::{
     direct::Finish,
-    job::{Job, Tensors, power_below},
+    job::{Job, Tensors},
     nest::{Nest, Role},
 };
 use crate::{
-    Result,
+    Result, chunk,
+    counts::power_below,
     tiled::{At, Factor},
 };
 use biplane::{
@@ -96,7 +97,7 @@ impl Shape {
 
         let is_along_k = k.is_some() && (row.is_none() || strides[0][3] <= strides[0][2]);
         let (fastest, element_bytes) = (if is_along_k { 3 } else { 2 }, job.facts.element_bytes[large]);
-        let whole = 16 / element_bytes;
+        let whole = chunk::BYTES / element_bytes;
         let is_wide = job.facts.is_aligned[large]
             && (0..4).all(
                 |axis| if axis == fastest { strides[0][axis] == 1 } else { strides[0][axis].is_multiple_of(whole) },

@@ -8,9 +8,10 @@ use super::{
 };
 use crate::{
     collective::{block_reduce, group_reduce},
+    launch::take_head_start,
     primitives::{
         elementwise::store_each,
-        walk::{Form, MOST, Sink, Source, THREADS, Views, take_head_start},
+        walk::{Form, MOST, Sink, Source, THREADS, Views},
     },
 };
 use biplane::{

@@ -2,10 +2,10 @@
 
 use crate::{
     chunk,
+    counts::{Size, power_below},
+    launch::grid,
     primitives::numbers::MOST_PLAIN_BYTES,
-    primitives::walk::{
-        Form, LANES, MOST, Operand, Peel, Plan, Size, Space, THREADS, by_falling_stride, grid, halves, per_access,
-    },
+    primitives::walk::{Form, LANES, MOST, Operand, Peel, Plan, Space, THREADS, by_falling_stride, halves, per_access},
 };
 use biplane::{Grid, device};
 use std::array;
@@ -132,10 +132,6 @@ impl<const N: usize> Schedule<N> {
     pub fn shape_of_parts(&self, out: [usize; N]) -> [usize; N] {
         array::from_fn(|axis| if axis == self.scheme.reduced[0] { self.parts() } else { out[axis] })
     }
-}
-
-fn power_below(number: usize) -> usize {
-    1 << number.max(1).ilog2()
 }
 
 /// A few lanes for a short row, and a whole block for a long one, or where rows are too few to fill the card.

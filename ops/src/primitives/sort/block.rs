@@ -1,9 +1,9 @@
 //! Sorting lines that one block can hold, in one launch.
 
 use super::scheme::{Pairs, Scheme};
-use crate::primitives::{
-    numbers::{Numeric, Plain},
-    walk::take_head_start,
+use crate::{
+    launch::take_head_start,
+    primitives::numbers::{Numeric, Plain},
 };
 use biplane::{
     Atomic,

@@ -10,9 +10,9 @@ use super::{
     look_back::cleared,
     numbers::{Numeric, Order, Plain, expect_room, expect_small},
     top_k::top_k,
-    walk::{Size, Space, elements, grid},
+    walk::{Space, elements},
 };
-use crate::{Result, expect_shape};
+use crate::{Result, counts::Size, expect_shape, launch::grid};
 use biplane::{
     Buffer, Int, Slice, SliceArg, SliceMut, SliceMutArg, Stream,
     atomic::AtomicNumber,
@@ -104,7 +104,10 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
     if elements("sort", &shape)? == 0 {
         return Ok(());
     }
-    let input = (plainly(keys)?, plainly(values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?)?);
+    let input = (
+        without_lone_stride(keys)?,
+        without_lone_stride(values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?)?,
+    );
     let scheme = Scheme::choose::<K, V>(&stream.device(), order, out.1.shape()[0] > 0, shape);
     if len <= scheme.tile(width) {
         let (keys, values, counters) = scheme.shared(width);
@@ -119,7 +122,7 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
 }
 
 /// The same lines. If there is only one, it loses the stride that would hide its alignment.
-pub(super) fn plainly<T: Plain>(lines: TensorArg<'_, T, 2>) -> Result<TensorArg<'_, T, 2>> {
+pub(super) fn without_lone_stride<T: Plain>(lines: TensorArg<'_, T, 2>) -> Result<TensorArg<'_, T, 2>> {
     let (shape, [_, stride]) = (lines.shape(), lines.strides());
     Ok(if shape[0] == 1 { lines.restride(shape, [0, stride])? } else { lines })
 }
@@ -170,7 +173,8 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     let mut sweep =
         |pass: usize, to: &mut Out<'_, '_, K, V>, from: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>)| -> Result<()> {
             let ((keys, values, counters), to) = (scheme.shared(width), (to.0.reborrow(), to.1.reborrow()));
-            let (from, pass, last) = ((plainly(from.0)?, plainly(from.1)?), pass as u8, scheme.order.last());
+            let (from, pass, last) =
+                ((without_lone_stride(from.0)?, without_lone_stride(from.1)?), pass as u8, scheme.order.last());
             let call = sweep::sweep(
                 to,
                 from,

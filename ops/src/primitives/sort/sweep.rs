@@ -7,11 +7,13 @@
 use super::scheme::{DIGITS, Pairs, Scheme};
 use crate::{
     collective::block_exclusive_scan,
+    counts::Size,
+    launch::take_head_start,
     primitives::{
         histogram::{Tally, each_item},
         look_back::take_ticket,
         numbers::{Numeric, Plain},
-        walk::{Size, Space, Tiling, take_head_start},
+        walk::{Space, Tiling},
     },
 };
 use biplane::{

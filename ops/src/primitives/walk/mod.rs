@@ -13,6 +13,6 @@ pub use batch::{Form, Items, MOST, Origins, Sink, Source, Views, corner};
 pub use operands::{Inputs, Operand, Operands, Outputs, common_shape, line};
 pub use peel::Peel;
 pub use plan::{Plan, by_falling_stride, elements, per_access};
-pub use space::{LANES, Size, Space, THREADS, grid, take_head_start};
+pub use space::{LANES, Space, THREADS};
 pub use sweep::{Pattern, Sweep, halves};
 pub use tile::{Tiling, is_roomy};

@@ -1,6 +1,7 @@
 //! Wide accesses in rows that start anywhere.
 
-use super::{Operand, Size};
+use super::Operand;
+use crate::counts::Size;
 use biplane::device;
 
 /// Cuts each row into a *body* of aligned runs, which is as long in every row, and the *ends* before and after it.

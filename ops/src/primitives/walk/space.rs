@@ -1,6 +1,7 @@
-//! Numbering the points of a box, and launching a block for each.
+//! Numbering the points of a box.
 
-use biplane::{Grid, bytemuck, device, schedule};
+use crate::counts::{NARROW_BITS, Size, reciprocal};
+use biplane::{bytemuck, device};
 
 /// The threads of a block, in most kernels here.
 pub const THREADS: usize = 256;
@@ -8,58 +9,20 @@ pub const THREADS: usize = 256;
 /// Every target's planes have this many lanes, at least.
 pub const LANES: usize = 32;
 
-/// At least `blocks` blocks, on as many axes as they need. Those past that number must do nothing.
-pub fn grid(blocks: usize, threads: usize) -> Grid {
-    const FLAT: usize = 1 << 21;
-    const SIDE: usize = 1 << 15;
-    if blocks <= FLAT {
-        return Grid::new(blocks, threads);
-    }
-    let (rows, layers) = (blocks.div_ceil(SIDE), blocks.div_ceil(SIDE * SIDE));
-    Grid::new([SIDE, rows.div_ceil(layers), layers], threads)
-}
-
-/// What a kernel begins with, so that in a graph its blocks are ready on the card when the launch before it ends.
-#[device]
-pub fn take_head_start() {
-    schedule::admit_later();
-    schedule::wait_for_earlier();
-}
-
-/// A count whose factors mean nothing to a kernel. It is passed as an odd number, so that they pick no new variant.
-#[device]
-#[derive(Clone, Copy)]
-pub struct Size(usize);
-
-#[device]
-impl Size {
-    pub fn new(count: usize) -> Self {
-        Self(2 * count + 1)
-    }
-
-    pub fn get(self) -> usize {
-        self.0 / 2
-    }
-}
-
 /// Divides numbers under 2³¹ with a product and a shift.
 #[device]
 #[derive(Clone, Copy)]
 struct Divisor {
     len: Size,
     /// In halves, which pick no variant either.
-    reciprocal: [u16; 2],
+    multiplier: [u16; 2],
     shift: u8,
 }
 
-const NARROW_BITS: u32 = 31;
-
 impl Divisor {
     fn new(len: usize) -> Self {
-        let narrow = len.clamp(1, 1 << NARROW_BITS) as u64;
-        let shift = NARROW_BITS + narrow.next_power_of_two().ilog2();
-        let reciprocal = (1_u64 << shift).div_ceil(narrow) as u32;
-        Self { len: Size::new(len), reciprocal: bytemuck::cast(reciprocal), shift: shift as u8 }
+        let (multiplier, shift) = reciprocal(len);
+        Self { len: Size::new(len), multiplier: bytemuck::cast(multiplier), shift }
     }
 }
 
@@ -105,8 +68,8 @@ impl<const N: usize> Space<N> {
             let len = by.len.get().max(1);
             return (number / len, number % len);
         }
-        let (number, reciprocal) = (number as u32, biplane::reinterpret::<[u16; 2], u32>(by.reciprocal));
-        let quotient = ((u64::from(number) * u64::from(reciprocal)) >> by.shift) as u32;
+        let (number, multiplier) = (number as u32, biplane::reinterpret::<[u16; 2], u32>(by.multiplier));
+        let quotient = ((u64::from(number) * u64::from(multiplier)) >> by.shift) as u32;
         (quotient as usize, number.wrapping_sub(quotient.wrapping_mul(by.len.get() as u32)) as usize)
     }
 }
@@ -125,15 +88,6 @@ mod tests {
                     assert_eq!(space.locate(number, [0, 2]), [number / len, number % len], "{number} / {len}");
                 }
             }
-        }
-    }
-
-    #[test]
-    fn a_grid_has_enough_blocks_within_every_limit() {
-        for blocks in [0, 1, 1 << 21, (1 << 21) + 1, (1 << 30) + 1, 1 << 40] {
-            let [x, y, z] = grid(blocks, 1024).blocks().map(|count| count as usize);
-            assert!((blocks..=blocks + blocks / 50).contains(&(x * y * z)), "{blocks}");
-            assert!(x * 1024 <= u32::MAX as usize && y.max(z) <= u16::MAX.into(), "{blocks}");
         }
     }
 }

@@ -1,9 +1,11 @@
 //! Visiting each position of a shape once, in batches that suit the tensors' strides.
 
-use super::{
-    Form, LANES, MOST, Operand, Origins, Peel, Plan, Size, Space, THREADS, corner, grid, per_access, take_head_start,
+use super::{Form, LANES, MOST, Operand, Origins, Peel, Plan, Space, THREADS, corner, per_access};
+use crate::{
+    chunk,
+    counts::Size,
+    launch::{grid, take_head_start},
 };
-use crate::chunk;
 use biplane::{Grid, block, device};
 
 /// From this many accesses on, every card is full, and a thread gains by having several in flight.

@@ -3,32 +3,19 @@
 //! These types hold tuples and no arrays, so that the constants in them stay constants, and pick the code.
 
 use super::plan::swapped;
-use crate::tiled::{
-    At,
-    nest::{LEFT, RESULT, RIGHT},
+use crate::{
+    counts::{Size, reciprocal},
+    tiled::{
+        At,
+        nest::{LEFT, RESULT, RIGHT},
+    },
 };
 use biplane::device;
 
 /// Three windows of so many positions leave two bits of a word.
 pub const SHORT_WINDOW: usize = 10;
 
-/// A size under 2^63. It travels as an odd number, so that no kernel is compiled for what divides it.
-#[device]
-#[derive(Clone, Copy, Debug)]
-pub struct Size(usize);
-
-#[device]
-impl Size {
-    pub fn new(size: usize) -> Self {
-        Self(2 * size + 1)
-    }
-
-    pub fn get(self) -> usize {
-        self.0 / 2
-    }
-}
-
-/// A number to divide by, with Granlund and Montgomery's multiplier for it.
+/// A number to divide by, with its [`reciprocal`].
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Divisor {
@@ -39,10 +26,8 @@ pub struct Divisor {
 
 impl Divisor {
     pub fn new(number: usize) -> Self {
-        let small = number.clamp(1, 1 << 31);
-        let shift = 31 + small.next_power_of_two().ilog2() as u8;
-        let [number, multiplier] = [number, (1_usize << shift).div_ceil(small)].map(Size::new);
-        Self { number, multiplier, shift }
+        let (multiplier, shift) = reciprocal(number);
+        Self { number: Size::new(number), multiplier: Size::new(multiplier as usize), shift }
     }
 }
 

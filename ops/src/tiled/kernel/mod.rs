@@ -12,7 +12,7 @@ mod store;
 mod tiling;
 
 pub(super) use feed::MAX_RUNS;
-pub(super) use index::{Access, Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Size, Span, Spanned};
+pub(super) use index::{Access, Divisor, Form, Forms, Group, Loops, Range, SHORT_WINDOW, Span, Spanned};
 pub(super) use plan::{Feed, GROUP_ROWS, Plan, QUAD, Route, Unit};
 pub(super) use products::{LANES_ACROSS, MAX_GROUP_BANDS, MAX_THREAD_SIDE};
 pub(super) use scratch::{combine, unfold};

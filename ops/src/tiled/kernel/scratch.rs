@@ -3,14 +3,17 @@
 #![allow(clippy::needless_range_loop, reason = "the counters are constants once the loops are unrolled")]
 
 use super::{
-    Access, Forms, Loops, Size,
+    Access, Forms, Loops,
     index::Matrix,
     plan::{LEFT_WIDTH, RESULT_WIDTH, swapped},
     store::zero,
 };
-use crate::tiled::{
-    At, Sum,
-    nest::{RESULT, RIGHT},
+use crate::{
+    counts::Size,
+    tiled::{
+        At, Sum,
+        nest::{RESULT, RIGHT},
+    },
 };
 use biplane::{block, comptime::define, device, kernel, mma::Element, tile::Run};
 

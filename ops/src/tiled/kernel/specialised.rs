@@ -8,13 +8,15 @@ use super::{
     products::{Groups, first_band},
     store::{destination, write_sums},
 };
-use crate::tiled::{At, Factor, Sum};
+use crate::{
+    launch::take_head_start,
+    tiled::{At, Factor, Sum},
+};
 use biplane::{
     barrier::{self, Ring},
     cluster::Cluster,
     device,
     mma::Element,
-    schedule,
     tile::{Best, Tile},
     tma,
     warpgroup::{self, Sums},
@@ -47,8 +49,7 @@ pub fn run_roles<S: Element, T: Element, F: Factor, G: Factor<Sum = F::Sum>, O: 
     let (shared, fillers) = (Shared::shared(), if plan.gathers() { warpgroup::PLANES } else { 0 });
     let ring = Ring::<STAGES, CLUSTER>::with_fillers(plan.planes_down, fillers);
     if plan.starts_early {
-        schedule::admit_later();
-        schedule::wait_for_earlier();
+        take_head_start();
     }
     if warpgroup::index() == plan.groups() {
         match plan.taken_registers {

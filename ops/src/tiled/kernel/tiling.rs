@@ -1,7 +1,7 @@
 //! Which tile, and which steps of k, each block computes.
 
-use super::{Divisor, Loops, Plan, Size, index::fit};
-use crate::tiled::Order;
+use super::{Divisor, Loops, Plan, index::fit};
+use crate::{counts::Size, tiled::Order};
 use biplane::{block, device, tma::View};
 
 /// An operand as its tensor map has it.
