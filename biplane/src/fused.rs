@@ -36,6 +36,9 @@ use std::marker::PhantomData;
     note = "write `fuse!(|x: f32| x + 1.0)`, or `fuse!(name)` for a `#[device]` function"
 )]
 pub trait FnArg<P>: Sealed {
+    /// The same function for one launch, so that this one can be used again, whatever it captures.
+    fn reborrow(&mut self) -> impl FnArg<P>;
+
     #[doc(hidden)]
     fn push<'a>(self, call: &mut Call<'a>)
     where
@@ -57,6 +60,11 @@ impl<P, C> Sealed for Fused<P, C> {}
 
 impl<P, C: Captures> FnArg<P> for Fused<P, C> {
     #[inline]
+    fn reborrow(&mut self) -> impl FnArg<P> {
+        Fused { maker: self.maker, captures: &mut self.captures, signature: self.signature }
+    }
+
+    #[inline]
     fn push<'a>(self, call: &mut Call<'a>)
     where
         Self: 'a,
@@ -77,6 +85,19 @@ pub trait Captures {
     fn push<'a>(self, call: &mut Call<'a>)
     where
         Self: 'a;
+}
+
+impl<C: Captures> Captures for &mut C {
+    #[inline]
+    fn push<'a>(self, call: &mut Call<'a>)
+    where
+        Self: 'a,
+    {
+        const { assert!(!std::mem::needs_drop::<C>(), "a closure's captures cannot have destructors") };
+        // SAFETY: captures are numbers and borrows, and own nothing. The copy's borrows last only as long as the call,
+        // for all of which the original is borrowed exclusively.
+        unsafe { std::ptr::read(self) }.push(call);
+    }
 }
 
 /// A capture that is made of numbers.

@@ -29,11 +29,6 @@ impl std::fmt::Debug for Error {
     }
 }
 
-/// Whether a launch found its kernel in no bundle, so that another schedule might serve.
-pub(crate) fn is_not_bundled(outcome: &Result<()>) -> bool {
-    matches!(outcome, Err(Error::Device(biplane::Error::NotBundled { .. })))
-}
-
 /// Refuses a tensor of another shape than the operation needs.
 pub fn expect_shape(operation: &'static str, tensor: &'static str, found: &[usize], expected: &[usize]) -> Result<()> {
     if found == expected {

@@ -11,6 +11,7 @@ pub mod collective;
 pub mod contraction;
 mod counts;
 mod error;
+mod fallback;
 mod launch;
 mod primitives;
 mod rope;

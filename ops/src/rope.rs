@@ -2,6 +2,7 @@
 
 use crate::{
     Error, Result, chunk, expect_shape,
+    fallback::{Choice, or_plainest},
     launch::{self, take_head_start},
     primitives::walk::{Space, THREADS, elements},
 };
@@ -41,15 +42,17 @@ impl<'a> Rope<'a> {
         Self { interleaved: true, ..self }
     }
 
-    /// For so many tokens, each with tensors of so many heads of this length. Threads go by token, group and piece.
-    fn choose<T>(
+    /// Has `launch` queue a kernel for so many tokens, each with tensors of so many heads of this length. Threads go by
+    /// token, group and piece.
+    fn launch<T>(
         &self,
         name: &'static str,
         stream: &Stream,
         tokens: usize,
         heads: &[usize],
         len: usize,
-    ) -> Result<(Grid, Space<3>, Form)> {
+        mut launch: impl FnMut(Grid, Space<3>, Form) -> biplane::Result<()>,
+    ) -> Result<()> {
         expect_shape(name, "positions", &[self.positions.len()], &[tokens])?;
         let pairs = self.frequencies.len();
         if pairs > len / 2 {
@@ -57,17 +60,20 @@ impl<'a> Rope<'a> {
             return Err(Error::Argument { operation: name, problem });
         }
         let divides = |&piece: &usize| pairs.is_multiple_of(piece) && len.is_multiple_of(piece);
-        let piece = [chunk::BYTES / size_of::<T>(), 4].into_iter().find(divides).unwrap_or(1);
-        let lanes = (len / piece).div_ceil(2);
         let groups = |each: usize| heads.iter().map(|heads| heads.div_ceil(each)).fold(0, usize::saturating_add);
-        let is_large = elements(name, &[tokens, groups(1), lanes])?
-            >= MANY_THREADS * stream.device().properties().processors as usize;
-        // Narrow pieces of one head would leave the memory idle.
-        let most = (chunk::BYTES / (piece * size_of::<T>())).clamp(1, MAX_HEADS);
-        let each = if is_large { most.min(heads[0].next_power_of_two()) } else { 1 };
-        let threads = Space::new([tokens, groups(each), lanes], [0, 3]);
-        let form = Form { piece, heads: each, interleaved: self.interleaved };
-        Ok((launch::grid(threads.count().div_ceil(THREADS), THREADS), threads, form))
+        let many = MANY_THREADS * stream.device().properties().processors as usize;
+        or_plainest(stream, |choice| {
+            let is_best = choice == Choice::Best;
+            let piece = [chunk::BYTES / size_of::<T>(), 4].into_iter().find(divides).filter(|_| is_best).unwrap_or(1);
+            let lanes = (len / piece).div_ceil(2);
+            let is_large = elements(name, &[tokens, groups(1), lanes])? >= many;
+            // Narrow pieces of one head would leave the memory idle.
+            let most = (chunk::BYTES / (piece * size_of::<T>())).clamp(1, MAX_HEADS);
+            let each = if is_large && is_best { most.min(heads[0].next_power_of_two()) } else { 1 };
+            let threads = Space::new([tokens, groups(each), lanes], [0, 3]);
+            let form = Form { piece, heads: each, interleaved: self.interleaved };
+            Ok(launch(launch::grid(threads.count().div_ceil(THREADS), THREADS), threads, form)?)
+        })
     }
 }
 
@@ -80,22 +86,28 @@ pub fn rope_frequencies(len: usize, base: f32) -> Vec<f32> {
 pub fn rope<T: Float>(
     stream: &Stream,
     x: TensorArg<'_, T, 3>,
-    out: TensorMutArg<'_, T, 3>,
+    mut out: TensorMutArg<'_, T, 3>,
     rope: Rope<'_>,
 ) -> Result<()> {
     expect_shape("rope", "out", &out.shape(), &x.shape())?;
     let [tokens, heads, len] = x.shape();
-    let (grid, threads, form) = rope.choose::<T>("rope", stream, tokens, &[heads], len)?;
-    Ok(stream.launch(grid, rope_heads::<T>(x, out, &rope.frequencies, &rope.positions, threads, form, false))?)
+    rope.launch::<T>("rope", stream, tokens, &[heads], len, |grid, threads, form| {
+        stream
+            .launch(grid, rope_heads::<T>(x, out.reborrow(), &rope.frequencies, &rope.positions, threads, form, false))
+    })
 }
 
 /// [`rope`], with the result in the place of `x`.
-pub fn rope_in_place<T: Float>(stream: &Stream, x: TensorMutArg<'_, T, 3>, rope: Rope<'_>) -> Result<()> {
+pub fn rope_in_place<T: Float>(stream: &Stream, mut x: TensorMutArg<'_, T, 3>, rope: Rope<'_>) -> Result<()> {
     let [tokens, heads, len] = x.shape();
-    let (grid, threads, form) = rope.choose::<T>("rope_in_place", stream, tokens, &[heads], len)?;
     let none = stream.alloc::<T>(0)?;
     let unread = TensorArg::new(&none, [0; 3])?;
-    Ok(stream.launch(grid, rope_heads::<T>(unread, x, &rope.frequencies, &rope.positions, threads, form, true))?)
+    rope.launch::<T>("rope_in_place", stream, tokens, &[heads], len, |grid, threads, form| {
+        stream.launch(
+            grid,
+            rope_heads::<T>(unread, x.reborrow(), &rope.frequencies, &rope.positions, threads, form, true),
+        )
+    })
 }
 
 /// All that a layer does between its projections and its attention, in one launch: turns `q` into `q_out`, turns `k`
@@ -106,7 +118,7 @@ pub fn rope_in_place<T: Float>(stream: &Stream, x: TensorMutArg<'_, T, 3>, rope:
 pub fn rope_and_cache<'a, T: Float>(
     stream: &Stream,
     [q, k, v]: [TensorArg<'_, T, 3>; 3],
-    [q_out, k_cache, v_cache]: [TensorMutArg<'_, T, 3>; 3],
+    [mut q_out, mut k_cache, mut v_cache]: [TensorMutArg<'_, T, 3>; 3],
     slots: impl SliceArg<'a, u32>,
     rope: Rope<'_>,
 ) -> Result<()> {
@@ -119,10 +131,12 @@ pub fn rope_and_cache<'a, T: Float>(
     expect_shape(NAME, "k_cache", &k_cache.shape(), &cache)?;
     expect_shape(NAME, "v_cache", &v_cache.shape(), &cache)?;
     expect_shape(NAME, "slots", &[slots.len()], &[tokens])?;
-    let (grid, threads, form) = rope.choose::<T>(NAME, stream, tokens, &[q_heads, heads, heads], len)?;
     let Rope { frequencies, positions, .. } = rope;
-    let call = rope_layer::<T>(q, k, v, q_out, k_cache, v_cache, &slots, &frequencies, &positions, threads, form);
-    Ok(stream.launch(grid, call)?)
+    rope.launch::<T>(NAME, stream, tokens, &[q_heads, heads, heads], len, |grid, threads, form| {
+        let (q_out, k_cache, v_cache) = (q_out.reborrow(), k_cache.reborrow(), v_cache.reborrow());
+        let call = rope_layer::<T>(q, k, v, q_out, k_cache, v_cache, &slots, &frequencies, &positions, threads, form);
+        stream.launch(grid, call)
+    })
 }
 
 #[device]

@@ -6,10 +6,14 @@ use super::{
     flash::attention_flash,
     hopper::attention_hopper,
     parts::{Shelf, attention_merge},
-    plan::{Form, Plan, Shape, choose},
+    plan::{Form, Plan, Shape, choose, plainest},
     work::{MAX_COUNT, OutputsArg, ProblemArg, SpansArg},
 };
-use crate::{Error, Result, expect_shape, launch::grid};
+use crate::{
+    Error, Result, expect_shape,
+    fallback::{Choice, or_plainest},
+    launch::grid,
+};
 use biplane::{
     Float, FnArg, Slice, Stream,
     block::SharedSlice,
@@ -102,7 +106,7 @@ pub fn queue<T: Float>(
     mut out: TensorMutArg<'_, T, 4>,
     mut options: Options<'_>,
     unchanged: bool,
-    score: impl FnArg<fn(f32, Position) -> f32>,
+    mut score: impl FnArg<fn(f32, Position) -> f32>,
 ) -> Result<()> {
     const { assert!(size_of::<T>() <= 4, "attention sums in `f32`, so it takes `f32`, `f16` and `bf16`") };
     let shape = measure::<T>([queries.shape(), keys.shape(), values.shape(), out.shape()], &options, unchanged)?;
@@ -112,16 +116,30 @@ pub fn queue<T: Float>(
     let device = stream.device();
     let mapped = [queries, keys, values].map(|tensor| tensor.mappable());
     let mappable = mapped.iter().all(Option::is_some);
-    let Plan { form, tiling, threads, problems, tiles, splits, rows } =
-        choose::<T>(&shape, mappable, device.properties());
+    let inputs = [mapped[0].unwrap_or(queries), mapped[1].unwrap_or(keys), mapped[2].unwrap_or(values)];
+    or_plainest(stream, |choice| {
+        let card = device.properties();
+        let plan = if choice == Choice::Best { choose::<T>(&shape, mappable, card) } else { plainest(&shape, card) };
+        launch(stream, (&shape, plan), inputs, out.reborrow(), &mut options, score.reborrow())
+    })
+}
+
+fn launch<T: Float>(
+    stream: &Stream,
+    (shape, Plan { form, tiling, threads, problems, tiles, splits, rows }): (&Shape, Plan),
+    [q, k, v]: [TensorArg<'_, T, 4>; 3],
+    mut out: TensorMutArg<'_, T, 4>,
+    options: &mut Options<'_>,
+    score: impl FnArg<fn(f32, Position) -> f32>,
+) -> Result<()> {
     let all_tiles = count("tiles of queries", &[shape.sequences, problems, tiles])?;
     let scale = options.scale.unwrap_or((shape.sizes[0] as f64).sqrt().recip() as f32);
-    let plain = shape.plain;
+    let (plain, width) = (shape.plain, stream.device().plane_width());
 
     let (no_table, mut no_sums) = (stream.alloc(0)?, stream.alloc(0)?);
     let problem = || ProblemArg {
-        queries: options.query_lengths.spans(no_table.slice(..), shape.queries, queries.shape()[2]),
-        keys: options.key_lengths.spans(no_table.slice(..), shape.keys, keys.shape()[2]),
+        queries: options.query_lengths.spans(no_table.slice(..), shape.queries, q.shape()[2]),
+        keys: options.key_lengths.spans(no_table.slice(..), shape.keys, k.shape()[2]),
         causal: options.causal,
         sequences: shape.sequences as u32,
         problems: problems as u32,
@@ -136,12 +154,10 @@ pub fn queue<T: Float>(
     };
     let shelf = Shelf::of_splits(if splits > 1 { all_tiles * splits * rows } else { 0 }, tiling.columns);
     let mut parts = stream.alloc(shelf.size())?;
-    let shared = |threads: usize, rows: usize| {
-        SharedSlice::new(Shelf::of_planes(threads / device.plane_width(), rows, tiling.columns).size())
-    };
+    let shared =
+        |threads: usize, rows: usize| SharedSlice::new(Shelf::of_planes(threads / width, rows, tiling.columns).size());
 
     let outputs = OutputsArg { out: out.reborrow(), log_sum_exp: log_sum_exp.reborrow() };
-    let (q, k, v) = (mapped[0].unwrap_or(queries), mapped[1].unwrap_or(keys), mapped[2].unwrap_or(values));
     let (blocks, call) = match form {
         // The constant spares rustc the kernels that no call with this type can choose.
         Form::Flash(lacks) if const { size_of::<T>() == 2 } => (

@@ -1,6 +1,7 @@
 //! Which kernel takes a problem, and how it is cut into blocks.
 
 use super::{
+    MAX_HEAD,
     columns::{Columns, HELD},
     decode::{MAX_KEYS, MAX_ROWS},
     flash::{Lacks, MAX_BANDS, STAGES},
@@ -91,6 +92,14 @@ pub fn choose<T: Float>(shape: &Shape, mappable: bool, card: &Properties) -> Pla
     let is_short = shape.keys <= SHORT_KEYS;
     let plan = suits_hopper.then(|| warpgroups(shape, card)).filter(|plan| is_short || !leaves_idle(plan));
     plan.unwrap_or_else(|| flash::<T>(shape, card))
+}
+
+/// The decode form, with each head as a problem of its own and no splits. Its kernel is for the widest odd head, which
+/// takes every other.
+pub fn plainest(shape: &Shape, card: &Properties) -> Plan {
+    let (groups, sizes) = (shape.groups * shape.group, [MAX_HEAD - 1; 2]);
+    let one_tile = decode(&Shape { groups, group: 1, queries: MAX_ROWS, keys: 0, sizes, ..*shape }, card);
+    Plan { tiles: shape.queries.div_ceil(MAX_ROWS), ..one_tile }
 }
 
 impl Shape {

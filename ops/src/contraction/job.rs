@@ -7,6 +7,7 @@ use super::{
 };
 use crate::{
     Result,
+    fallback::Choice,
     tiled::{At, Factor, Operand, Output, Task},
     tune::{Key, size_class},
 };
@@ -70,8 +71,8 @@ pub(super) struct Job {
     /// For the tiled schedules, or why they cannot take it.
     pub task: Result<Task, String>,
     pub properties: Properties,
-    /// The schedule that a bundle had, when it lacked the chosen one.
-    pub fallback: OnceLock<Schedule>,
+    /// The candidate that a bundle had, if any, when it lacked the chosen one.
+    pub fallback: OnceLock<Option<Schedule>>,
 }
 
 impl Job {
@@ -81,7 +82,7 @@ impl Job {
         properties: &Properties,
         make_task: &dyn Fn(&crate::tiled::Problem) -> Result<Task>,
     ) -> Result<Self> {
-        let nest = Nest::new(operation, &facts.layouts)?;
+        let nest = Nest::new(operation, &facts.layouts, Choice::Best)?;
         let [_, m, n, _] = nest.sizes();
         let task = match nest.problem(operation.0.tf32) {
             None => Err("it takes only sums of products, with no constants or negative factors".into()),

@@ -3,6 +3,7 @@
 use super::{Body, Operation, maps::Term, shapes::range, view::Layout};
 use crate::{
     Result,
+    fallback::Choice,
     tiled::{self, Problem, Side, Window},
 };
 
@@ -60,8 +61,9 @@ pub(super) struct Nest {
 }
 
 impl Nest {
-    /// With one operand, the second layout means nothing.
-    pub fn new(operation: &Operation, layouts: &[Layout; 3]) -> Result<Self> {
+    /// With one operand, the second layout means nothing. For the plainest schedule, an axis with padding counts as
+    /// padded even if the loops stay within it.
+    pub fn new(operation: &Operation, layouts: &[Layout; 3], choice: Choice) -> Result<Self> {
         let maps = operation.maps();
         let has_two_operands = maps.operands().len() == 2;
         let slots: &[usize] = if has_two_operands { &[0, 1, 2] } else { &[0, 2] };
@@ -103,7 +105,11 @@ impl Nest {
                     advance(&mut nest.loops[position].strides[slot], factor as isize);
                 }
                 let [least, greatest] = range(index, |position| extents[position]).map(|end| end - before as i128);
-                if !extents.contains(&0) && (least < 0 || greatest >= len as i128) {
+                let is_padded = match choice {
+                    Choice::Best => !extents.contains(&0) && (least < 0 || greatest >= len as i128),
+                    Choice::Plainest => slot == 0 && operation.padding()[axis] != [0; 2],
+                };
+                if is_padded {
                     index
                         .terms
                         .iter()

@@ -2,6 +2,7 @@
 
 use super::{
     Operation, Schedule,
+    direct::{self, Direct},
     fusion::{Closure, Input, Operands, Output, SumOf},
     job::{Facts, Job, Tensors},
     schedule::Prepared,
@@ -150,6 +151,12 @@ impl Plan {
     pub(super) fn new(job: &Arc<Job>, schedule: Schedule, source: Source) -> Result<Self> {
         let prepared = job.prepare(&schedule)?;
         Ok(Self { job: job.clone(), schedule: Arc::new((schedule, prepared)), source })
+    }
+
+    /// With the schedule that serves every shape. The result has elements.
+    pub(super) fn plainest(&self) -> Result<Self> {
+        let prepared = Prepared::Direct(Box::new(direct::Prepared::plainest(&self.job)?));
+        Ok(Self { schedule: Arc::new((Schedule::Direct(Direct::PLAINEST), prepared)), ..self.clone() })
     }
 
     fn stored(job: &Arc<Job>, store: &Store) -> Option<Self> {

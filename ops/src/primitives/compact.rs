@@ -11,6 +11,7 @@ use crate::{
     Result,
     collective::scan_planes,
     expect_shape,
+    fallback::{Choice, or_plainest},
     launch::{grid, take_head_start},
 };
 use biplane::{
@@ -74,11 +75,11 @@ fn launch<O: Plain, C: Int, I: Inputs<1>>(
     mut out: SliceMut<'_, O>,
     mut count: SliceMut<'_, C>,
     inputs: I,
-    f: impl FnArg<fn(I::Item, usize) -> Option<O>>,
-    keep: impl FnArg<fn(O) -> bool>,
+    mut f: impl FnArg<fn(I::Item, usize) -> Option<O>>,
+    mut keep: impl FnArg<fn(O) -> bool>,
 ) -> Result<()> {
     expect_small::<O>();
-    let (len, inputs) = line(inputs)?;
+    let (len, mut inputs) = line(inputs)?;
     expect_shape(operation, "count", &[count.len()], &[1])?;
     expect_room::<C>(operation, len.min(out.len()))?;
     if elements(operation, &[len])? == 0 {
@@ -86,17 +87,22 @@ fn launch<O: Plain, C: Int, I: Inputs<1>>(
     }
     // At least two blocks share a processor's memory.
     let held_bytes = if stream.device().target().max_shared_bytes > 128 << 10 { 128 } else { 64 };
-    let sizes = inputs.list().into_iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
-    let item_bytes = inputs.list().iter().map(|input| input.element_bytes).sum::<usize>().max(1);
-    let tiling = Tiling::choose(len, sizes, held_bytes / size_of::<O>());
-    let (tiles, staged) =
-        (len.div_ceil(tiling.per_tile()), SharedSlice::new(tiling.per_tile() + LINE * tiling.columns));
-    let (tree, mut board) = Tree::new::<u64>(operation, stream, 1, tiles)?;
+    let sizes = Vec::from_iter(inputs.list().iter().map(|input| input.element_bytes));
+    let item_bytes = sizes.iter().sum::<usize>().max(1);
     // Five tiles fit in a roomy processor, and with one small input so do their registers.
     let is_light = is_roomy(&stream.device()) && item_bytes <= 4 && size_of::<O>() <= 4;
-    let schedule = Schedule { tiling, tree, ahead: AHEAD_BYTES / item_bytes, registers: is_light.then_some(48) };
-    let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, schedule, f, keep);
-    Ok(stream.launch(grid(tiles, THREADS), call)?)
+    or_plainest(stream, |choice| {
+        let sizes = sizes.iter().copied().chain([size_of::<O>()]);
+        let tiling = Tiling::choose(choice.planned(len), sizes, held_bytes / size_of::<O>());
+        let (tiles, staged) =
+            (len.div_ceil(tiling.per_tile()), SharedSlice::new(tiling.per_tile() + LINE * tiling.columns));
+        let (tree, mut board) = Tree::new::<u64>(operation, stream, choice, [1, tiles])?;
+        let registers = (is_light && choice == Choice::Best).then_some(48);
+        let schedule = Schedule { tiling, tree, ahead: AHEAD_BYTES / item_bytes, registers };
+        let (inputs, f, keep) = (inputs.reborrow(), f.reborrow(), keep.reborrow());
+        let call = compact_tiles(&mut out, &mut count, inputs, &mut board, staged, len, schedule, f, keep);
+        Ok(stream.launch(grid(tiles, THREADS), call)?)
+    })
 }
 
 #[device]

@@ -4,7 +4,10 @@ use super::walk::{
     Form, Inputs, MOST, Operand, Operands, Origins, Outputs, Pattern, Plan, Sink, Source, Sweep, THREADS, Views,
     by_falling_stride, common_shape, elements,
 };
-use crate::Result;
+use crate::{
+    Result,
+    fallback::{Choice, or_plainest},
+};
 use biplane::{FnArg, Grid, Stream, device, kernel};
 
 /// Writes `f` of the inputs' elements at each position of `out`, to whose shape they are broadcast.
@@ -30,10 +33,11 @@ pub fn elementwise<O: Outputs<N>, I: Inputs<N>, const N: usize>(
     stream: &Stream,
     out: O,
     inputs: I,
-    f: impl FnArg<fn(I::Item) -> O::Item>,
+    mut f: impl FnArg<fn(I::Item) -> O::Item>,
 ) -> Result<()> {
-    let Some((out, inputs, (grid, sweep, pattern))) = prepare("elementwise", out, inputs)? else { return Ok(()) };
-    Ok(stream.launch(grid, map_elements(out, inputs, sweep, pattern, f))?)
+    visit("elementwise", stream, out, inputs, |out, inputs, (grid, sweep, pattern)| {
+        stream.launch(grid, map_elements(out.reborrow(), inputs.reborrow(), sweep, pattern, f.reborrow()))
+    })
 }
 
 /// [`elementwise`] in place: `f` also gets the elements that it replaces. With no other inputs, pass `()`.
@@ -56,41 +60,41 @@ pub fn update<O: Outputs<N>, I: Inputs<N>, const N: usize>(
     stream: &Stream,
     values: O,
     inputs: I,
-    f: impl FnArg<fn(O::Item, I::Item) -> O::Item>,
+    mut f: impl FnArg<fn(O::Item, I::Item) -> O::Item>,
 ) -> Result<()> {
-    let Some((values, inputs, (grid, sweep, pattern))) = prepare("update", values, inputs)? else { return Ok(()) };
-    Ok(stream.launch(grid, update_elements(values, inputs, sweep, pattern, f))?)
+    visit("update", stream, values, inputs, |values, inputs, (grid, sweep, pattern)| {
+        stream.launch(grid, update_elements(values.reborrow(), inputs.reborrow(), sweep, pattern, f.reborrow()))
+    })
 }
 
-type Schedule<const N: usize> = (Grid, Sweep<N>, Pattern);
-type Prepared<O, I, const N: usize> = (<O as Outputs<N>>::Views, <I as Inputs<N>>::Views, Schedule<N>);
-
-/// Gives nothing if there are no elements.
-fn prepare<O: Outputs<N>, I: Inputs<N>, const N: usize>(
+/// Has `launch` queue a kernel with the views and their schedule, unless there are no elements.
+fn visit<O: Outputs<N>, I: Inputs<N>, const N: usize>(
     operation: &'static str,
+    stream: &Stream,
     out: O,
     inputs: I,
-) -> Result<Option<Prepared<O, I, N>>> {
+    mut launch: impl FnMut(&mut O::Views, &mut I::Views, (Grid, Sweep<N>, Pattern)) -> biplane::Result<()>,
+) -> Result<()> {
+    /// Under this many columns, a block's neighbouring rows already use the rest of each sector.
+    const NARROW: usize = 32;
     let out = out.views()?;
     let written = out.list();
     let shape = common_shape(operation, &written)?;
     let inputs = inputs.views(shape)?;
     if elements(operation, &shape)? == 0 {
-        return Ok(None);
+        return Ok(());
     }
-    let (plan, schedule) = choose(&written, &inputs.list());
-    Ok(Some((out.arrange(&plan)?, inputs.arrange(&plan)?, schedule)))
-}
-
-fn choose<const N: usize>(outputs: &[Operand<N>], inputs: &[Operand<N>]) -> (Plan<N>, Schedule<N>) {
-    /// Under this many columns, a block's neighbouring rows already use the rest of each sector.
-    const NARROW: usize = 32;
-    let (plan, crosses) = follow_output(outputs, inputs);
-    let across = crosses && plan.shape(outputs[0].shape)[N - 1] >= NARROW;
-    (
-        plan,
-        if across { Sweep::across(&plan, outputs, inputs) } else { Sweep::along(&plan, outputs, inputs, [THREADS, 1]) },
-    )
+    let read = inputs.list();
+    let (plan, crosses) = follow_output(&written, &read);
+    let (mut out, mut inputs, shape) = (out.arrange(&plan)?, inputs.arrange(&plan)?, plan.shape(shape));
+    or_plainest(stream, |choice| {
+        let schedule = match choice {
+            Choice::Best if crosses && shape[N - 1] >= NARROW => Sweep::across(&plan, &written, &read),
+            Choice::Best => Sweep::along(&plan, &written, &read, [THREADS, 1]),
+            Choice::Plainest => Sweep::plainest(shape),
+        };
+        Ok(launch(&mut out, &mut inputs, schedule)?)
+    })
 }
 
 /// Axes in the order of the first output's memory; and whether another tensor runs along the last but one instead.

@@ -4,9 +4,12 @@ use super::walk::{
     Form, Items, MOST, Operand, Operands, Origins, Pattern, Plan, Sink, Source, Sweep, THREADS, by_falling_stride,
     corner, elements,
 };
-use crate::{Error, Result, expect_shape};
+use crate::{
+    Error, Result, expect_shape,
+    fallback::{Choice, or_plainest},
+};
 use biplane::{
-    Int, SliceArg, Stream,
+    Grid, Int, SliceArg, Stream,
     bytemuck::Pod,
     device, kernel,
     tensor::{Tensor, TensorArg, TensorMut, TensorMutArg},
@@ -94,30 +97,42 @@ fn select<'a, T: Pod, I: Int, const N: usize>(
 fn launch<T: Pod, I: Int, const N: usize>(
     operation: &'static str,
     stream: &Stream,
-    out: TensorMutArg<'_, T, N>,
+    mut out: TensorMutArg<'_, T, N>,
     source: TensorArg<'_, T, N>,
     axis: usize,
     indices: TensorArg<'_, I, N>,
 ) -> Result<()> {
     const { assert!(I::BITS <= 64, "an index has 64 bits at most") };
-    let mut shape = out.shape();
-    if elements(operation, &shape)? == 0 {
+    if elements(operation, &out.shape())? == 0 {
         return Ok(());
     }
     let (written, read) = (Operand::of(out.view()), [Operand::of(indices), Operand::of(source)]);
+    or_plainest(stream, |choice| {
+        let (plan, (grid, sweep, pattern)) = match choice {
+            Choice::Best => choose(written, read, axis),
+            Choice::Plainest => (Plan::unchanged(), Sweep::plainest(written.shape)),
+        };
+        let (out, source, indices) = (out.reborrow().arrange(&plan)?, source.arrange(&plan)?, indices.arrange(&plan)?);
+        Ok(stream.launch(grid, gather_elements(out, source, indices, sweep, pattern, plan.place(axis).unwrap_or(0)))?)
+    })
+}
+
+/// What is read is the indices, and then the source.
+fn choose<const N: usize>(
+    written: Operand<N>,
+    read: [Operand<N>; 2],
+    axis: usize,
+) -> (Plan<N>, (Grid, Sweep<N>, Pattern)) {
+    let (mut shape, mut order) = (written.shape, by_falling_stride(written.strides));
     // The source needs this axis even if one index picks from it.
     shape[axis] = shape[axis].max(2);
-    let mut order = by_falling_stride(written.strides);
     if let Some(single) = order.iter().position(|&other| other == axis && written.shape[axis] == 1) {
         order[..=single].rotate_right(1);
     }
     let plan = Plan::new(shape, order, |a, b| a != axis && b != axis, read.iter().chain([&written]));
-    let place = plan.place(axis).unwrap_or(0);
     // Each read waits for its index, so a thread takes many. In a large block, scattered ones meet in the first cache.
     let share = if plan.repeated(&read[..1]) == 1 { [THREADS, 16] } else { [4 * THREADS, 8] };
-    let (grid, sweep, pattern) = Sweep::along(&plan, &[written], &read[..1], share);
-    let (out, source, indices) = (out.arrange(&plan)?, source.arrange(&plan)?, indices.arrange(&plan)?);
-    Ok(stream.launch(grid, gather_elements(out, source, indices, sweep, pattern, place))?)
+    (plan, Sweep::along(&plan, &[written], &read[..1], share))
 }
 
 #[kernel]

@@ -7,7 +7,11 @@ use super::{
     numbers::{Numeric, expect_room},
     walk::{Inputs, LANES, MOST, Operands, Source, THREADS, Tiling, Views, elements, is_roomy, line},
 };
-use crate::{Error, Result, launch::take_head_start};
+use crate::{
+    Error, Result,
+    fallback::{Choice, or_plainest},
+    launch::take_head_start,
+};
 use biplane::{
     Atomic, Device, Float, FnArg, Grid, Int, Number, SliceArg, SliceMutArg, Stream,
     atomic::{AtomicNumber, Ordering::Relaxed, Scope},
@@ -33,16 +37,18 @@ pub fn histogram<'a, C: AtomicNumber + Int, I: Inputs<1>>(
     stream: &Stream,
     counts: impl SliceMutArg<'a, C>,
     inputs: I,
-    bin: impl FnArg<fn(I::Item) -> Option<usize>>,
+    mut bin: impl FnArg<fn(I::Item) -> Option<usize>>,
 ) -> Result<()> {
-    let (mut counts, (len, inputs)) = (counts.into_slice_mut(), line(inputs)?);
+    let (mut counts, (len, mut inputs)) = (counts.into_slice_mut(), line(inputs)?);
     expect_room::<C>("histogram", elements("histogram", &[len])?)?;
     elementwise(stream, &mut counts, (), fuse!(|(): ()| C::ZERO))?;
-    let bytes = inputs.list().into_iter().map(|input| input.element_bytes);
-    let Counting { tiling, copies, per_line } = Counting::choose(&stream.device(), [1, len], bytes, counts.len());
-    let counters = SharedSlice::new(if copies == 0 { 2 * SEATS } else { counts.len() * copies });
-    let call = count_bins(&mut counts, inputs, counters, len, tiling, copies, bin);
-    Ok(stream.launch(Grid::new(per_line, tiling.team), call)?)
+    or_plainest(stream, |choice| {
+        let (bytes, bins) = (inputs.list().into_iter().map(|input| input.element_bytes), choice.planned(counts.len()));
+        let Counting { tiling, copies, per_line } = Counting::choose(&stream.device(), choice, [1, len], bytes, bins);
+        let counters = SharedSlice::new(if copies == 0 { 2 * SEATS } else { bins * copies });
+        let call = count_bins(&mut counts, inputs.reborrow(), counters, len, tiling, copies, bin.reborrow());
+        Ok(stream.launch(Grid::new(per_line, tiling.team), call)?)
+    })
 }
 
 /// Counts how often each number below `counts.len()` occurs. Any other is a fault.
@@ -100,13 +106,14 @@ pub(super) struct Counting {
 impl Counting {
     pub fn choose(
         device: &Device,
+        choice: Choice,
         [lines, len]: [usize; 2],
         element_bytes: impl IntoIterator<Item = usize>,
         bins: usize,
     ) -> Self {
         let (threads, counters, most_blocks) = if is_roomy(device) { (512, 16_384, 3) } else { (THREADS, 8192, 4) };
         let copies = (counters / bins.max(1)).min(device.plane_width()).checked_ilog2().map_or(0, |power| 1 << power);
-        let tiling = Tiling::for_teams(threads, len, element_bytes, MOST / 2);
+        let tiling = Tiling::for_teams(threads, choice.planned(len), element_bytes, MOST / 2);
         // Enough blocks to fill the card, if each then has many elements for each bin. No block may count to 2^32.
         let fit = (device.target().max_shared_bytes as usize / (4 * counters)).min(most_blocks);
         let wanted = (fit * device.properties().processors as usize).div_ceil(lines);

@@ -15,7 +15,7 @@ use super::{
     elementwise::elementwise,
     numbers::{MOST_PLAIN_BYTES, Plain},
 };
-use crate::{Error, Result, collective::group_reduce};
+use crate::{Error, Result, collective::group_reduce, fallback::Choice};
 use biplane::{
     Atomic, Buffer, Int, Stream,
     atomic::{AtomicNumber, Ordering::Relaxed},
@@ -67,11 +67,17 @@ pub struct Tree {
 
 impl Tree {
     /// For lines of `tiles` tiles each, whose totals are `A`s; with the memory that they are posted in.
-    pub fn new<A>(operation: &'static str, stream: &Stream, lines: usize, tiles: usize) -> Result<(Self, Buffer<u64>)> {
-        if tiles == 1 {
+    pub fn new<A>(
+        operation: &'static str,
+        stream: &Stream,
+        choice: Choice,
+        [lines, tiles]: [usize; 2],
+    ) -> Result<(Self, Buffer<u64>)> {
+        let planned = choice.planned(tiles);
+        if planned == 1 {
             return Ok((Self { levels: 0, recent: 0 }, stream.alloc(0)?));
         }
-        let levels = (3..MOST_LEVELS).find(|&levels| tiles <= BRANCHES.pow(levels as u32)).unwrap_or(MOST_LEVELS);
+        let levels = (3..MOST_LEVELS).find(|&levels| planned <= BRANCHES.pow(levels as u32)).unwrap_or(MOST_LEVELS);
         let words = HEAD + 2 * lines * tiles * size_of::<A>().div_ceil(4);
         if words > u32::MAX as usize {
             return Err(Error::Argument { operation, problem: format!("{} tiles are too many", lines * tiles) });

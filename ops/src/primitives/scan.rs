@@ -9,10 +9,11 @@ use crate::{
     Result, chunk,
     counts::Size,
     expect_shape,
+    fallback::{Choice, or_plainest},
     launch::{grid, take_head_start},
 };
 use biplane::{
-    Atomic, FnArg, Number, Stream,
+    Atomic, Buffer, FnArg, Number, Stream,
     block::{self, SharedSlice},
     bytemuck::Pod,
     device, fuse, kernel,
@@ -128,45 +129,25 @@ where
     G: FnArg<fn(A, A) -> O>,
 {
     expect_small::<A>();
-    let (Scan { identity, lift, combine, finish }, lens) = (scan, out.shape());
-    let (inputs, count, len) = (inputs.views(lens)?, elements("scan", &lens)?, lens[N - 1]);
-    if count == 0 {
+    let (Scan { identity, mut lift, mut combine, mut finish }, lens) = (scan, out.shape());
+    let (inputs, len) = (inputs.views(lens)?, lens[N - 1]);
+    if elements("scan", &lens)? == 0 {
         return Ok(());
     }
     // The stride of an axis of length 1 would only hide that the rest is aligned.
     let plan = Plan::new(lens, std::array::from_fn(|axis| axis), |_, _| false, []);
-    let (out, inputs) = if len > 1 { (out.arrange(&plan)?, inputs.arrange(&plan)?) } else { (out, inputs) };
-    let (mut lens, read, written) = (out.shape(), inputs.list(), Operand::of(out.view()));
-    let sizes = read.iter().map(|input| input.element_bytes).chain([size_of::<O>()]);
-    let (lines, held, processors) = (count / len, HELD_BYTES / size_of::<A>(), stream.device().properties().processors);
-    // With so many lines, a tile's turn comes well after that of the one before it.
-    let waits = lines < processors as usize || lines == 1;
-    let tiling = if out.strides()[N - 1] != 1 && lines >= MANY_LINES {
-        // Neighbouring lines are nearer than a line's own elements, so each thread walks down one.
-        Tiling::for_teams(1, len, [chunk::BYTES], held)
-    } else if len <= SHORT {
-        Tiling::for_teams(LANES, len, sizes, held / 2)
-    } else {
-        // Fewer and larger tiles wait less for each other.
-        let is_long = waits && held >= MOST && count >= 4 * processors as usize * THREADS * MOST;
-        Tiling::for_teams(if is_long && is_roomy(&stream.device()) { 2 * THREADS } else { THREADS }, len, sizes, held)
-    };
-    let by_block = tiling.is_for_block();
-    let threads = if by_block { tiling.team } else { THREADS };
-    lens[N - 1] = if by_block { len.div_ceil(tiling.per_tile()) } else { 1 };
-    let (tree, mut board) = Tree::new::<A>("scan", stream, lines, lens[N - 1])?;
-    let item_bytes = read.iter().map(|input| input.element_bytes).sum::<usize>().max(1);
-    let tiles = Tiles {
-        places: Space::new(lens, [0, N]),
-        turns: Space::new([lens[N - 1], lines], [0, 2]),
-        per_line: Size::new(lens[N - 1]),
-        ahead: Size::new(AHEAD_BYTES / (item_bytes * tiling.per_tile())),
-    };
-    let is_unaligned = written.strides[N - 1] == 1 && tiling.columns > 1 && !written.has_runs(N - 1, tiling.columns);
-    let schedule = Schedule { tiling, tree, prefetches: waits && lens[N - 1] > 1, deals: by_block && is_unaligned };
-    let room = SharedSlice::new(usize::from(schedule.deals) * threads * tiling.columns);
-    let call = scan_tiles(out, inputs, &mut board, room, tiles, schedule, identity, lift, combine, finish);
-    Ok(stream.launch(grid(tiles.places.count().div_ceil(threads / tiling.team), threads), call)?)
+    let (mut out, mut inputs) = if len > 1 { (out.arrange(&plan)?, inputs.arrange(&plan)?) } else { (out, inputs) };
+    let (written, read) = (Operand::of(out.view()), inputs.list());
+    or_plainest(stream, |choice| {
+        let (schedule, tiles, mut board) = Schedule::choose::<A, N>(stream, choice, &written, &read)?;
+        let Tiling { team, columns, .. } = schedule.tiling;
+        let threads = if schedule.tiling.is_for_block() { team } else { THREADS };
+        let room = SharedSlice::new(usize::from(schedule.deals) * threads * columns);
+        let (out, inputs) = (out.reborrow(), inputs.reborrow());
+        let (lift, combine, finish) = (lift.reborrow(), combine.reborrow(), finish.reborrow());
+        let call = scan_tiles(out, inputs, &mut board, room, tiles, schedule, identity, lift, combine, finish);
+        Ok(stream.launch(grid(tiles.places.count().div_ceil(threads / team), threads), call)?)
+    })
 }
 
 #[device]
@@ -178,6 +159,49 @@ struct Schedule {
     prefetches: bool,
     /// Whether the results are [dealt out](Tiling::deal_out).
     deals: bool,
+}
+
+impl Schedule {
+    /// For totals that are `A`s; with the tiles, and the memory that their totals are posted in.
+    fn choose<A, const N: usize>(
+        stream: &Stream,
+        choice: Choice,
+        written: &Operand<N>,
+        read: &[Operand<N>],
+    ) -> Result<(Self, Tiles<N>, Buffer<u64>)> {
+        let (mut lens, device) = (written.shape, stream.device());
+        let (lines, len): (usize, _) = (lens[..N - 1].iter().product(), lens[N - 1]);
+        let sizes = read.iter().chain([written]).map(|operand| operand.element_bytes);
+        let (held, processors) = (HELD_BYTES / size_of::<A>(), device.properties().processors as usize);
+        // With so many lines, a tile's turn comes well after that of the one before it.
+        let (waits, is_best) = (lines < processors || lines == 1, choice == Choice::Best);
+        let tiling = if !is_best {
+            Tiling::choose(choice.planned(len), sizes, held)
+        } else if written.strides[N - 1] != 1 && len > 1 && lines >= MANY_LINES {
+            // Neighbouring lines are nearer than a line's own elements, so each thread walks down one.
+            Tiling::for_teams(1, len, [chunk::BYTES], held)
+        } else if len <= SHORT {
+            Tiling::for_teams(LANES, len, sizes, held / 2)
+        } else {
+            // Fewer and larger tiles wait less for each other.
+            let is_long = waits && held >= MOST && lines * len >= 4 * processors * THREADS * MOST;
+            Tiling::for_teams(if is_long && is_roomy(&device) { 2 * THREADS } else { THREADS }, len, sizes, held)
+        };
+        let per_line = if tiling.is_for_block() { len.div_ceil(tiling.per_tile()) } else { 1 };
+        let (tree, board) = Tree::new::<A>("scan", stream, choice, [lines, per_line])?;
+        let item_bytes = read.iter().map(|input| input.element_bytes).sum::<usize>().max(1);
+        lens[N - 1] = per_line;
+        let tiles = Tiles {
+            places: Space::new(lens, [0, N]),
+            turns: Space::new([per_line, lines], [0, 2]),
+            per_line: Size::new(per_line),
+            ahead: Size::new(AHEAD_BYTES / (item_bytes * tiling.per_tile())),
+        };
+        let is_unaligned =
+            written.strides[N - 1] == 1 && tiling.columns > 1 && !written.has_runs(N - 1, tiling.columns);
+        let (prefetches, deals) = (is_best && waits && per_line > 1, is_best && tiling.is_for_block() && is_unaligned);
+        Ok((Self { tiling, tree, prefetches, deals }, tiles, board))
+    }
 }
 
 /// The tiles of all the lines, numbered line by line.

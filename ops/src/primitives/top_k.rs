@@ -12,6 +12,7 @@ use crate::{
     collective::{block_exclusive_scan, block_reduce, group_reduce},
     counts::Size,
     expect_shape,
+    fallback::{Choice, or_plainest},
     launch::{grid, take_head_start},
 };
 use biplane::{
@@ -45,8 +46,8 @@ const MOST_CHOSEN: usize = 1024;
 /// ```
 pub fn top_k<K: Numeric, I: Int>(
     stream: &Stream,
-    values: TensorMutArg<'_, K, 2>,
-    indices: TensorMutArg<'_, I, 2>,
+    mut values: TensorMutArg<'_, K, 2>,
+    mut indices: TensorMutArg<'_, I, 2>,
     input: TensorArg<'_, K, 2>,
     order: Order,
 ) -> Result<()> {
@@ -61,6 +62,24 @@ pub fn top_k<K: Numeric, I: Int>(
         return Ok(());
     }
     let input = without_lone_stride(input)?;
+    or_plainest(stream, |choice| {
+        let out = (values.reborrow(), indices.reborrow());
+        if choice == Choice::Best {
+            select(stream, out, input, order)
+        } else {
+            sort_lines(stream, choice, out, input, None, order)
+        }
+    })
+}
+
+/// Finds the first `k` without sorting the rest, where that pays.
+fn select<K: Numeric, I: Int>(
+    stream: &Stream,
+    (values, indices): (TensorMutArg<'_, K, 2>, TensorMutArg<'_, I, 2>),
+    input: TensorArg<'_, K, 2>,
+    order: Order,
+) -> Result<()> {
+    let ([rows, len], k) = (input.shape(), values.shape()[1]);
     if k <= LANES && len <= LANES * HELD {
         let lanes = k.max(len.div_ceil(HELD)).max(4).next_power_of_two();
         let mut tiling = Tiling::for_teams(lanes, len, [size_of::<K>()], HELD);
@@ -82,7 +101,7 @@ fn narrow_and_sort<K: Numeric, I: Int>(
 ) -> Result<()> {
     let ([rows, len], k) = (keys.shape(), out.0.shape()[1]);
     if k > MOST_CHOSEN || len <= MOST_CHOSEN.max(2 * k) {
-        return sort_lines(stream, out, keys, positions, order);
+        return sort_lines(stream, Choice::Best, out, keys, positions, order);
     }
     let tiling = Tiling::choose(len, [size_of::<K>()], 4 * MOST / size_of::<K::Bits>());
     let (tile, nothing) = (tiling.per_tile(), stream.alloc(0)?);

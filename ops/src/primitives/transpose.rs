@@ -2,10 +2,11 @@
 
 use super::{
     elementwise::{elementwise, follow_output},
-    walk::{Inputs, Operand, Operands, Space, corner, elements, per_access},
+    walk::{Inputs, Operand, Operands, Plan, Space, corner, elements, per_access},
 };
 use crate::{
     Result, expect_shape,
+    fallback::{Choice, or_plainest},
     launch::{grid, take_head_start},
 };
 use biplane::{
@@ -43,22 +44,35 @@ pub fn permute<T: Pod, const N: usize>(
 /// Copies a view to another, to whose shape it is broadcast. Both may have any strides.
 pub fn copy<T: Pod, const M: usize, const N: usize>(
     stream: &Stream,
-    out: TensorMutArg<'_, T, N>,
+    mut out: TensorMutArg<'_, T, N>,
     input: TensorArg<'_, T, M>,
 ) -> Result<()> {
     let input = input.views(out.shape())?;
     if elements("copy", &out.shape())? == 0 {
         return Ok(());
     }
-    let (written, read) = (Operand::of(out.view()), Operand::of(input));
-    let (plan, crosses) = follow_output(&[written], &[read]);
-    let (written, read, row_axis) = (plan.arrange(&written), plan.arrange(&read), N.saturating_sub(2));
-    let [height, width] = [written.shape[row_axis], written.shape[N - 1]];
-    if !crosses || height.min(width) < SIDE / 2 || size_of::<T>() > 8 {
-        return elementwise(stream, out, input, fuse!(|element: T| element));
+    let (plan, crosses) = follow_output(&[Operand::of(out.view())], &[Operand::of(input)]);
+    let sides = &plan.shape(out.shape())[N.saturating_sub(2)..];
+    let one_by_one = |out: TensorMutArg<'_, T, N>| elementwise(stream, out, input, fuse!(|element: T| element));
+    if !crosses || sides.iter().any(|&side| side < SIDE / 2) || size_of::<T>() > 8 {
+        return one_by_one(out);
     }
+    or_plainest(stream, |choice| match choice {
+        Choice::Best => copy_tiles(stream, out.reborrow(), input, &plan),
+        Choice::Plainest => one_by_one(out.reborrow()),
+    })
+}
 
-    let (out, input, run) = (out.arrange(&plan)?, input.arrange(&plan)?, per_access([size_of::<T>()]));
+/// The result runs along the plan's last axis, and the input along the one before.
+fn copy_tiles<T: Pod, const N: usize>(
+    stream: &Stream,
+    out: TensorMutArg<'_, T, N>,
+    input: TensorArg<'_, T, N>,
+    plan: &Plan<N>,
+) -> Result<()> {
+    let [written, read] = [out.view(), input].map(|view| plan.arrange(&Operand::of(view)));
+    let (out, input, row_axis) = (out.arrange(plan)?, input.arrange(plan)?, N.saturating_sub(2));
+    let ([height, width], run) = ([written.shape[row_axis], written.shape[N - 1]], per_access([size_of::<T>()]));
     let tiles = |side: usize| {
         let mut lens = written.shape;
         (lens[row_axis], lens[N - 1]) = (height.div_ceil(side), width.div_ceil(side));

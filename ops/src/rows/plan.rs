@@ -1,7 +1,10 @@
 //! How rows are shared out among threads, and where they are held.
 
 use super::{run::RowsArg, team::Team};
-use crate::{Error, Result, chunk, error::is_not_bundled};
+use crate::{
+    Error, Result, chunk,
+    fallback::{Choice, or_plainest},
+};
 use biplane::{Grid, Properties, Stream, block::SharedSlice, bytemuck::Pod, device, tensor::TensorArg};
 
 /// The most elements of one tensor that a thread has in registers, and one more in a [peeled](Schedule::peel) row.
@@ -15,6 +18,8 @@ const REGISTERS: usize = 128;
 pub(super) const SPARE_RUNS: usize = 9;
 /// The threads of a block that takes several rows.
 pub(super) const SMALL_BLOCK: usize = 256;
+/// The most blocks among which the plainest schedule shares whole rows.
+const MOST_PLAIN_BLOCKS: usize = 1 << 16;
 /// The most rows that a thread reads at once.
 pub(super) const MAX_DEPTH: usize = 8;
 /// With fewer threads than this for each processor, a launch waits on latency, not on bandwidth.
@@ -119,6 +124,8 @@ pub struct Schedule {
     pub depth: usize,
     /// Or whether it reads the next while it works on one.
     pub reads_ahead: bool,
+    /// Whether in [`Stage::Finish`] a block takes a *strip*: one batch of each of its rows, and so always the same columns.
+    pub strips: bool,
     /// [`Work::revisits`].
     pub revisits: bool,
     /// The most registers for a thread, where the plan counts on blocks sharing a processor.
@@ -141,6 +148,7 @@ impl Schedule {
             repeats: false,
             depth: 1,
             reads_ahead: false,
+            strips: false,
             revisits,
             registers: None,
         }
@@ -228,26 +236,29 @@ impl Plan {
 
     /// Has `launch` queue the kernel: once, or twice if the rows are split over blocks that are no cluster.
     ///
-    /// If the stream's bundle lacks that kernel, `launch` gets the plainest schedule, which listing adds. Work that
-    /// [accumulates](Work::accumulates) has none.
+    /// If the stream's bundle lacks that kernel, `launch` gets the plainest schedule, which listing adds.
     pub fn launch(
         &self,
         stream: &Stream,
         mut launch: impl FnMut(Grid, RowsArg<'_>, Schedule) -> biplane::Result<()>,
     ) -> Result<()> {
-        // Only the last stage writes results, so one that is found missing halfway has harmed nothing.
-        let outcome = self.launch_stages(stream, &mut launch);
-        let falls_back = !self.accumulates && (is_not_bundled(&outcome) || outcome.is_ok() && stream.is_listing());
-        if falls_back { self.plainest().launch_stages(stream, &mut launch) } else { outcome }
+        or_plainest(stream, |choice| {
+            if choice == Choice::Best { *self } else { self.plainest() }.launch_stages(stream, &mut launch)
+        })
     }
 
-    /// One kernel for every shape and alignment: a block takes rows in turn, element by element, and reads each twice.
+    /// For every shape and alignment: a block takes rows in turn, element by element, and reads each twice.
+    ///
+    /// Sums over rows are made by a second launch, in strips. They keep [their layout](Self::layout_of_sums).
     fn plainest(&self) -> Self {
         const ROUNDS: usize = 8;
-        const MOST_BLOCKS: usize = 1 << 16;
         let simplest = Schedule::simplest(self.schedule.revisits);
         let schedule = Schedule { rounds: ROUNDS, batched: true, rereads: true, repeats: true, ..simplest };
-        let (groups, batches) = (self.shape[0].min(MOST_BLOCKS), self.shape[1].div_ceil(SMALL_BLOCK * ROUNDS).max(1));
+        let (schedule, groups) = match self.accumulates {
+            true => (Schedule { stage: Stage::Summarise, strips: true, ..schedule }, self.groups),
+            false => (schedule, self.shape[0].min(MOST_PLAIN_BLOCKS)),
+        };
+        let batches = self.shape[1].div_ceil(SMALL_BLOCK * ROUNDS).max(1);
         Self { schedule, block: SMALL_BLOCK, groups, batches, stash: 0, ..*self }
     }
 
@@ -268,7 +279,12 @@ impl Plan {
         let (mut summaries, skew) = (stream.alloc(summaries)?, (self.pitch % schedule.peel.max(1)) as u8);
         for &stage in stages {
             let (summaries, stash) = (summaries.slice_mut(..), SharedSlice::new(self.stash));
-            let grid = Grid::new(self.groups * schedule.blocks, self.block);
+            let blocks = match stage {
+                Stage::Summarise if schedule.strips => rows.min(MOST_PLAIN_BLOCKS),
+                Stage::Finish if schedule.strips => self.groups * self.batches,
+                _ => self.groups * schedule.blocks,
+            };
+            let grid = Grid::new(blocks, self.block);
             launch(grid, RowsArg { rows, columns, skew, batches, summaries, stash }, Schedule { stage, ..schedule })?;
         }
         Ok(())

@@ -29,15 +29,22 @@ pub struct Rows<'a> {
 
 #[device]
 impl Rows<'_> {
+    /// How many neighbouring blocks have the same rows.
+    fn sharers(&self, schedule: Schedule) -> usize {
+        if takes_strip(schedule) { self.batches.max(1) as usize } else { schedule.blocks }
+    }
+
     /// The first batch of this thread's first row.
     pub fn first_part(&self, schedule: Schedule) -> Part {
         let Schedule { threads, blocks, .. } = schedule;
-        let row = block::index() / blocks * schedule.depth * (block::size() / threads) + block::thread() / threads;
+        let group = block::index() / self.sharers(schedule);
+        let row = group * schedule.depth * (block::size() / threads) + block::thread() / threads;
         let member = block::index() % blocks * threads + block::thread() % threads;
         // A thread's later rows are a multiple of the peel further on, so they have the same head.
         let head = 0_usize.wrapping_sub(row * usize::from(self.skew)) % schedule.peel.max(1);
         let last_batch = if schedule.batched { self.batches - 1 } else { 0 };
-        Part { schedule, shape: [self.rows, self.columns], row, member, batch: 0, last_batch, head }
+        let batch = if takes_strip(schedule) { (block::index() % self.sharers(schedule)) as u32 } else { 0 };
+        Part { schedule, shape: [self.rows, self.columns], row, member, batch, last_batch, head }
     }
 
     /// Works on every row. All threads of the launch must call it, once.
@@ -66,7 +73,7 @@ impl Rows<'_> {
         }
         take_head_start();
         let (first, rows_in_block) = (self.first_part(schedule), block::size() / schedule.threads);
-        let rows = self.rows;
+        let (rows, sharers, is_strip) = (self.rows, self.sharers(schedule), takes_strip(schedule));
         let mut work = |part: Part, mut held: [Values<T>; K], written: &mut W| {
             let mut waiting = Waiting::new(&mut self.stash);
             let (total, own) = if schedule.stage == Stage::Finish {
@@ -93,11 +100,11 @@ impl Rows<'_> {
                 return leave(self.summaries, schedule, part.row, total);
             }
             // Backwards: the last batch is in registers, and those before it are the likeliest to be in a cache.
-            let mut batch = part.last_batch;
+            let mut batch = if is_strip { part.batch } else { part.last_batch };
             loop {
                 let part = Part { batch: if schedule.batched && schedule.revisits { batch } else { 0 }, ..part };
                 finish(part, written, &held, total, own);
-                if part.batch == 0 {
+                if is_strip || part.batch == 0 {
                     break;
                 }
                 batch -= 1;
@@ -116,8 +123,9 @@ impl Rows<'_> {
             return;
         }
 
-        let first = Part { batch: if schedule.stage == Stage::Finish { first.last_batch } else { 0 }, ..first };
-        let rows_in_grid = block::count() / schedule.blocks * rows_in_block;
+        let starts_last = schedule.stage == Stage::Finish && !is_strip;
+        let first = Part { batch: if starts_last { first.last_batch } else { first.batch }, ..first };
+        let rows_in_grid = block::count() / sharers * rows_in_block;
         let (mut ahead, mut done) = (read(first, written), 0);
         loop {
             let (held, next) = (ahead, Part { row: first.row + done + rows_in_grid, ..first });
@@ -126,7 +134,7 @@ impl Rows<'_> {
             }
             work(Part { row: first.row + done, ..first }, held, written);
             done += rows_in_grid;
-            if !schedule.repeats || block::index() / schedule.blocks * rows_in_block + done >= rows {
+            if !schedule.repeats || block::index() / sharers * rows_in_block + done >= rows {
                 break;
             }
             if !schedule.reads_ahead {
@@ -161,9 +169,14 @@ impl Rows<'_> {
             }
         }
         if block::thread() < threads {
-            Part { row: block::index() / schedule.blocks, ..first }.store(to, |at| totals[at / 4][at % 4]);
+            Part { row: block::index() / self.sharers(schedule), ..first }.store(to, |at| totals[at / 4][at % 4]);
         }
     }
+}
+
+#[device]
+fn takes_strip(schedule: Schedule) -> bool {
+    schedule.strips && schedule.stage == Stage::Finish
 }
 
 #[device]

@@ -5,10 +5,14 @@ use super::{
     kernel::{Form, MOST_LOADED, Work},
     walk::{self, Walk, Word},
 };
-use crate::contraction::{
-    Body,
-    job::Job,
-    nest::{Loop, Nest, Role},
+use crate::{
+    Result,
+    contraction::{
+        Body, Index,
+        job::Job,
+        nest::{Loop, Nest, Role},
+    },
+    fallback::Choice,
 };
 use biplane::Grid;
 
@@ -35,6 +39,11 @@ fn points(loops: &[Loop]) -> usize {
     loops.iter().map(|each| each.extent).product()
 }
 
+/// Whether there is nothing to add up. An operand with no elements is all padding, which adds nothing.
+fn is_empty(nest: &Nest) -> bool {
+    nest.reaches[0] == 0 || nest.has_two_operands && nest.reaches[1] == 0 || nest.sizes()[3] == 0
+}
+
 /// The operand whose reads matter most.
 pub fn larger_operand(nest: &Nest) -> usize {
     usize::from(nest.reaches[1] > nest.reaches[0])
@@ -46,6 +55,16 @@ pub fn sorted_loops(nest: &Nest) -> [Vec<Loop>; 2] {
     parallel.sort_by_key(|each: &Loop| each.strides[2]);
     reduced.sort_by_key(|each: &Loop| each.strides[larger_operand(nest)].unsigned_abs().wrapping_sub(1));
     [parallel, reduced]
+}
+
+/// A nest's loops as a kernel's counters, each group from the fastest to the slowest.
+struct Counters {
+    run: Loop,
+    window: [Loop; 2],
+    parallel: Vec<Loop>,
+    reduced: Vec<Loop>,
+    /// As in a [`Pattern`](walk::Pattern).
+    units: [usize; 3],
 }
 
 /// The arguments of one kernel.
@@ -70,9 +89,7 @@ impl Layout {
     /// The nest has results.
     pub fn new(job: &Job, nest: &Nest, is_aligned: [bool; 3], config: &Direct) -> Self {
         let [mut parallel, mut reduced] = sorted_loops(nest);
-        // An operand with no elements is all padding, which adds nothing.
-        let is_empty = nest.reaches[0] == 0 || nest.has_two_operands && nest.reaches[1] == 0 || nest.sizes()[3] == 0;
-        if is_empty {
+        if is_empty(nest) {
             reduced.clear();
         }
         // Along the fastest loop a run is one wide access. Otherwise that loop is the lanes', and the run takes the next.
@@ -100,8 +117,22 @@ impl Layout {
             }
         });
         (0..3).filter(|&tensor| units[tensor] > 1).for_each(|tensor| run.strides[tensor] = 0);
+        Self::of_counters(job, nest, Choice::Best, config, Counters { run, window, parallel, reduced, units })
+    }
 
-        let (runs, steps) = (points(&parallel), if is_empty { 0 } else { points(&reduced) });
+    /// With a counter for each loop, in the maps' order, so that its kernel depends on no extent and no stride.
+    pub fn plainest(job: &Job) -> Result<Self> {
+        let nest = Nest::new(&job.operation, &job.facts.layouts, Choice::Plainest)?;
+        let axes = job.operation.maps().result().iter().rev().filter_map(Index::as_loop);
+        let parallel = axes.map(|position| nest.loops[position]).collect();
+        let reduced = nest.loops.iter().rev().filter(|each| each.role == Role::Reduced).copied().collect();
+        let counters = Counters { run: UNUSED, window: [UNUSED; 2], parallel, reduced, units: [1; 3] };
+        Ok(Self::of_counters(job, &nest, Choice::Plainest, &Direct::PLAINEST, counters))
+    }
+
+    fn of_counters(job: &Job, nest: &Nest, choice: Choice, config: &Direct, counters: Counters) -> Self {
+        let Counters { run, window, parallel, reduced, units } = counters;
+        let (runs, steps) = (points(&parallel), if is_empty(nest) { 0 } else { points(&reduced) });
         let share = steps.div_ceil(config.split_k);
         let span = |which: usize| {
             nest.loops
@@ -115,13 +146,14 @@ impl Layout {
             .enumerate()
             .map(|(which, axis)| span(which).max(axis.start.unsigned_abs()).max(axis.len).saturating_mul(2));
         let counts = [nest.results(), nest.sizes()[3], share * config.split_k + config.sharers];
-        let is_narrow = nest.reaches.into_iter().chain(counts).chain(positions).all(|count| count < 1 << 31);
+        let is_narrow =
+            nest.reaches.into_iter().chain(counts).chain(positions).all(|count| choice.planned(count) < 1 << 31);
         let loops = [&[run], &window[..], &parallel, &reduced].concat();
         let (walk, pattern) = walk::describe(nest, &loops, units, is_narrow);
 
-        let is_mean_of_all = nest.body == Body::MeanWithoutPadding && job.nest.padded.is_empty();
+        let is_mean_of_all = nest.body == Body::MeanWithoutPadding && nest.padded.is_empty();
         let form = Form {
-            pattern,
+            pattern: if choice == Choice::Best { pattern } else { pattern.for_any_strides() },
             run: run.extent,
             window: window.map(|each| each.extent),
             parallel: parallel.len(),

@@ -70,6 +70,9 @@ fn with_filter_turned(job: &Job) -> Option<(Nest, [usize; 2])> {
 }
 
 impl Direct {
+    /// A thread for each result, which takes one point at a time.
+    pub(super) const PLAINEST: Self = Self { run: 1, unrolled: 1, sharers: 1, split_k: 1 };
+
     pub(super) fn choose(job: &Job) -> Self {
         let (nest, [parallel, reduced]) = (&job.nest, sorted_loops(&job.nest));
         let (large, steps, results) = (larger_operand(nest), nest.sizes()[3], nest.results());
@@ -152,6 +155,11 @@ impl Prepared {
         let nest = turned.as_ref().map_or(&job.nest, |(nest, _)| nest);
         let layout = Layout::new(job, nest, [left, right || turned.is_some(), result], config);
         Self { layout, turn: turned.map(|(_, turn)| turn), finish: Finish::new(job, config.split_k) }
+    }
+
+    /// The one that serves the operation on tensors of any shapes and strides.
+    pub fn plainest(job: &Job) -> Result<Self> {
+        Ok(Self { layout: Layout::plainest(job)?, turn: None, finish: Finish::new(job, 1) })
     }
 
     pub fn explain(&self, job: &Job) -> String {

@@ -72,7 +72,14 @@ pub struct Pattern {
     is_narrow: bool,
 }
 
-/// For these loops in place of the nest's own. No extent is zero, and each unit divides its tensor's start and strides.
+impl Pattern {
+    /// The same, with no stride that is known to be zero.
+    pub fn for_any_strides(self) -> Self {
+        Self { moves: u64::MAX, ..self }
+    }
+}
+
+/// For these loops in place of the nest's own. Each unit divides its tensor's start and strides.
 ///
 /// A padded axis adds to an offset by way of its position. Overlapping windows then visibly load the same elements.
 pub fn describe(nest: &Nest, loops: &[Loop], units: [usize; 3], is_narrow: bool) -> (Walk, Pattern) {

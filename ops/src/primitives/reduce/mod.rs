@@ -8,7 +8,10 @@ pub use named::{argmax, argmin, max, mean, min, sum};
 
 use super::numbers::{Plain, expect_small};
 use super::walk::{Inputs, Operands, Outputs, Sink, Source, by_falling_stride, common_shape, elements};
-use crate::{Result, expect_shape};
+use crate::{
+    Result, expect_shape,
+    fallback::{Choice, or_plainest},
+};
 use biplane::{
     FnArg, Stream,
     block::SharedSlice,
@@ -51,17 +54,19 @@ pub fn reduce<T: Plain, const N: usize>(
     identity: T,
     op: impl FnArg<fn(T, T) -> T> + Copy,
 ) -> Result<()> {
-    let (out, input) = in_memory_order("reduce", out, input)?;
-    let (written, read) = (out.list(), input.list());
-    let (plan, schedule) = Schedule::choose(input.shape(), &written, &read, size_of::<T>(), true);
-    let (out, input, same) = (out.arrange(&plan)?, input.arrange(&plan)?, fuse!(|total: T| total));
-    if schedule.parts() == 1 {
-        return combine(stream, out, input, &schedule, identity, op, same);
-    }
-    let shape = schedule.shape_of_parts(out.shape());
-    let mut parts = stream.alloc(shape.iter().product())?;
-    combine(stream, TensorMutArg::new(&mut parts, shape)?, input, &schedule, identity, op, same)?;
-    finish_parts(stream, out, TensorArg::new(&parts, shape)?, identity, op, same)
+    let ((mut out, input), same) = (in_memory_order("reduce", out, input)?, fuse!(|total: T| total));
+    or_plainest(stream, |choice| {
+        let (plan, schedule) =
+            Schedule::choose(choice, input.shape(), &out.list(), &input.list(), size_of::<T>(), true);
+        let (out, input) = (out.reborrow().arrange(&plan)?, input.arrange(&plan)?);
+        if schedule.parts() == 1 {
+            return combine(stream, out, input, &schedule, identity, op, same);
+        }
+        let shape = schedule.shape_of_parts(out.shape());
+        let mut parts = stream.alloc(shape.iter().product())?;
+        combine(stream, TensorMutArg::new(&mut parts, shape)?, input, &schedule, identity, op, same)?;
+        finish_parts(stream, out, TensorArg::new(&parts, shape)?, identity, op, same)
+    })
 }
 
 /// The general reduction: of any [`Inputs`] to any [`Outputs`], along each axis where those have length 1.
@@ -97,19 +102,42 @@ where
     C: FnArg<fn(A, A) -> A> + Copy,
     G: FnArg<fn(A) -> O::Item>,
 {
-    let (Reduction { identity, fold, combine, finish }, out, mut shape) = (reduction, out.views()?, [1; N]);
+    let (Reduction { identity, mut fold, combine, mut finish }, mut out, mut shape) = (reduction, out.views()?, [1; N]);
     inputs.stretch(&mut shape);
-    let (written, inputs) = (out.list(), inputs.views(shape)?);
-    let kept = common_shape("fold", &written)?;
-    expect_reduced("fold", kept, shape)?;
-    let (plan, schedule) = Schedule::choose(shape, &written, &inputs.list(), size_of::<A>(), true);
+    let mut inputs = inputs.views(shape)?;
+    expect_reduced("fold", common_shape("fold", &out.list())?, shape)?;
+    or_plainest(stream, |choice| {
+        let reduction = Reduction { identity, fold: fold.reborrow(), combine, finish: finish.reborrow() };
+        fold_views(stream, choice, shape, out.reborrow(), inputs.reborrow(), reduction)
+    })
+}
+
+/// What a kernel's closure gets from some views, or gives for them.
+type Item<V, const N: usize> = <<V as Operands<N>>::InKernel as Source<N>>::Item;
+
+/// [`fold`] of inputs of this shape, which the results fit.
+fn fold_views<O: Operands<N, InKernel: Sink<N>>, I: Operands<N, InKernel: Source<N>>, A: Plain, const N: usize>(
+    stream: &Stream,
+    choice: Choice,
+    shape: [usize; N],
+    out: O,
+    inputs: I,
+    reduction: Reduction<
+        A,
+        impl FnArg<fn(A, Item<I, N>, usize) -> A>,
+        impl FnArg<fn(A, A) -> A> + Copy,
+        impl FnArg<fn(A) -> Item<O, N>>,
+    >,
+) -> Result<()> {
+    let (Reduction { identity, fold, combine, finish }, written) = (reduction, out.list());
+    let (plan, schedule) = Schedule::choose(choice, shape, &written, &inputs.list(), size_of::<A>(), true);
     let (out, inputs) = (out.arrange(&plan)?, inputs.arrange(&plan)?);
     let (Schedule { grid, work, scheme }, staged) = (schedule, staging::<A, N>(&schedule));
     if schedule.parts() == 1 {
         let call = fold_elements(out, inputs, staged, work, scheme, identity, fold, combine, finish);
         return Ok(stream.launch(grid, call)?);
     }
-    let shape = schedule.shape_of_parts(plan.shape(kept));
+    let shape = schedule.shape_of_parts(plan.shape(written[0].shape));
     let (mut parts, same) = (stream.alloc::<A>(shape.iter().product())?, fuse!(|partial: A| partial));
     let first = TensorMutArg::new(&mut parts, shape)?;
     stream.launch(grid, fold_elements(first, inputs, staged, work, scheme, identity, fold, combine, same))?;
@@ -147,21 +175,25 @@ fn combine<O: Operands<N, InKernel: Sink<N>>, A: Plain, const N: usize>(
     schedule: &Schedule<N>,
     identity: A,
     op: impl FnArg<fn(A, A) -> A>,
-    finish: impl FnArg<fn(A) -> <O::InKernel as Source<N>>::Item>,
+    finish: impl FnArg<fn(A) -> Item<O, N>>,
 ) -> Result<()> {
     let Schedule { grid, work, scheme } = *schedule;
     Ok(stream.launch(grid, combine_parts(out, parts, staging(schedule), work, scheme, identity, op, finish))?)
 }
 
-/// The second launch, where several blocks shared each result's elements.
+/// The second launch, where several blocks shared each result's elements. If a bundle lacks only this, the first stands.
 fn finish_parts<O: Operands<N, InKernel: Sink<N>>, A: Plain, const N: usize>(
     stream: &Stream,
-    out: O,
+    mut out: O,
     parts: TensorArg<'_, A, N>,
     identity: A,
-    op: impl FnArg<fn(A, A) -> A>,
-    finish: impl FnArg<fn(A) -> <O::InKernel as Source<N>>::Item>,
+    op: impl FnArg<fn(A, A) -> A> + Copy,
+    mut finish: impl FnArg<fn(A) -> Item<O, N>>,
 ) -> Result<()> {
-    let (plan, schedule) = Schedule::choose(parts.shape(), &out.list(), &parts.list(), size_of::<A>(), false);
-    combine(stream, out.arrange(&plan)?, parts.arrange(&plan)?, &schedule, identity, op, finish)
+    or_plainest(stream, |choice| {
+        let (plan, schedule) =
+            Schedule::choose(choice, parts.shape(), &out.list(), &parts.list(), size_of::<A>(), false);
+        let (out, parts) = (out.reborrow().arrange(&plan)?, parts.arrange(&plan)?);
+        combine(stream, out, parts, &schedule, identity, op, finish.reborrow())
+    })
 }

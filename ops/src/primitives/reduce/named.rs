@@ -1,8 +1,9 @@
 //! The usual reductions. Each is along the axes where `out` has length 1, and treats NaN as PyTorch does.
 
-use super::{Reduction, expect_reduced, fold, in_memory_order, reduce};
+use super::{Reduction, expect_reduced, fold, fold_views, in_memory_order, reduce};
 use crate::{
     Error, Result,
+    fallback::{Choice, or_plainest},
     primitives::numbers::{Numeric, Order, expect_room},
 };
 use biplane::{
@@ -126,21 +127,24 @@ fn beats<T: Number>(order: Order, new: T, old: T) -> bool {
 fn find<I: Int, T: Numeric, const GREATEST: bool, const N: usize>(
     operation: &'static str,
     stream: &Stream,
-    out: TensorMutArg<'_, I, N>,
+    mut out: TensorMutArg<'_, I, N>,
     input: TensorArg<'_, T, N>,
 ) -> Result<()> {
     let last = expect_some(operation, out.shape(), input.shape())? - 1;
     expect_room::<I>(operation, last)?;
-    if last <= u32::MAX as usize {
-        find_with::<T::Bits, I, T, GREATEST, N>(stream, out, input)
-    } else {
-        find_with::<u64, I, T, GREATEST, N>(stream, out, input)
-    }
+    or_plainest(stream, |choice| {
+        if choice.planned(last) <= u32::MAX as usize {
+            find_with::<T::Bits, I, T, GREATEST, N>(stream, choice, out.reborrow(), input)
+        } else {
+            find_with::<u64, I, T, GREATEST, N>(stream, choice, out.reborrow(), input)
+        }
+    })
 }
 
 /// A partial result is an element's bits and its position, in two words `W`.
 fn find_with<W: Int, I: Int, T: Number, const GREATEST: bool, const N: usize>(
     stream: &Stream,
+    choice: Choice,
     out: TensorMutArg<'_, I, N>,
     input: TensorArg<'_, T, N>,
 ) -> Result<()> {
@@ -158,7 +162,7 @@ fn find_with<W: Int, I: Int, T: Number, const GREATEST: bool, const N: usize>(
         }),
         finish: fuse!(|best: [W; 2]| best[1].cast::<I>()),
     };
-    fold(stream, out, input, reduction)
+    fold_views(stream, choice, input.shape(), out, input, reduction)
 }
 
 #[device]

@@ -3,6 +3,7 @@
 use crate::{
     chunk,
     counts::{Size, power_below},
+    fallback::Choice,
     launch::grid,
     primitives::numbers::MOST_PLAIN_BYTES,
     primitives::walk::{Form, LANES, MOST, Operand, Peel, Plan, Space, THREADS, by_falling_stride, halves, per_access},
@@ -63,12 +64,16 @@ pub struct Schedule<const N: usize> {
 
 impl<const N: usize> Schedule<N> {
     pub fn choose(
+        choice: Choice,
         shape: [usize; N],
         outputs: &[Operand<N>],
         inputs: &[Operand<N>],
         partial_bytes: usize,
         may_split: bool,
     ) -> (Plan<N>, Self) {
+        if choice == Choice::Plainest {
+            return (Plan::unchanged(), Self::plainest(shape, outputs[0].shape));
+        }
         let is_reduced = |axis: usize| outputs[0].shape[axis] == 1;
         // The input that is broadcast least has the most bytes to read.
         let leader = inputs.iter().min_by_key(|input| input.strides.iter().filter(|&&stride| stride == 0).count());
@@ -121,6 +126,18 @@ impl<const N: usize> Schedule<N> {
         let blocks = Space::new([parts, groups], [0, 2]);
         let work = Work { kept: results, reduced: steps, blocks, span: Size::new(span), peel };
         (plan, Self { grid: grid(blocks.count(), THREADS), work, scheme })
+    }
+
+    /// A block for each result. Every axis counts as both kept and reduced, with a length of 1 as the one that it is not.
+    fn plainest(shape: [usize; N], out: [usize; N]) -> Self {
+        let (all, form) = ([0, N], Form::lines(4, 1));
+        let kept = Space::new(out, all);
+        let reduced = Space::new(array::from_fn(|axis| if out[axis] == 1 { shape[axis] } else { 1 }), all);
+        let (blocks, span) = (Space::new([1, kept.count()], [0, 2]), Size::new(reduced.count()));
+        let work = Work { kept, reduced, blocks, span, peel: Peel::of_tail(shape[N - 1], 1) };
+        let scheme =
+            Scheme { form, kept: all, reduced: all, along: true, sharers: THREADS, split: false, ragged: false };
+        Self { grid: grid(blocks.count(), THREADS), work, scheme }
     }
 
     /// How many blocks share a result.

@@ -12,14 +12,23 @@ use super::{
     top_k::top_k,
     walk::{Space, elements},
 };
-use crate::{Result, counts::Size, expect_shape, launch::grid};
+use crate::{
+    Result,
+    counts::Size,
+    expect_shape,
+    fallback::{Choice, or_plainest},
+    launch::grid,
+};
 use biplane::{
     Buffer, Int, Slice, SliceArg, SliceMut, SliceMutArg, Stream,
     atomic::AtomicNumber,
     block::SharedSlice,
-    tensor::{TensorArg, TensorMutArg},
+    tensor::{Strided, TensorArg, TensorMutArg},
 };
 use scheme::{DIGITS, Scheme};
+
+/// The most lines that the plainest schedule sorts with the same launches.
+const LINES_AT_ONCE: usize = 4096;
 
 /// Writes the keys in order. Equal keys keep theirs, and every key keeps its bits.
 ///
@@ -40,13 +49,8 @@ pub fn sort<'a, 'b, K: Numeric>(
 ) -> Result<()> {
     let (mut out, keys, mut nothing) = (out.into_slice_mut(), keys.into_slice(), stream.alloc::<u32>(0)?);
     expect_shape("sort", "out", &[out.len()], &[keys.len()])?;
-    sort_lines(
-        stream,
-        (written_line(&mut out)?, TensorMutArg::new(&mut nothing, [0, 0])?),
-        read_line(&keys)?,
-        None,
-        order,
-    )
+    let out = (written_line(&mut out)?, TensorMutArg::new(&mut nothing, [0, 0])?);
+    sort_line(stream, out, read_line(&keys)?, None, order)
 }
 
 /// [`sort`], with a value that goes with each key.
@@ -62,7 +66,7 @@ pub fn sort_pairs<'a, 'b, 'c, 'd, K: Numeric, V: Plain>(
         expect_shape("sort_pairs", name, &[len], &[keys.len()])?;
     }
     let out = (written_line(&mut out_keys)?, written_line(&mut out_values)?);
-    sort_lines(stream, out, read_line(&keys)?, Some(read_line(&values)?), order)
+    sort_line(stream, out, read_line(&keys)?, Some(read_line(&values)?), order)
 }
 
 /// Sorts each row, and gives the position that each key had in it, as a stable `torch.sort` does.
@@ -90,11 +94,22 @@ fn written_line<'a, T: Plain>(slice: &'a mut SliceMut<'_, T>) -> Result<TensorMu
 
 type Out<'a, 'b, K, V> = (TensorMutArg<'a, K, 2>, TensorMutArg<'b, V, 2>);
 
+fn sort_line<K: Numeric, V: Plain>(
+    stream: &Stream,
+    mut out: Out<'_, '_, K, V>,
+    keys: TensorArg<'_, K, 2>,
+    values: Option<TensorArg<'_, V, 2>>,
+    order: Order,
+) -> Result<()> {
+    or_plainest(stream, |choice| sort_lines(stream, choice, (out.0.reborrow(), out.1.reborrow()), keys, values, order))
+}
+
 /// Writes as much of each sorted line as `out` has room for. If it has no lines of values, there are none; and if it
 /// has, but none are given, they are the keys' positions.
 pub(super) fn sort_lines<K: Numeric, V: Plain>(
     stream: &Stream,
-    out: Out<'_, '_, K, V>,
+    choice: Choice,
+    mut out: Out<'_, '_, K, V>,
     keys: TensorArg<'_, K, 2>,
     values: Option<TensorArg<'_, V, 2>>,
     order: Order,
@@ -108,17 +123,36 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
         without_lone_stride(keys)?,
         without_lone_stride(values.map_or_else(|| TensorArg::new(&nothing, [0, 0]), Ok)?)?,
     );
-    let scheme = Scheme::choose::<K, V>(&stream.device(), order, out.1.shape()[0] > 0, shape);
+    let scheme = Scheme::choose::<K, V>(&stream.device(), choice, order, out.1.shape()[0] > 0, shape);
+    if choice == Choice::Plainest {
+        // Even a short line then needs some kilobytes of scratch, so they take turns.
+        return (0..lines).step_by(LINES_AT_ONCE).try_for_each(|first| {
+            let out = (turn_of(out.0.reborrow(), first)?, turn_of(out.1.reborrow(), first)?);
+            sort_long_lines::<K, V, u64>(
+                stream,
+                choice,
+                out,
+                (turn_of(input.0, first)?, turn_of(input.1, first)?),
+                scheme,
+            )
+        });
+    }
     if len <= scheme.tile(width) {
         let (keys, values, counters) = scheme.shared(width);
         let call = block::sort_short_lines(out, input, keys, values, counters, order.last(), scheme);
         return Ok(stream.launch(grid(lines, scheme.planes * width), call)?);
     }
     if len + scheme.tile(width) <= (u32::MAX >> sweep::STATE_BITS) as usize {
-        sort_long_lines::<K, V, u32>(stream, out, input, scheme)
+        sort_long_lines::<K, V, u32>(stream, choice, out, input, scheme)
     } else {
-        sort_long_lines::<K, V, u64>(stream, out, input, scheme)
+        sort_long_lines::<K, V, u64>(stream, choice, out, input, scheme)
     }
+}
+
+/// Up to [`LINES_AT_ONCE`] from the first on, unless there are no lines.
+fn turn_of<S>(lines: Strided<S, 2>, first: usize) -> Result<Strided<S, 2>> {
+    let count = lines.shape()[0];
+    Ok(lines.slice(0, count.min(first)..count.min(first + LINES_AT_ONCE))?)
 }
 
 /// The same lines. If there is only one, it loses the stride that would hide its alignment.
@@ -148,6 +182,7 @@ impl<K: Plain, V: Plain> Spare<K, V> {
 
 fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     stream: &Stream,
+    choice: Choice,
     mut out: Out<'_, '_, K, V>,
     input: (TensorArg<'_, K, 2>, TensorArg<'_, V, 2>),
     scheme: Scheme,
@@ -164,7 +199,8 @@ fn sort_long_lines<K: Numeric, V: Plain, W: AtomicNumber + Int>(
     let (mut tickets, rest) = scratch.split_at_mut(TICKETS);
     let (mut counts, mut board) = rest.split_at_mut(lines * bins);
 
-    let Counting { tiling, copies, per_line } = Counting::choose(&stream.device(), shape, [size_of::<K>()], bins);
+    let Counting { tiling, copies, per_line } =
+        Counting::choose(&stream.device(), choice, shape, [size_of::<K>()], bins);
     let (blocks, counters) = (Space::new([lines, per_line], [0, 2]), SharedSlice::new(bins * copies));
     let count =
         sweep::count_digits(&mut counts, input.0, counters, blocks, Size::new(per_line), scheme, tiling, copies);
@@ -219,7 +255,7 @@ mod tests {
             let out = (TensorMutArg::new(&mut sorted, [1, 1500])?, TensorMutArg::new(&mut nowhere, [0, 0])?);
             let input = (TensorArg::new(&keys, [1, 1500])?, TensorArg::new(&none, [0, 0])?);
             let scheme = Scheme { order: Order::Ascending, planes: 8, items: 1, paired: false, registers: None };
-            sort_long_lines::<u16, u32, u64>(device, out, input, scheme)?;
+            sort_long_lines::<u16, u32, u64>(device, Choice::Best, out, input, scheme)?;
             values.sort_unstable();
             assert_eq!(sorted.to_vec()?, values);
             Ok(())

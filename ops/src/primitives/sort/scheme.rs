@@ -4,6 +4,7 @@
 
 use crate::{
     chunk,
+    fallback::Choice,
     primitives::{
         numbers::{Numeric, Order, Plain},
         walk::is_roomy,
@@ -42,7 +43,7 @@ pub struct Scheme {
 impl Scheme {
     /// The largest tile of which a processor holds two, since it writes the longest runs. Smaller ones serve where a
     /// line is short, or where large ones would leave processors idle.
-    pub fn choose<K, V>(device: &Device, order: Order, paired: bool, [lines, len]: [usize; 2]) -> Self {
+    pub fn choose<K, V>(device: &Device, choice: Choice, order: Order, paired: bool, [lines, len]: [usize; 2]) -> Self {
         let (width, value_bytes) = (device.plane_width(), usize::from(paired) * size_of::<V>());
         let fit = |planes: usize, keys: usize, bytes: usize, registers| {
             let in_shared = keys.min(bytes / (size_of::<K>() + value_bytes)) / (planes * width);
@@ -52,6 +53,9 @@ impl Scheme {
             Self { order, planes, items: if most < 4 { most } else { most / 4 * 4 }, paired, registers }
         };
         let (roomy, usual) = (is_roomy(device), |planes, keys| fit(planes, keys, 48 << 10, None));
+        if choice == Choice::Plainest {
+            return usual(FEWEST_PLANES, 4096);
+        }
         let large = if roomy { fit(12, usize::MAX, 96 << 10, Some(80)) } else { usual(FEWEST_PLANES, 6144) };
         let (fewest, busy) = (FEWEST_PLANES * width, device.properties().processors as usize);
         // With few lines, what counts is how soon one ends. More planes then share it.

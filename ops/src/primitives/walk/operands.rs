@@ -44,6 +44,9 @@ pub trait Operands<const N: usize>: StructArg<Self::InKernel> + Sized {
 
     fn add_to(&self, list: &mut Vec<Operand<N>>);
 
+    /// The same views for one launch, so that these can be used again.
+    fn reborrow(&mut self) -> impl Operands<N, InKernel = Self::InKernel>;
+
     /// The same elements, on the plan's axes.
     fn arrange(self, plan: &Plan<N>) -> Result<Self>;
 
@@ -104,6 +107,10 @@ impl<T: Pod, const N: usize> Operands<N> for TensorArg<'_, T, N> {
         list.push(Operand::of(*self));
     }
 
+    fn reborrow(&mut self) -> impl Operands<N, InKernel = Self::InKernel> {
+        *self
+    }
+
     fn arrange(self, plan: &Plan<N>) -> Result<Self> {
         let arranged = plan.arrange(&Operand::of(self));
         Ok(self.restride(arranged.shape, arranged.strides)?)
@@ -115,6 +122,10 @@ impl<T: Pod, const N: usize> Operands<N> for TensorMutArg<'_, T, N> {
 
     fn add_to(&self, list: &mut Vec<Operand<N>>) {
         list.push(Operand::of(self.view()));
+    }
+
+    fn reborrow(&mut self) -> impl Operands<N, InKernel = Self::InKernel> {
+        TensorMutArg::reborrow(self)
     }
 
     fn arrange(self, plan: &Plan<N>) -> Result<Self> {
@@ -189,6 +200,11 @@ macro_rules! tuples {
 
             fn add_to(&self, list: &mut Vec<Operand<N>>) {
                 $(self.$index.add_to(list);)*
+            }
+
+            #[allow(clippy::unused_unit, reason = "it is the empty tuple")]
+            fn reborrow(&mut self) -> impl Operands<N, InKernel = Self::InKernel> {
+                ($(self.$index.reborrow(),)*)
             }
 
             fn arrange(self, plan: &Plan<N>) -> Result<Self> {

@@ -37,6 +37,11 @@ impl<const N: usize> Plan<N> {
         plan
     }
 
+    /// Leaves every axis where it is.
+    pub fn unchanged() -> Self {
+        Self { places: array::from_fn(Some), innermost: array::from_fn(Some) }
+    }
+
     /// The range of new axes in use.
     pub fn axes(&self) -> [usize; 2] {
         [self.innermost.iter().take_while(|axis| axis.is_none()).count(), N]

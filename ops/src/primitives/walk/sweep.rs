@@ -85,6 +85,14 @@ impl<const N: usize> Sweep<N> {
         (grid(blocks, threads), sweep, Pattern { form, axes, ragged: tail > 0, block_rows: 0, lane_columns: 0 })
     }
 
+    /// Each thread takes one position, whatever the shape and the strides.
+    pub fn plainest(shape: [usize; N]) -> (Grid, Self, Pattern) {
+        let (axes, len) = ([0, N], shape[N - 1]);
+        let sweep = Self { space: Space::new(shape, axes), lens: [1, len].map(Size::new), peel: Peel::of_tail(len, 1) };
+        let pattern = Pattern { form: Form::lines(1, 1), axes, ragged: false, block_rows: 0, lane_columns: 0 };
+        (grid(sweep.space.count().div_ceil(THREADS), THREADS), sweep, pattern)
+    }
+
     /// Each thread takes a square on the plan's last two axes, so that both are read and written in runs.
     pub fn across(plan: &Plan<N>, outputs: &[Operand<N>], inputs: &[Operand<N>]) -> (Grid, Self, Pattern) {
         let (mut lens, axes) = (plan.shape(outputs[0].shape), plan.axes());

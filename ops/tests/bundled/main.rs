@@ -1,12 +1,14 @@
 //! Operations on a device that has only a bundle: tuned winners, and falling back. `examples/shipping` has products.
 
+mod any_size;
+
 use biplane::{
     Device, DeviceKind, Stream,
     bundle::{Card, Recipe, sizes},
     tensor::{TensorArg, TensorMutArg},
 };
 use biplane_ops::{
-    Order, Result, Targets,
+    Order, Result,
     contraction::{Direct, Operation, Plan, Schedule, Source},
     tune::{self, Store},
 };
@@ -79,38 +81,6 @@ fn other_operations_find_the_kernels_of_their_listed_shapes() -> Result<()> {
     let (shares, sorted) = run(&Device::named("sim:sm_90a")?.with_only_bundle(&recipe.build()?.bundle)?)?;
     assert!(shares.iter().all(|share| (share - 1.0 / 64.0).abs() < 1e-7), "{shares:?}");
     assert_eq!(sorted, [1, 2, 3]);
-    Ok(())
-}
-
-#[test]
-fn row_operations_take_any_shape_once_one_is_listed() -> Result<()> {
-    let run = |device: &Device, shape @ [rows, columns]: [usize; 2], start: usize| -> Result<()> {
-        let values = Vec::from_iter((0..start + rows * columns).map(|at| (at * at % 11) as f32));
-        let (x, mut y, mut loss) = (device.upload(&values)?, device.alloc(rows * columns)?, device.alloc(1)?);
-        let (x, classes) = (x.slice(start..), device.zeros::<u32>(rows)?);
-        biplane_ops::softmax(device, TensorArg::new(&x, shape)?, TensorMutArg::new(&mut y, shape)?)?;
-        biplane_ops::cross_entropy(device, TensorArg::new(&x, shape)?, Targets::new(&classes), &mut loss)?;
-        if device.is_listing() {
-            return Ok(());
-        }
-        let mut mean = 0.0;
-        for (row, shares) in values[start..].chunks(columns).zip(y.to_vec()?.chunks(columns)) {
-            let sum: f64 = row.iter().map(|&value| f64::from(value).exp()).sum();
-            let is_near = |(&value, &share)| (f64::from(share) * sum / f64::from(value).exp() - 1.0).abs() < 1e-4;
-            assert!(row.iter().zip(shares).all(is_near), "{shape:?}");
-            mean += (sum.ln() - f64::from(row[0])) / rows as f64;
-        }
-        assert!((f64::from(loss.to_vec()?[0]) - mean).abs() < 1e-3, "{shape:?}");
-        Ok(())
-    };
-    let mut recipe = Recipe::new(["sm_90a", "gfx942"])?.for_simulator().with_ptxas(None);
-    recipe.list(|device| run(device, [3, 64], 0))?;
-    let bundle = recipe.build()?.bundle;
-    for name in ["sim:sm_90a", "sim:gfx942"] {
-        let device = Device::named(name)?.with_only_bundle(&bundle)?;
-        let cases = [([1, 1], 0), ([3, 64], 1), ([5, 997], 0), ([2, 4097], 3), ([1, 40_000], 0), ([70, 3], 0)];
-        cases.into_iter().try_for_each(|(shape, start)| run(&device, shape, start))?;
-    }
     Ok(())
 }
 
