@@ -2,7 +2,7 @@
 
 use biplane::{
     Buffer, Device, Number, bf16,
-    bundle::Recipe,
+    bundle::{Card, Recipe},
     bytemuck::Pod,
     fuse,
     tensor::{TensorArg, TensorMutArg},
@@ -24,15 +24,18 @@ use std::{cmp::Ordering, fmt::Debug};
 
 const NEAR: Tolerance = Tolerance { absolute: 1e-4, relative: 1e-4 };
 
-/// Lists the first case, and runs the others with only that bundle. `BIPLANE_EVERY_CASE` asks for all six targets.
+/// Lists the first case, and runs all with only that bundle. `BIPLANE_EVERY_CASE` asks for all six targets.
 fn list_one_and_run<C: Copy + Debug>(target: &str, cases: &[C], run: impl Fn(&Device, C) -> Result<()>) -> Result<()> {
     let targets = if std::env::var_os("BIPLANE_EVERY_CASE").is_some() { &TESTED_TARGETS[..] } else { &[target] };
     for &target in targets {
-        let mut recipe = Recipe::new([target])?.for_simulator().with_ptxas(None);
+        // Tiny sizes then choose the schedules of large ones.
+        let mut card = Card::typical(target)?;
+        card.processors = 1;
+        let mut recipe = Recipe::for_cards([card]).for_simulator().with_ptxas(None);
         recipe.list(|device| run(device, cases[0]))?;
         let built = recipe.build()?;
         let device = Device::named(&format!("sim:{target}"))?.with_only_bundle(&built.bundle)?;
-        for &case in &cases[1..] {
+        for &case in cases {
             println!("{case:?} on {target}");
             run(&device, case)?;
         }
@@ -168,22 +171,26 @@ fn compaction_and_histograms() -> Result<()> {
 
 #[test]
 fn sorts_and_top_k() -> Result<()> {
-    list_one_and_run("gfx950", &[[2, 16, 4], [1, 1, 1], [3, 301, 301], [1, 4501, 40]], |device, [rows, len, k]| {
-        let x = Input::<i16, 2>::whole(device, [rows, len])?;
-        let (mut best, mut places) = (device.alloc(rows * k)?, device.alloc::<u32>(rows * k)?);
-        let out = (TensorMutArg::new(&mut best, [rows, k])?, TensorMutArg::new(&mut places, [rows, k])?);
-        ops::top_k(device, out.0, out.1, x.arg(), Order::Descending)?;
-        let firsts =
-            x.rows().flat_map(|row| sorted_positions(row, true).into_iter().take(k).map(|at| (at as f64, row[at])));
-        let (positions, keys): (Vec<_>, Vec<_>) = firsts.unzip();
-        check(device, &places, &positions, Tolerance::EXACT)?;
-        check(device, &best, &keys, Tolerance::EXACT)?;
+    list_one_and_run(
+        "gfx950",
+        &[[2, 16, 4], [1, 1, 1], [35, 9, 9], [2, 301, 301], [1, 4501, 40]],
+        |device, [rows, len, k]| {
+            let x = Input::<i16, 2>::whole(device, [rows, len])?;
+            let (mut best, mut places) = (device.alloc(rows * k)?, device.alloc::<u32>(rows * k)?);
+            let out = (TensorMutArg::new(&mut best, [rows, k])?, TensorMutArg::new(&mut places, [rows, k])?);
+            ops::top_k(device, out.0, out.1, x.arg(), Order::Descending)?;
+            let firsts =
+                x.rows().flat_map(|row| sorted_positions(row, true).into_iter().take(k).map(|at| (at as f64, row[at])));
+            let (positions, keys): (Vec<_>, Vec<_>) = firsts.unzip();
+            check(device, &places, &positions, Tolerance::EXACT)?;
+            check(device, &best, &keys, Tolerance::EXACT)?;
 
-        let (mut sorted, mut right) = (device.alloc(rows * len)?, x.values.clone());
-        ops::sort(device, &mut sorted, &x.slice(), Order::Ascending)?;
-        right.sort_by(f64::total_cmp);
-        check(device, &sorted, &right, Tolerance::EXACT)
-    })
+            let (mut sorted, mut right) = (device.alloc(rows * len)?, x.values.clone());
+            ops::sort(device, &mut sorted, &x.slice(), Order::Ascending)?;
+            right.sort_by(f64::total_cmp);
+            check(device, &sorted, &right, Tolerance::EXACT)
+        },
+    )
 }
 
 #[test]

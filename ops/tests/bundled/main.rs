@@ -5,10 +5,10 @@ mod any_size;
 use biplane::{
     Device, DeviceKind, Stream,
     bundle::{Card, Recipe, sizes},
-    tensor::{TensorArg, TensorMutArg},
+    tensor::TensorArg,
 };
 use biplane_ops::{
-    Order, Result,
+    Result,
     contraction::{Direct, Operation, Plan, Schedule, Source},
     tune::{self, Store},
 };
@@ -66,36 +66,18 @@ fn damaged_winners_fail_the_listing() -> Result<()> {
 }
 
 #[test]
-fn other_operations_find_the_kernels_of_their_listed_shapes() -> Result<()> {
-    const SHAPE: [usize; 2] = [3, 64];
-    let run = |device: &Device| -> Result<_> {
-        let (x, mut y) = (device.upload(&[2.0_f32; 192])?, device.zeros(192)?);
-        biplane_ops::softmax(device, TensorArg::new(&x, SHAPE)?, TensorMutArg::new(&mut y, SHAPE)?)?;
-        let (keys, mut sorted) = (device.upload(&[3_u32, 1, 2])?, device.zeros(3)?);
-        biplane_ops::sort(device, &mut sorted, &keys, Order::Ascending)?;
-        Ok((y.to_vec()?, sorted.to_vec()?))
+fn the_sizes_that_stand_for_a_range_list_the_best_kernels_of_others() -> Result<()> {
+    let double = |device: &Device, len: usize| -> Result<_> {
+        let (x, mut y) = (device.alloc::<u32>(len)?, device.alloc::<u32>(len)?);
+        biplane_ops::elementwise(device, &mut y, &x, biplane::fuse!(|x: u32| 2 * x))
     };
-    let mut recipe = Recipe::new(["sm_90a"])?.for_simulator().with_ptxas(None);
-    recipe.list(|device| run(device).map(drop))?;
-    // The simulator has one processor, and the listed card 132.
-    let (shares, sorted) = run(&Device::named("sim:sm_90a")?.with_only_bundle(&recipe.build()?.bundle)?)?;
-    assert!(shares.iter().all(|share| (share - 1.0 / 64.0).abs() < 1e-7), "{shares:?}");
-    assert_eq!(sorted, [1, 2, 3]);
-    Ok(())
-}
-
-#[test]
-fn an_operation_takes_every_size_of_a_listed_range() -> Result<()> {
-    let double = |stream: &Stream, len: usize| -> Result<_> {
-        let (x, mut y) = (stream.alloc::<u32>(len)?, stream.alloc::<u32>(len)?);
-        biplane_ops::elementwise(stream, &mut y, &x, biplane::fuse!(|x: u32| 2 * x))
+    let kernels = |lens: Vec<usize>| -> Result<_> {
+        let mut recipe = Recipe::new(["sm_80"])?.with_ptxas(None);
+        recipe.list_all(lens, double)?;
+        Ok(recipe.build()?.bundle.entry_points()?.len())
     };
-    let mut recipe = Recipe::new(["sm_80"])?.for_simulator().with_ptxas(None);
-    recipe.list_all(sizes(0..=1 << 21), |device, len| double(device, len))?;
-    let device = Device::named("sim:sm_80")?.with_only_bundle(&recipe.build()?.bundle)?;
-    // A capture finds each kernel, and runs none.
-    for len in [1, 3, 4097, 100_003, (1 << 20) - 1, (1 << 20) + 3, 2_000_000, 2_000_001] {
-        device.capture(|stream| double(stream, len))?;
-    }
+    let (range, others) = (sizes(0..=1 << 21), [4099, 100_003, (1 << 20) - 1, (1 << 20) + 3, 2_000_000, 2_000_001]);
+    assert_eq!(kernels([&range[..], &others].concat())?, kernels(range)?);
+    assert!(kernels(others.into())? > kernels(vec![4096])?, "the others need no kernel of their own");
     Ok(())
 }

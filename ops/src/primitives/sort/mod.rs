@@ -27,8 +27,8 @@ use biplane::{
 };
 use scheme::{DIGITS, Scheme};
 
-/// The most lines that the plainest schedule sorts with the same launches.
-const LINES_AT_ONCE: usize = 4096;
+/// The most lines, for each processor, that the plainest schedule sorts with the same launches.
+const LINES_AT_ONCE: usize = 32;
 
 /// Writes the keys in order. Equal keys keep theirs, and every key keeps its bits.
 ///
@@ -126,13 +126,15 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
     let scheme = Scheme::choose::<K, V>(&stream.device(), choice, order, out.1.shape()[0] > 0, shape);
     if choice == Choice::Plainest {
         // Even a short line then needs some kilobytes of scratch, so they take turns.
-        return (0..lines).step_by(LINES_AT_ONCE).try_for_each(|first| {
-            let out = (turn_of(out.0.reborrow(), first)?, turn_of(out.1.reborrow(), first)?);
+        let most = LINES_AT_ONCE * stream.device().properties().processors.max(1) as usize;
+        return (0..lines).step_by(most).try_for_each(|first| {
+            let turn = [first, first + most];
+            let out = (some_of(out.0.reborrow(), turn)?, some_of(out.1.reborrow(), turn)?);
             sort_long_lines::<K, V, u64>(
                 stream,
                 choice,
                 out,
-                (turn_of(input.0, first)?, turn_of(input.1, first)?),
+                (some_of(input.0, turn)?, some_of(input.1, turn)?),
                 scheme,
             )
         });
@@ -149,10 +151,10 @@ pub(super) fn sort_lines<K: Numeric, V: Plain>(
     }
 }
 
-/// Up to [`LINES_AT_ONCE`] from the first on, unless there are no lines.
-fn turn_of<S>(lines: Strided<S, 2>, first: usize) -> Result<Strided<S, 2>> {
-    let count = lines.shape()[0];
-    Ok(lines.slice(0, count.min(first)..count.min(first + LINES_AT_ONCE))?)
+/// As many of a range of lines as there are.
+fn some_of<S>(lines: Strided<S, 2>, range: [usize; 2]) -> Result<Strided<S, 2>> {
+    let [first, end] = range.map(|line| line.min(lines.shape()[0]));
+    Ok(lines.slice(0, first..end)?)
 }
 
 /// The same lines. If there is only one, it loses the stride that would hide its alignment.
