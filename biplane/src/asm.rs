@@ -142,7 +142,7 @@ fn constant<T: Into<biplane_ir::Constant>>(call: &mut Intrinsic<'_>, of: impl Fn
 fn compare_target(call: &mut Intrinsic<'_>) -> Flow<Vec<Value>> {
     let name = call.text(0)?;
     if Target::named(name).is_none() {
-        let names: Vec<_> = Target::all().map(|target| target.name).collect();
+        let names: Vec<_> = Target::supported().map(|target| target.name).collect();
         return call.refuse(format!("there is no target `{name}`. They are {}", names.join(", ")));
     }
     Ok(vec![constant(call, |target| target.name == name)])

@@ -76,7 +76,7 @@ unsafe impl Send for Targets {}
 unsafe impl Sync for Targets {}
 
 /// cbindgen:ignore
-static TARGETS: LazyLock<Targets> = LazyLock::new(|| Targets(Target::all().map(described).collect()));
+static TARGETS: LazyLock<Targets> = LazyLock::new(|| Targets(Target::supported().map(described).collect()));
 
 impl From<Layout> for BiplaneLayout {
     fn from(Layout { outer, thread, tstrides, element }: Layout) -> Self {
@@ -126,8 +126,8 @@ fn described(target: &Target) -> BiplaneTarget {
 }
 
 fn find(name: &str) -> Outcome<(usize, &'static Target)> {
-    Target::all().enumerate().find(|(_, target)| target.name == name).ok_or_else(|| {
-        let all = Vec::from_iter(Target::all().map(|target| target.name)).join(", ");
+    Target::supported().enumerate().find(|(_, target)| target.name == name).ok_or_else(|| {
+        let all = Vec::from_iter(Target::supported().map(|target| target.name)).join(", ");
         invalid(format_args!("`{name}` is no target; there are {all}"))
     })
 }

@@ -113,5 +113,5 @@ impl std::fmt::Debug for Error {
 
 /// The names of some targets, as a list for people.
 pub(crate) fn targets(keep: impl Fn(&Target) -> bool) -> String {
-    Target::all().filter(|target| keep(target)).map(|target| target.name).collect::<Vec<_>>().join(", ")
+    Target::supported().filter(|target| keep(target)).map(|target| target.name).collect::<Vec<_>>().join(", ")
 }

@@ -131,14 +131,19 @@ fn card(name: &str, library: Option<&Path>) -> Result<Device> {
     Ok(Device::of(Engine::new(driver)))
 }
 
-/// The first card that works. If none does, but one might have, the error says what is wrong with that one.
+/// The first card that works, with a processor's own graphics last. If none does, but one might have, the error says
+/// what is wrong with that one.
 fn first_card() -> Result<Device> {
-    let (mut reasons, mut broken) = (Vec::new(), None);
+    let (mut reasons, mut broken, mut integrated) = (Vec::new(), None, None);
     for family in &FAMILIES {
         for ordinal in 0.. {
             match (family.open)(None, ordinal, None) {
+                Ok(driver) if driver.properties().target.is_integrated() => {
+                    integrated.get_or_insert(driver);
+                    continue;
+                }
                 Ok(driver) => return Ok(Device::of(Engine::new(driver))),
-                // As an integrated chip often is, beside a card that works.
+                // As an old card may be, beside one that works.
                 Err(error @ Error::UnsupportedCard { .. }) => {
                     broken.get_or_insert(error);
                     continue;
@@ -149,5 +154,5 @@ fn first_card() -> Result<Device> {
             break;
         }
     }
-    Err(broken.unwrap_or(Error::NoCard { reasons }))
+    integrated.map(|driver| Device::of(Engine::new(driver))).ok_or_else(|| broken.unwrap_or(Error::NoCard { reasons }))
 }

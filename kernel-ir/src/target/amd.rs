@@ -31,6 +31,26 @@ pub(super) static TARGETS: [Target; 7] = [
     chip("gfx1201", AmdFamily::Rdna4, wmma::RDNA4.rows()),
 ];
 
+/// Chips whose descriptions differ from the named one's only in their own names, for which LLVM knows their errata.
+pub(super) static KIN: [(Target, &str); 13] = [
+    (chip("gfx1031", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1032", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1033", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1034", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1035", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1036", AmdFamily::Rdna2, &[]), "gfx1030"),
+    (chip("gfx1101", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1100"),
+    (chip("gfx1102", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1100"),
+    (chip("gfx1103", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1100"),
+    (chip("gfx1150", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1151"),
+    (chip("gfx1152", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1151"),
+    (chip("gfx1153", AmdFamily::Rdna3, wmma::RDNA3.rows()), "gfx1151"),
+    (chip("gfx1200", AmdFamily::Rdna4, wmma::RDNA4.rows()), "gfx1201"),
+];
+
+pub(super) const INTEGRATED: [&str; 8] =
+    ["gfx1033", "gfx1035", "gfx1036", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"];
+
 const fn chip(
     name: &'static str,
     family: AmdFamily,

@@ -126,6 +126,8 @@ const fn mfma(name: &'static str, side: u32, k: u32, factors: [Element; 2]) -> M
 }
 
 /// A lane holds part of one column of B and of C. Groups of lanes divide k, and take C's rows in turn.
+///
+/// Where a lane holds 32 bytes, the hardware numbers k in another order. A and B agree here, so the sum is the same.
 const fn blocks(name: &'static str, side: u32, k: u32, blocks: u32, [a, b]: [Element; 2]) -> MatrixInstruction {
     const fn columns([rows, side]: [u32; 2], groups: u32, run: u32) -> Layout {
         Layout {

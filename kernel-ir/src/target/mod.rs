@@ -71,14 +71,30 @@ pub enum Isa {
 }
 
 impl Target {
-    /// Every target.
+    /// Every target that is not just [like another](Self::like).
     pub fn all() -> impl Iterator<Item = &'static Self> {
         nvidia::TARGETS.iter().chain(&amd::TARGETS)
     }
 
+    /// [Those](Self::all), and then the chips that are like them.
+    pub fn supported() -> impl Iterator<Item = &'static Self> {
+        Self::all().chain(amd::KIN.iter().map(|(chip, _)| chip))
+    }
+
+    /// The name of the one among [`all`](Self::all) that has this description: `gfx1100` for `gfx1101` and for itself.
+    /// The two do not run each other's code.
+    pub fn like(&self) -> &'static str {
+        amd::KIN.iter().find(|(chip, _)| chip == self).map_or(self.name, |&(_, name)| name)
+    }
+
+    /// Whether it is only made as the graphics of a processor.
+    pub fn is_integrated(&self) -> bool {
+        amd::INTEGRATED.contains(&self.name)
+    }
+
     /// The target with this name.
     pub fn named(name: &str) -> Option<&'static Self> {
-        Self::all().find(|target| target.name == name)
+        Self::supported().find(|target| target.name == name)
     }
 
     /// The newest PTX target that runs on a card of this compute capability (`10 * major + minor`).

@@ -30,7 +30,7 @@ pub(super) struct Chip {
 
 impl Chip {
     pub fn of(target: &Target) -> Self {
-        let (gigahertz, memory_rate, cache_rate, rates) = match target.name {
+        let (gigahertz, memory_rate, cache_rate, rates) = match target.like() {
             "sm_75" => (1.5, 5.0, 24.0, [512.0, 2.0, 64.0, 2.0]),
             "sm_80" => (1.4, 12.0, 40.0, [1024.0, 64.0, 64.0, 32.0]),
             // Their planes' own instructions reach about two thirds of what those of groups do.

@@ -29,6 +29,17 @@ fn a_bundle_for_the_wrong_chip_names_both() -> Result<()> {
 }
 
 #[test]
+fn a_chip_that_is_like_another_has_code_of_its_own() -> Result<()> {
+    let (bundle, stand_in) = (bundle(&["gfx1100", "gfx1101"], list_saxpy)?, StandIn::load());
+    stand_in.machine().cards[0].architecture = "gfx1101".into();
+    stand_in.machine().cards[1].architecture = "gfx1102".into();
+    list_saxpy(&card(&stand_in, "hip:0")?.with_only_bundle(&bundle)?)?;
+    assert_error(card(&stand_in, "hip:1")?.with_only_bundle(&bundle), &["needs code for gfx1102"]);
+    assert_clean(&stand_in);
+    Ok(())
+}
+
+#[test]
 fn a_newer_card_takes_the_best_portable_code() -> Result<()> {
     let bundle = bundle(&["sm_75", "sm_80", "sm_90a"], list_saxpy)?;
     // Kernels for sm_80 may count on more shared memory than sm_86 and sm_120 have.
@@ -85,7 +96,7 @@ fn operations_plan_for_the_nearest_listed_card() -> Result<()> {
 
 #[test]
 fn a_recipes_mistakes_are_named() -> Result<()> {
-    biplane::Target::all().try_for_each(|target| Card::typical(target.name).map(drop))?;
+    biplane::Target::supported().try_for_each(|target| Card::typical(target.name).map(drop))?;
     assert_error(Recipe::new(["sm_90"]), &["`sm_90` is no target", "sm_90a"]);
     let mut recipe = Recipe::new(["sm_80"])?.with_ptxas(Some("/no/such/ptxas".into()));
     recipe.list(list_saxpy)?;

@@ -31,10 +31,11 @@ fn each_card_gets_code_that_it_runs() -> Result<()> {
         assert_eq!(device.target().name, target);
         device.launch(Grid::cover(1), constant(1, &mut device.zeros(1)?))?;
     }
-    stand_in.machine().cards[0].architecture = "gfx1201".into();
-    let device = open(&stand_in, "hip", 0)?;
-    device.launch(Grid::cover(1), constant(1, &mut device.zeros(1)?))?;
-    drop(device);
+    for chip in ["gfx1201", "gfx1032", "gfx1102", "gfx1150"] {
+        stand_in.machine().cards[0].architecture = chip.into();
+        let device = open(&stand_in, "hip", 0)?;
+        device.launch(Grid::cover(1), constant(1, &mut device.zeros(1)?))?;
+    }
     assert_clean(&stand_in);
     Ok(())
 }
@@ -110,11 +111,18 @@ fn a_file_that_is_no_library_is_named() {
 #[ignore = "the other tests here run it, in a process of its own"]
 fn program() {
     let stand_in = StandIn::in_place();
-    match env::var("SCENE").unwrap().as_str() {
+    let scene = env::var("SCENE").unwrap();
+    match scene.as_str() {
         "none" => stand_in.machine().cards.clear(),
         "old" => (stand_in.machine().cuda_version, stand_in.machine().hip_version) = (11_000, 50_000_000),
         "only HIP" => stand_in.machine().cuda_version = 11_000,
         "weak first" => stand_in.machine().cards[0].capability = [5, 0],
+        "integrated first" | "only integrated" => {
+            let mut machine = stand_in.machine();
+            machine.cuda_version = 11_000;
+            machine.cards[0].architecture = "gfx1036".into();
+            machine.cards[1].architecture = if scene == "only integrated" { "gfx906" } else { "gfx1101" }.into();
+        }
         _ => {}
     }
     let opened = [Device::open(), Device::open(), Device::gpu()];
@@ -146,6 +154,8 @@ fn open_takes_a_card_if_there_is_one_and_gpu_never_simulates() {
         ("old", "", &["open: Err(cannot use the CUDA driver", "gpu: Err(cannot use", "cards: Err("]),
         ("only HIP", "", &["open: Ok(Device(hip:0"]),
         ("weak first", "", &["open: Ok(Device(cuda:1"]),
+        ("integrated first", "", &["open: Ok(Device(hip:1"]),
+        ("only integrated", "", &["open: Ok(Device(hip:0"]),
     ] {
         let text = run(scene, device, "off".as_ref());
         assert!(parts.iter().all(|part| text.contains(part)), "{scene} {device}: {text}");

@@ -40,9 +40,10 @@ pub struct Card {
 }
 
 impl Card {
-    /// A common card of the target with this name.
+    /// A common card of the target with this name, or of the one that it is [like](Target::like).
     pub fn typical(name: &str) -> Result<Self> {
-        let known = Target::named(name).zip(TYPICAL.iter().find(|(own, _)| *own == name));
+        let known = Target::named(name)
+            .and_then(|target| Some((target, TYPICAL.iter().find(|(own, _)| *own == target.like())?)));
         let (target, &(_, [processors, threads_per_processor, memory, cache])) =
             known.ok_or_else(|| refusal(format_args!("`{name}` is no target; there are {}", targets(|_| true))))?;
         let (model, memory_bytes, cache_bytes) =

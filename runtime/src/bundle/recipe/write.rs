@@ -35,7 +35,7 @@ impl Recipe {
     /// Compiles the bundle. The same recipe and tools give the same bytes.
     pub fn build(&self) -> Result<Built> {
         let (mut blobs, mut notes) = (Vec::new(), BTreeSet::new());
-        let mut executables: Vec<_> = Target::all().filter_map(|target| self.executable(target)).collect();
+        let mut executables: Vec<_> = Target::supported().filter_map(|target| self.executable(target)).collect();
         for maker in self.make_all()? {
             notes.extend(maker.notes);
             let chip = maker.kernel.call().target.name;
