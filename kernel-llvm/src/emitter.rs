@@ -40,8 +40,11 @@ pub(crate) struct Emitter<'c> {
 
 impl<'c> Emitter<'c> {
     pub fn new(context: &'c Context, name: &str) -> Self {
-        let (builder, module) = (context.create_builder(), context.create_module(name));
-        Self { context, builder, module, failure: OnceCell::new() }
+        Self::editing(context, context.create_module(name))
+    }
+
+    pub fn editing(context: &'c Context, module: Module<'c>) -> Self {
+        Self { context, builder: context.create_builder(), module, failure: OnceCell::new() }
     }
 
     pub fn finish(self) -> Result<Module<'c>> {

@@ -115,7 +115,7 @@ impl Module {
             _ => line.into(),
         };
         let text = self.text().lines().map(edit).collect::<Vec<_>>().join("\n");
-        vendor.object(&|file_type| self.compile(&parse(&self.context.llvm, text.as_bytes())?, file_type))
+        vendor.object(&|file_type| self.compile(parse(&self.context.llvm, text.as_bytes())?, file_type))
     }
 
     /// Generates the target's assembly text.
@@ -127,10 +127,13 @@ impl Module {
         // SAFETY: the copy is a new module in the same context. Code generation changes what it is given.
         let copy = unsafe { inkwell::module::Module::new(LLVMCloneModule(self.llvm.as_mut_ptr())) };
         copy.strip_debug_info();
-        self.compile(&copy, file_type)
+        self.compile(copy, file_type)
     }
 
-    fn compile(&self, copy: &inkwell::module::Module<'_>, file_type: FileType) -> Result<Vec<u8>> {
+    fn compile<'c>(&'c self, copy: inkwell::module::Module<'c>, file_type: FileType) -> Result<Vec<u8>> {
+        let emitter = Emitter::editing(&self.context.llvm, copy);
+        vendor::of(self.target).before_generating(&emitter);
+        let copy = &emitter.finish()?;
         let code = Machine::for_module(self.target, copy)?.write_to_memory_buffer(copy, file_type);
         self.context.check("generate code")?;
         Ok(code.map_err(|message| Error::llvm("generate code", message.to_string_lossy()))?.as_slice().to_vec())

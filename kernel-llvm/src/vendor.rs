@@ -121,6 +121,9 @@ pub(crate) trait Vendor: Planes {
     /// An asynchronous instruction. Gives its results.
     fn issue<'c>(&self, e: &Emitter<'c>, issue: &Issue<'_, 'c>) -> Vec<Val<'c>>;
 
+    /// Edits the copy of an optimised module that only the code generator sees.
+    fn before_generating(&self, _: &Emitter<'_>) {}
+
     /// What the driver loads, given a way to run LLVM's code generator.
     fn object(&self, generate: &dyn Fn(FileType) -> Result<Vec<u8>>) -> Result<Object>;
 }

@@ -5,7 +5,7 @@ use biplane_ir::{
     Scalar,
     target::{Element, MatrixInstruction, Role},
 };
-use inkwell::values::InstructionOpcode as Opcode;
+use inkwell::values::{BasicValue, InstructionOpcode as Opcode};
 
 pub(super) fn mfma<'c>(e: &Emitter<'c>, instruction: &MatrixInstruction, [a, b, c]: [Val<'c>; 3]) -> Val<'c> {
     let MatrixInstruction { m, n, k, elements: [left, right, sum], .. } = *instruction;
@@ -65,7 +65,10 @@ pub(super) fn wmma<'c>(e: &Emitter<'c>, instruction: &MatrixInstruction, [a, b, 
 
 pub(super) fn load_columns<'c>(e: &Emitter<'c>, quarter_row: Val<'c>) -> Val<'c> {
     let address = e.to_space(quarter_row, space::SHARED);
-    e.call_convergent("llvm.amdgcn.ds.read.tr16.b64.v4i16", e.vector_type(Scalar::U16, 4), &[address])
+    let column = e.call_convergent("llvm.amdgcn.ds.read.tr16.b64.v4i16", e.vector_type(Scalar::U16, 4), &[address]);
+    // As for any read of shared memory, a barrier lies between this and the direct loads of what it reads.
+    column.as_instruction_value().inspect(|&call| e.scope_direct_loads(call, "noalias"));
+    column
 }
 
 fn is_e5m2(element: Element) -> bool {

@@ -1,6 +1,7 @@
 //! AMD's side of the lowering.
 
 mod asynchronous;
+mod defects;
 mod linker;
 mod matrix;
 mod plane;
@@ -225,6 +226,10 @@ impl Vendor for Amdgpu {
 
     fn issue<'c>(&self, e: &Emitter<'c>, issue: &Issue<'_, 'c>) -> Vec<Val<'c>> {
         asynchronous::issue(e, issue)
+    }
+
+    fn before_generating(&self, e: &Emitter<'_>) {
+        defects::avoid(e, self.features(&|_| false));
     }
 
     fn object(&self, generate: &dyn Fn(FileType) -> Result<Vec<u8>>) -> Result<Object> {

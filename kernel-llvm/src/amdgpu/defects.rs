@@ -1,0 +1,315 @@
+//! Steers LLVM's code generator round the patterns for which it makes wrong code.
+//!
+//! The simulator does not see this, so nothing here changes what a module means: it hides operands from the patterns,
+//! behind an identity that takes no instruction. `tests/amd` runs the machine code of each case.
+
+use crate::emitter::{Emitter, Ty, Val};
+use biplane_ir::Scalar;
+use inkwell::{
+    attributes::AttributeLoc,
+    llvm_sys::{LLVMAtomicOrdering, LLVMOpcode, LLVMRealPredicate, core, prelude::LLVMValueRef},
+    values::{AsValueRef, BasicValue, FunctionValue, InstructionValue},
+};
+use std::ffi::CStr;
+
+/// Instructions that LLVM finds in the wrong arithmetic: the feature, their mnemonics, and the operations that it
+/// makes them of (llvm-project#198412 and #198556).
+const MISMATCHED: [(&str, &[&str], &[LLVMOpcode]); 2] = [
+    ("dot7-insts", &["v_dot4_u32", "v_dot8_u32"], &[LLVMOpcode::LLVMMul]),
+    ("bitop3-insts", &["v_bitop3"], &[LLVMOpcode::LLVMAnd, LLVMOpcode::LLVMOr, LLVMOpcode::LLVMXor]),
+];
+
+/// `features` are those that the kernel was optimised with.
+pub(super) fn avoid(e: &Emitter<'_>, mut features: String) {
+    let Some(kernel) = e.module.get_functions().find(|function| function.count_basic_blocks() > 0) else { return };
+    let (all, mut unmatched) = (instructions(kernel), Vec::new());
+    for (feature, mnemonics, opcodes) in MISMATCHED {
+        // Without the feature, the user's own assembly could not have them either.
+        if all.iter().any(|it| mnemonics.iter().any(|mnemonic| it.assembly().contains(mnemonic))) {
+            unmatched.extend(opcodes);
+        } else {
+            features += &format!(",-{feature}");
+        }
+    }
+    kernel.add_attribute(AttributeLoc::Function, e.context.create_string_attribute("target-features", &features));
+
+    // All are chosen before any is hidden, which would change the others' operands.
+    let hidden = Vec::from_iter(all.iter().flat_map(|&it| {
+        let is_unmatched = |operand: Node<'_>| unmatched.iter().any(|&opcode| operand.is(opcode));
+        let positions = (0..it.0.get_num_operands()).filter(move |&position| {
+            it.misleads(position) || it.instruction(position).is_some_and(is_unmatched) && !it.is(LLVMOpcode::LLVMPHI)
+        });
+        Vec::from_iter(positions.map(|position| (it, position)))
+    }));
+    for (it, position) in hidden {
+        let Some(operand) = it.operand(position) else { continue };
+        e.builder.position_before(&it.0);
+        it.0.set_operand(position, if it.divides() { hide_low_words(e, operand) } else { hide(e, operand) });
+    }
+    for (index, it) in all.iter().enumerate() {
+        // LLVM reads through the scalar cache, which nothing keeps fresh, whatever the thread itself has not written
+        // (llvm-project#219991). It takes this for a write. What a barrier orders, the kernel has written before it.
+        if it.acquires()
+            && !(index > 0 && all[index - 1].callee().ends_with(".barrier") && it.is(LLVMOpcode::LLVMFence))
+        {
+            e.builder.position_before(&it.0);
+            e.call_void("llvm.amdgcn.s.nop", &[e.constant(0_u16)]);
+        }
+    }
+}
+
+fn instructions(kernel: FunctionValue<'_>) -> Vec<Node<'_>> {
+    kernel.get_basic_blocks().into_iter().flat_map(|block| block.get_instructions()).map(Node).collect()
+}
+
+/// The same number or vector, of which the code generator knows nothing.
+fn hide<'c>(e: &Emitter<'c>, value: Val<'c>) -> Val<'c> {
+    match value.get_type() {
+        Ty::VectorType(_) => each_element(e, value, hide),
+        Ty::FloatType(ty) => e.bitcast(hide(e, e.bitcast(value, e.int_type(ty.get_bit_width()))), ty.into()),
+        Ty::IntType(ty) => match ty.get_bit_width() {
+            // Outside pixel shaders this is a copy. Unlike assembly, it leaves a uniform value uniform.
+            32 => e.call_overloaded("llvm.amdgcn.softwqm", &[value]),
+            bits @ 8..32 => e.resize(hide(e, e.resize(value, 32, false)), bits, false),
+            64 => e.bitcast(hide(e, e.bitcast(value, e.vector_type(Scalar::U32, 2))), ty.into()),
+            _ => value,
+        },
+        _ => value,
+    }
+}
+
+/// Hides 32 bits of each element. LLVM still sees where those above them are zero, and then divides words.
+fn hide_low_words<'c>(e: &Emitter<'c>, value: Val<'c>) -> Val<'c> {
+    use inkwell::values::InstructionOpcode::{And, Or};
+    match value.get_type() {
+        Ty::VectorType(_) => each_element(e, value, hide_low_words),
+        Ty::IntType(ty) if ty.get_bit_width() > 32 => {
+            let low = e.resize(hide(e, e.resize(value, 32, false)), ty.get_bit_width(), false);
+            e.binary(Or, e.binary_with(And, value, u128::MAX << 32), low)
+        }
+        _ => hide(e, value),
+    }
+}
+
+fn each_element<'c>(e: &Emitter<'c>, vector: Val<'c>, map: fn(&Emitter<'c>, Val<'c>) -> Val<'c>) -> Val<'c> {
+    let indices = 0..vector.get_type().into_vector_type().get_size();
+    e.vector(vector.get_type(), &Vec::from_iter(indices.map(|index| map(e, e.extract(vector, index)))))
+}
+
+/// An instruction. A later LLVM has opcodes that the bindings' enum lacks, so only some are asked for theirs.
+#[derive(Clone, Copy, PartialEq)]
+struct Node<'c>(InstructionValue<'c>);
+
+impl<'c> Node<'c> {
+    /// Whether an operand, in plain sight, may get this instruction compiled wrongly.
+    fn misleads(self, position: u32) -> bool {
+        use LLVMOpcode::*;
+        let (Some(operand), source) = (self.operand(position), self.instruction(position)) else { return false };
+        let other = self.operand(1 - position.min(1));
+        match source.map(Node::callee).as_deref().unwrap_or_default() {
+            // Merged into its user, a DPP move goes to the wrong operand of a subtraction or a shift, or gets
+            // constants that the chip does not take (llvm-project#216835 and #218393).
+            name if name.starts_with("llvm.amdgcn.update.dpp") => {
+                return !self.is(LLVMPHI) && !source.is_some_and(|dpp| self.folds(dpp));
+            }
+            // It takes `thread & mask` for uniform if the mask's low bits are zero, though the mask may vary.
+            "llvm.amdgcn.workitem.id.x" if self.is(LLVMAnd) => return other.is_some_and(|mask| !is_constant(mask)),
+            _ => {}
+        }
+        // Where it gathers bytes or halves, it takes copies of a sign for other bytes, or copies it too far.
+        if source.is_some_and(Node::spreads_sign) && self.moves_bytes() {
+            return true;
+        }
+        match self.opcode() {
+            // It takes any constant in a pair of words for zero.
+            Some(LLVMOr) => position == 0 && self.bits() == 32 && operand.is_vector_value(),
+            // Where both operands have 23 or 24 bits, it divides floats that are too coarse (llvm-project#202753);
+            // and it narrows a signed division until the least number over -1 no longer fits.
+            _ if self.divides() => {
+                position == 0 && self.bits() > 16 && other.is_some_and(|divisor| !is_constant(divisor))
+            }
+            // It takes `0 - x` for `-x`, which for zero has the other sign.
+            Some(LLVMFSub) => position == 0 && is_constant(operand) && has_zero(operand),
+            // It takes `x` for `k` where `x < k || x > k` is false, as it also is for a NaN.
+            Some(LLVMSelect) => {
+                let compares_with = |test: Node<'c>| test.is_ordered_inequality() && test.operand(1) == Some(operand);
+                position > 0 && is_constant(operand) && self.instruction(0).is_some_and(compares_with)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether this is a step of a reduction: a symmetric operation on a word, and on the same from another lane.
+    fn folds(self, dpp: Self) -> bool {
+        use LLVMOpcode::*;
+        if self.is(LLVMBitCast) {
+            let mut users = std::iter::successors(self.0.get_first_use(), |this| this.get_next_use());
+            return users.all(|this| {
+                // SAFETY: an instruction's user is an instruction.
+                let user = Self(unsafe { InstructionValue::new(this.get_user().as_value_ref()) });
+                !user.is(LLVMBitCast) && user.folds(dpp)
+            });
+        }
+        let is_symmetric =
+            [LLVMAdd, LLVMAnd, LLVMOr, LLVMXor, LLVMFAdd, LLVMFMul].iter().any(|&opcode| self.is(opcode))
+                || ["min.i32", "max.i32", "imumnum.f32"].iter().any(|end| self.callee().ends_with(end));
+        let word = dpp.source(1).filter(|&word| !is_constant(word));
+        is_symmetric && word.is_some() && [0, 1].iter().any(|&position| self.source(position) == word)
+    }
+
+    /// Whether it fills whole bytes with a sign.
+    fn spreads_sign(self) -> bool {
+        let by_bytes = |count: Val<'_>| match count {
+            Val::IntValue(count) => count.get_zero_extended_constant().is_some_and(|count| count % 8 == 0),
+            counts => is_constant(counts),
+        };
+        self.is(LLVMOpcode::LLVMSExt) && (8..32).contains(&self.bits())
+            || self.is(LLVMOpcode::LLVMAShr) && self.operand(1).is_some_and(by_bytes)
+    }
+
+    fn moves_bytes(self) -> bool {
+        use LLVMOpcode::*;
+        let opcodes = [LLVMAnd, LLVMOr, LLVMShl, LLVMLShr, LLVMTrunc, LLVMZExt, LLVMBitCast, LLVMInsertElement];
+        self.opcode().is_some_and(|opcode| opcodes.contains(&opcode))
+            || ["llvm.bswap", "llvm.fsh"].iter().any(|start| self.callee().starts_with(start))
+    }
+
+    fn acquires(self) -> bool {
+        use LLVMAtomicOrdering::*;
+        let raw = self.0.as_value_ref();
+        let acquires = |ordering| {
+            matches!(
+                ordering,
+                LLVMAtomicOrderingAcquire | LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent
+            )
+        };
+        // SAFETY: each kind of instruction is asked for the orderings that it has.
+        unsafe {
+            match self.opcode() {
+                Some(LLVMOpcode::LLVMFence | LLVMOpcode::LLVMAtomicRMW) => acquires(core::LLVMGetOrdering(raw)),
+                Some(LLVMOpcode::LLVMAtomicCmpXchg) => {
+                    acquires(core::LLVMGetCmpXchgSuccessOrdering(raw))
+                        || acquires(core::LLVMGetCmpXchgFailureOrdering(raw))
+                }
+                _ => false,
+            }
+        }
+    }
+
+    fn divides(self) -> bool {
+        use LLVMOpcode::*;
+        matches!(self.opcode(), Some(LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem))
+    }
+
+    fn is_ordered_inequality(self) -> bool {
+        // SAFETY: only a comparison is asked for its predicate.
+        self.is(LLVMOpcode::LLVMFCmp)
+            && unsafe { core::LLVMGetFCmpPredicate(self.0.as_value_ref()) } == LLVMRealPredicate::LLVMRealONE
+    }
+
+    fn opcode(self) -> Option<LLVMOpcode> {
+        let kinds: [unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef; 12] = [
+            core::LLVMIsATruncInst,
+            core::LLVMIsAZExtInst,
+            core::LLVMIsAInsertElementInst,
+            core::LLVMIsABinaryOperator,
+            core::LLVMIsABitCastInst,
+            core::LLVMIsASExtInst,
+            core::LLVMIsAFCmpInst,
+            core::LLVMIsASelectInst,
+            core::LLVMIsAPHINode,
+            core::LLVMIsAFenceInst,
+            core::LLVMIsAAtomicRMWInst,
+            core::LLVMIsAAtomicCmpXchgInst,
+        ];
+        let raw = self.0.as_value_ref();
+        // SAFETY: it is a live instruction, and the enum has the opcodes of these kinds.
+        unsafe { kinds.iter().any(|is| !is(raw).is_null()).then(|| core::LLVMGetInstructionOpcode(raw)) }
+    }
+
+    fn is(self, opcode: LLVMOpcode) -> bool {
+        self.opcode() == Some(opcode)
+    }
+
+    /// Of its first operand, or of each element of that. Zero unless those are integers.
+    fn bits(self) -> u32 {
+        match self.operand(0).map(|value| value.get_type()) {
+            Some(Ty::IntType(ty)) => ty.get_bit_width(),
+            Some(Ty::VectorType(ty)) if let Ty::IntType(element) = ty.get_element_type() => element.get_bit_width(),
+            _ => 0,
+        }
+    }
+
+    fn operand(self, position: u32) -> Option<Val<'c>> {
+        // SAFETY: it is a live instruction with such an operand, and only numbers and vectors are wrapped.
+        unsafe {
+            use inkwell::llvm_sys::LLVMTypeKind::*;
+            let raw = (position < self.0.get_num_operands())
+                .then(|| core::LLVMGetOperand(self.0.as_value_ref(), position))?;
+            let kind = core::LLVMGetTypeKind(core::LLVMTypeOf(raw));
+            let is_number = matches!(
+                kind,
+                LLVMIntegerTypeKind
+                    | LLVMHalfTypeKind
+                    | LLVMBFloatTypeKind
+                    | LLVMFloatTypeKind
+                    | LLVMDoubleTypeKind
+                    | LLVMVectorTypeKind
+            );
+            is_number.then(|| Val::new(raw))
+        }
+    }
+
+    fn instruction(self, position: u32) -> Option<Self> {
+        self.operand(position)?.as_instruction_value().map(Self)
+    }
+
+    /// An operand, or what it was cast from.
+    fn source(self, position: u32) -> Option<Val<'c>> {
+        let cast = self.instruction(position).filter(|cast| cast.is(LLVMOpcode::LLVMBitCast));
+        cast.map_or(self.operand(position), |cast| cast.operand(0))
+    }
+
+    /// What it calls, if anything.
+    fn called(self) -> Option<LLVMValueRef> {
+        let raw = self.0.as_value_ref();
+        // SAFETY: only a call is asked.
+        unsafe { (!core::LLVMIsACallInst(raw).is_null()).then(|| core::LLVMGetCalledValue(raw)) }
+    }
+
+    /// The name of the function that it calls, or nothing.
+    fn callee(self) -> String {
+        // SAFETY: a live value's name is a C string.
+        let name = |called| unsafe { CStr::from_ptr(core::LLVMGetValueName2(called, &mut 0)) };
+        self.called().map(|called| name(called).to_string_lossy().into()).unwrap_or_default()
+    }
+
+    /// The text of the assembly that it runs, in lower case, or nothing.
+    fn assembly(self) -> String {
+        // SAFETY: only assembly is asked for its text, which has so many bytes.
+        unsafe {
+            let Some(code) = self.called().filter(|&called| !core::LLVMIsAInlineAsm(called).is_null()) else {
+                return String::new();
+            };
+            let mut len = 0;
+            let start = core::LLVMGetInlineAsmAsmString(code, &mut len);
+            String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).to_lowercase()
+        }
+    }
+}
+
+fn is_constant(value: Val<'_>) -> bool {
+    // SAFETY: it is a live value.
+    unsafe { core::LLVMIsConstant(value.as_value_ref()) != 0 }
+}
+
+/// Whether a constant, or any of its elements, is a positive zero.
+fn has_zero(constant: Val<'_>) -> bool {
+    let raw = constant.as_value_ref();
+    let len = if let Ty::VectorType(vector) = constant.get_type() { vector.get_size() } else { 0 };
+    // SAFETY: it is a live constant with so many elements. LLVM gives null for one that it cannot name.
+    unsafe {
+        let elements = (0..len).map(|index| core::LLVMGetAggregateElement(raw, index));
+        elements.chain([raw]).any(|element| !element.is_null() && core::LLVMIsNull(element) != 0)
+    }
+}
