@@ -40,6 +40,8 @@ pub(super) struct Model {
     pub elements: [u32; 3],
     /// Whether each 16-bit sum has a register to itself, whose high half is then lost.
     pub spreads_sums: bool,
+    /// Whether subnormal factors and sums count as zeros.
+    pub flushes: bool,
     pub places: [Place; 3],
 }
 
@@ -75,6 +77,8 @@ struct Matrix {
     /// For each lane's elements in turn, the index in the row-major matrix.
     indices: Vec<u16>,
     len: usize,
+    /// A number of less magnitude counts as zero.
+    least: f64,
 }
 
 struct Product {
@@ -117,6 +121,11 @@ impl Model {
                 operands: first..next,
                 indices: places.map(|[row, column]| (row * columns + column) as u16).collect(),
                 len: (self.blocks * rows * columns) as usize,
+                least: match number {
+                    _ if !self.flushes => 0.0,
+                    Number::Half => half::f16::MIN_POSITIVE.into(),
+                    _ => f32::MIN_POSITIVE.into(),
+                },
             });
         }
         let product = Product { shape: self.shape.map(|size| size as usize), matrices: matrices.try_into().ok()? };
@@ -134,6 +143,7 @@ impl Product {
             let b = &b[row / m * k * n..][..k * n];
             if n < 8 { add_row::<4>(sums, a, b) } else { add_row::<8>(sums, a, b) }
         }
+        c.flush(&mut sums);
         for (lane, indices) in c.of_lanes(lanes.width) {
             let words = lanes.result(lane);
             words.fill(garbage(lane));
@@ -176,6 +186,13 @@ impl Matrix {
                 return Err(Objection::Undefined(format!("lanes {twin} and {lane} must hold the same part of {name}")));
             }
         }
+        self.flush(&mut matrix);
         Ok(matrix)
+    }
+
+    fn flush(&self, numbers: &mut [f64]) {
+        if self.least > 0.0 {
+            numbers.iter_mut().filter(|number| number.abs() < self.least).for_each(|number| *number *= 0.0);
+        }
     }
 }

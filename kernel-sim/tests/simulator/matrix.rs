@@ -96,6 +96,23 @@ fn each_instruction_multiplies() {
 }
 
 #[test]
+fn only_gfx90a_flushes_the_subnormals_of_a_16_bit_product() {
+    // The least subnormal factor, and the least subnormal sum.
+    for (factor, sum, kept) in [(1, 0, 0.5_f32.powi(20)), (0, 1, f32::from_bits(1))] {
+        for (target, want) in [("gfx90a", 0.0), ("gfx942", kept)] {
+            let body = format!(
+                "%a = bitcast <4 x i16> splat (i16 {factor}) to <4 x half>
+                %c = bitcast <4 x i32> splat (i32 {sum}) to <4 x float>
+                %d = call <4 x float> @llvm.amdgcn.mfma.f32.16x16x16f16(<4 x half> %a, <4 x half> splat (half 1.0), <4 x float> %c, i32 0, i32 0, i32 0)
+                %slot = getelementptr <4 x float>, GLOBAL %out, i32 %thread
+                store <4 x float> %d, GLOBAL %slot"
+            );
+            assert_eq!(Kernel::new(target, 64, body).output(256).run(), [want.to_bits(); 256], "{target}");
+        }
+    }
+}
+
+#[test]
 fn a_product_needs_the_whole_plane_and_halves_that_agree() {
     let wmma = |threads, a: &str| {
         let call = "call <8 x float> @llvm.amdgcn.wmma.f32.16x16x16.bf16(<16 x i16> %a, <16 x i16> zeroinitializer, <8 x float> zeroinitializer)";

@@ -65,11 +65,14 @@ fn mfma_models(family: AmdFamily) -> Vec<Model> {
             forms.extend(all([E4M3, E5M2], &EIGHT).into_iter().chain(all([E4M3, E5M2], &THIRTY_TWO)));
         }
     }
-    forms.into_iter().flat_map(|(factors, shapes)| shapes.iter().map(move |&shape| mfma(factors, shape))).collect()
+    forms
+        .into_iter()
+        .flat_map(|(factors, shapes)| shapes.iter().map(move |&shape| mfma(family, factors, shape)))
+        .collect()
 }
 
 /// The wave is groups of `side` lanes, which go through the blocks and then through k.
-fn mfma(factors @ [left, right]: [Number; 2], [side, k, blocks]: Shape) -> Model {
+fn mfma(family: AmdFamily, factors @ [left, right]: [Number; 2], [side, k, blocks]: Shape) -> Model {
     let sum = match left {
         Double => Double,
         Byte => Int,
@@ -112,6 +115,7 @@ fn mfma(factors @ [left, right]: [Number; 2], [side, k, blocks]: Shape) -> Model
         shape: [side, side, k],
         elements: [run, run, side * blocks / groups],
         spreads_sums: false,
+        flushes: family == Cdna2 && matches!(left, Half | BFloat),
         places: [Box::new(a), Box::new(b), Box::new(c)],
     }
 }
@@ -160,6 +164,7 @@ fn wmma(family: AmdFamily, numbers @ [left, right, sum]: [Number; 3]) -> Model {
         shape: [16; 3],
         elements: [held, held, 8],
         spreads_sums: family == Rdna3 && sum.bits() == 16,
+        flushes: false,
         places: [Box::new(a), Box::new(b), Box::new(c)],
     }
 }

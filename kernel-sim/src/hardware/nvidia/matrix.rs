@@ -63,6 +63,7 @@ fn model(numbers: [Number; 3], m: u32, k: u32) -> Model {
         shape: [m, 8, k],
         elements: [m * k / 32, k / 4, m / 4],
         spreads_sums: false,
+        flushes: false,
         places: [Box::new(a), Box::new(b), Box::new(c)],
     }
 }
