@@ -137,6 +137,10 @@ pub(crate) trait Driver: Any + Send + Sync {
     unsafe fn create_graph(&self, launches: &[Launch<'_>]) -> Result<RawGraph>;
     /// Changes the arguments of one launch, for later replays only.
     unsafe fn update_graph(&self, graph: &RawGraph, node: usize, launch: Launch<'_>) -> Result<()>;
+    /// Whether each such change takes device memory until the graph is destroyed.
+    fn keeps_old_arguments(&self) -> bool {
+        false
+    }
     unsafe fn launch_graph(&self, stream: RawStream, graph: &RawGraph) -> Result<()>;
     unsafe fn destroy_graph(&self, graph: &RawGraph) -> Result<()>;
 

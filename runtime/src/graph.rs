@@ -25,6 +25,9 @@ use std::{
     },
 };
 
+/// Where a driver keeps old arguments, its graphs are made anew after so many changes, and so many more for each item.
+const UPDATES: [usize; 2] = [4096, 16];
+
 /// Launches, copies and fills that run in the order in which they were added, each time that the graph is
 /// [replayed](Stream::replay). Adding runs nothing.
 ///
@@ -42,6 +45,8 @@ pub struct Graph {
     allocations: Vec<Arc<Allocation>>,
     /// The driver's graph for each run of neighbouring launches. Made by the first replay after items change.
     runs: Option<Vec<(Range<usize>, RawGraph)>>,
+    /// How often the arguments of a launch in those have changed.
+    updates: usize,
     last_replay: Option<Point>,
 }
 
@@ -79,6 +84,7 @@ impl Device {
             positions: FxHashMap::default(),
             allocations: Vec::new(),
             runs: None,
+            updates: 0,
             last_replay: None,
         }
     }
@@ -204,6 +210,7 @@ impl Graph {
 
     fn discard_runs(&mut self) {
         let Some(runs) = self.runs.take() else { return };
+        self.updates = 0;
         // Not every driver lets a graph be destroyed in flight.
         self.engine.outwait(self.last_replay);
         for (_, graph) in runs {
@@ -232,6 +239,7 @@ impl Graph {
                                 driver.update_graph(&runs[run].1, node, loaded.launch(&kernel.variant, &arguments))
                             }?;
                             kernel.bound_to = Some(report);
+                            self.updates += 1;
                         }
                     }
                 }
@@ -326,6 +334,9 @@ impl Stream {
     pub fn replay(&self, graph: &mut Graph) -> Result<()> {
         crate::trace::span!(TRACE, "replay", steps = graph.items.len());
         self.engine.owns("graph", &graph.engine)?;
+        if graph.updates >= UPDATES[0] + UPDATES[1] * graph.items.len() && self.engine.driver.keeps_old_arguments() {
+            graph.discard_runs();
+        }
         let (mut state, queue) = self.lock()?;
         for item in &graph.items {
             if let Item::Kernel(kernel) = item {

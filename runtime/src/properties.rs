@@ -62,6 +62,6 @@ pub struct Resources {
     pub shared_bytes: u64,
     /// The occupancy: how many blocks one processor holds at once.
     pub blocks_per_processor: u32,
-    /// How many the whole device holds: the largest grid, if the kernel has a grid-wide barrier.
+    /// How many the whole device is sure to hold: the largest grid, if the kernel has a grid-wide barrier.
     pub resident_blocks: u64,
 }

@@ -1,7 +1,7 @@
 //! HIP's functions. Each thread has a current card, at first card 0, and a last error that stays until it is taken.
 
 use crate::{
-    Card,
+    Card, Machine,
     export::{exports, put, put_text},
     image,
     kernels::{RESOURCES, Request},
@@ -18,6 +18,9 @@ use std::{
 };
 
 type Address = *mut c_void;
+
+/// Of one executable graph's arguments. So many take a few megabytes.
+const MOST_CHANGES: usize = 5000;
 
 thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -39,6 +42,21 @@ fn finish(status: u32) -> u32 {
 fn dispatchable(request: Request) -> Outcome<Request> {
     let fits = (0..3).all(|axis| request.blocks[axis].checked_mul(request.block[axis]).is_some());
     rule(fits, "an axis has too many threads").map(|()| request)
+}
+
+/// HIP takes a cooperative grid by an occupancy that is too hopeful. The kernel may have all the scalar registers.
+fn resident(m: &Machine, request: Request) -> Outcome<Request> {
+    let image = m.image(current(), request.function)?;
+    let waves = request.block.iter().product::<u32>().div_ceil(64);
+    let bytes = RESOURCES[2] as u32 + request.shared_bytes;
+    let blocks = match &*image.chip {
+        "gfx90a" | "gfx942" => (128 / bytes.div_ceil(512)).min(24 / waves),
+        "gfx950" => (128 / bytes.div_ceil(1280)).min(24 / waves),
+        _ => 128 / bytes.div_ceil(1024),
+    };
+    let fits =
+        request.blocks.into_iter().map(u64::from).product::<u64>() <= u64::from(blocks * Card::PROCESSORS as u32);
+    rule(fits, "some blocks of a cooperative grid would never start").map(|()| request)
 }
 
 fn request(node: &hipKernelNodeParams) -> Outcome<Request> {
@@ -195,7 +213,8 @@ exports! {
     ) {
         let (function, blocks, block, extra) = (function.addr(), [gx, gy, gz], [bx, by, bz], ptr::null_mut());
         let request = Request { function, blocks, block, shared_bytes, arguments, extra, cooperative: true };
-        m.launch(current(), stream.addr(), &dispatchable(request)?)
+        let request = resident(m, dispatchable(request)?)?;
+        m.launch(current(), stream.addr(), &request)
     }
 
     fn hipGraphCreate(m, graph: *mut hipGraph_t, flags: c_uint) { put(graph, handle(m.create_graph(flags)?)) }
@@ -211,6 +230,9 @@ exports! {
     fn hipGraphExecKernelNodeSetParams(
         m, executable: hipGraphExec_t, node: hipGraphNode_t, changed: *const hipKernelNodeParams,
     ) {
+        let changes = m.counts_of_changes.entry(executable.addr()).or_default();
+        *changes += 1;
+        rule(*changes <= MOST_CHANGES, "each change takes device memory until the executable graph is destroyed")?;
         m.update_node(current(), executable.addr(), node.addr(), &request(&*changed)?)
     }
     fn hipGraphLaunch(m, executable: hipGraphExec_t, stream: hipStream_t) hollow {} {

@@ -102,6 +102,8 @@ pub struct Machine {
     pub(crate) modules: BTreeMap<usize, Module>,
     pub(crate) graphs: BTreeMap<usize, Graph>,
     pub(crate) executables: BTreeMap<usize, Executable>,
+    /// By executable graph.
+    pub(crate) counts_of_changes: BTreeMap<usize, usize>,
 }
 
 impl Default for Machine {
@@ -127,6 +129,7 @@ impl Default for Machine {
             modules: BTreeMap::new(),
             graphs: BTreeMap::new(),
             executables: BTreeMap::new(),
+            counts_of_changes: BTreeMap::new(),
         }
     }
 }

@@ -8,6 +8,7 @@ use std::{fs, path::Path, process::Command};
 
 const NT_AMDGPU_METADATA: u64 = 32;
 
+/// The runtime reads other fields of this for foreign kernels. A check of the runtime must not rest on its reader.
 #[derive(Deserialize)]
 struct Metadata {
     #[serde(rename = "amdhsa.kernels")]

@@ -234,12 +234,14 @@ impl<V: Vendor> Driver for Card<V> {
         let blocks = self.get(self.api.occupancy, 0, |f, blocks| unsafe {
             f(blocks, function, threads as c_int, shared as usize)
         })?;
+        let shared_bytes = (attribute(api::FUNCTION_SHARED_BYTES)? + shared).into();
+        let sure_blocks = V::sure_blocks(self.properties.target, threads, shared_bytes).min(blocks as u64);
         Ok(Resources {
             registers: Some(attribute(api::FUNCTION_REGISTERS)?),
             spilled_bytes: Some(attribute(api::FUNCTION_LOCAL_BYTES)?),
-            shared_bytes: (attribute(api::FUNCTION_SHARED_BYTES)? + shared).into(),
+            shared_bytes,
             blocks_per_processor: blocks as u32,
-            resident_blocks: blocks as u64 * u64::from(self.properties.processors),
+            resident_blocks: sure_blocks * u64::from(self.properties.processors),
         })
     }
 
@@ -285,6 +287,10 @@ impl<V: Vendor> Driver for Card<V> {
         let mut pointers = launch.pointers();
         let changed = V::node(&launch, pointers.as_mut_ptr());
         self.run(self.api.update_node, |f| unsafe { f(graph.executable, graph.nodes[node], &changed) })
+    }
+
+    fn keeps_old_arguments(&self) -> bool {
+        V::KEEPS_OLD_ARGUMENTS
     }
 
     unsafe fn launch_graph(&self, stream: RawStream, graph: &RawGraph) -> Result<()> {

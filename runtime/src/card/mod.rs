@@ -44,6 +44,8 @@ pub(crate) trait Vendor: Sized + Send + Sync + 'static {
     /// What starting may return if there is no card.
     const NO_CARD: &[Status];
     const ATTRIBUTES: Attributes;
+    /// As [`Driver::keeps_old_arguments`].
+    const KEEPS_OLD_ARGUMENTS: bool = false;
 
     /// A launch in a graph.
     type Node;
@@ -93,6 +95,10 @@ pub(crate) trait Vendor: Sized + Send + Sync + 'static {
     /// The card is current, and the rest is as for [`Driver::resident_clusters`].
     unsafe fn resident_clusters(&self, _function: usize, _cluster: Shape, _shared_bytes: u32) -> Result<Option<u32>> {
         Ok(None)
+    }
+    /// The most blocks that a processor is sure to hold, where the driver's own count leaves something out.
+    fn sure_blocks(_: &Target, _threads: u32, _shared_bytes: u64) -> u64 {
+        u64::MAX
     }
     fn node(launch: &Launch<'_>, pointers: Pointers) -> Self::Node;
     /// What adds an edge to a graph along which a launch starts early, if the driver has such edges.

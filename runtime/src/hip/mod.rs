@@ -12,7 +12,7 @@ use crate::{
     error::targets,
     variable,
 };
-use biplane_ir::target::{Isa, Target};
+use biplane_ir::target::{AmdFamily, Isa, Target};
 use std::{
     ffi::{c_char, c_int},
     fs::File,
@@ -40,6 +40,7 @@ impl Vendor for Hip {
     const NO_CARD: &[Status] = &[card::api::NO_DEVICE, api::INVALID_DEVICE];
     const ATTRIBUTES: Attributes =
         Attributes { processors: 63, threads_per_processor: 57, cache_bytes: 19, cooperative: 10 };
+    const KEEPS_OLD_ARGUMENTS: bool = true;
 
     type Node = api::Node;
 
@@ -128,6 +129,21 @@ impl Vendor for Hip {
         // SAFETY: the image is a whole code object, whose headers give its size.
         self.check(self.own.load.name, unsafe { (self.own.load.call)(&mut module, image.as_ptr().cast()) })?;
         Ok(module)
+    }
+
+    /// HIP forgets that shared memory comes in pieces, and that the trap handler takes scalar registers from each wave.
+    /// It would accept a cooperative grid that then waits for ever.
+    fn sure_blocks(target: &Target, threads: u32, shared_bytes: u64) -> u64 {
+        // The registers of a wave, which HIP does not tell, are at most 128 of the 800 on each of CDNA's four SIMDs.
+        const CDNA_WAVES: u32 = 4 * (800 / 128);
+        let (piece, all, waves) = match target.isa {
+            Isa::AmdGpu(AmdFamily::Cdna4) => (1280, target.max_shared_bytes, CDNA_WAVES),
+            Isa::AmdGpu(family) if family.is_cdna() => (512, target.max_shared_bytes, CDNA_WAVES),
+            // A processor is two compute units.
+            _ => (1024, 2 * target.max_shared_bytes, u32::MAX),
+        };
+        let by_memory = all.checked_div(shared_bytes.next_multiple_of(piece)).unwrap_or(u64::MAX);
+        by_memory.min((waves / threads.div_ceil(target.plane_width).max(1)).into())
     }
 
     fn node(launch: &Launch<'_>, arguments: Pointers) -> api::Node {

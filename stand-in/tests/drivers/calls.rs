@@ -152,6 +152,23 @@ fn a_replay_is_one_call_and_a_new_scalar_one_more() {
 }
 
 #[test]
+fn a_graph_that_changes_for_ever_takes_no_more_and_more_memory() {
+    on_both(|stand_in, vendor, device| {
+        let (x, mut y, mut graph) = (device.zeros(1)?, device.zeros(1)?, device.graph());
+        let node = graph.launch(Grid::cover(1), axpy(1, &x, &mut y))?;
+        for a in 0..6000_u32 {
+            graph.set_scalar(node, "a", 2 * a + 1)?;
+            device.replay(&mut graph)?;
+        }
+        device.sync()?;
+        let machine = stand_in.machine();
+        assert_eq!(machine.calls_of("Instantiate"), if vendor == "hip" { 2 } else { 1 });
+        assert_eq!(machine.launched.last().unwrap().arguments[0], 11_999);
+        Ok(())
+    });
+}
+
+#[test]
 fn cards_copy_directly_and_keep_the_source_until_they_have() {
     on_both(|stand_in, vendor, device| {
         let other = open(stand_in, vendor, 0)?;
@@ -201,11 +218,12 @@ fn threads_come_and_go_without_piling_up_streams() {
 
 #[test]
 fn a_kernel_with_a_grid_barrier_is_launched_cooperatively_if_it_fits() {
-    on_both(|stand_in, _, device| {
-        let (mut data, mut graph) = (device.zeros(1)?, device.graph());
-        assert_error(device.launch(Grid::new(13, 512), rotate(0, &mut data)), &["13 blocks", "holds 12"]);
-        device.launch(Grid::new(12, 512), rotate(0, &mut data))?;
-        graph.launch(Grid::new(12, 512), rotate(0, &mut data))?;
+    on_both(|stand_in, vendor, device| {
+        // A compute unit of CDNA is sure to hold only 24 of its 32 waves.
+        let (mut data, mut graph, most) = (device.zeros(1)?, device.graph(), if vendor == "hip" { 9 } else { 12 });
+        assert_error(device.launch(Grid::new(13, 512), rotate(0, &mut data)), &["13 blocks", &format!("holds {most}")]);
+        device.launch(Grid::new(most, 512), rotate(0, &mut data))?;
+        graph.launch(Grid::new(most, 512), rotate(0, &mut data))?;
         graph.launch(Grid::new(13, 512), constant(0, &mut data))?;
         device.replay(&mut graph)?;
         device.sync()?;

@@ -1,8 +1,9 @@
 //! Shared memory that a launch asks for.
 
-use crate::{assert_error, kernels, on_both};
+use crate::{assert_error, kernels, on_both, open};
 use biplane_ir::{Access, Scalar};
-use biplane_runtime::{Buffer, Call, Grid, SliceMutArg};
+use biplane_runtime::{Buffer, Call, Grid, Result, SliceMutArg};
+use biplane_stand_in::StandIn;
 
 /// Reads an array of `own` bytes, and the launch's memory if it has any.
 fn reading(own: u64, added: u64, out: &mut Buffer<u32>) -> Call<'_> {
@@ -45,4 +46,17 @@ fn launches_and_graphs_ask_for_what_the_kernel_cannot_declare() {
         assert_error(device.launch(grid, reading(1024, limit - 1023, &mut out)), &[&format!("is {limit}")]);
         Ok(())
     });
+}
+
+#[test]
+fn resident_blocks_count_shared_memory_in_the_chips_pieces() -> Result<()> {
+    let stand_in = StandIn::load();
+    // Three blocks would fit, byte for byte. The stand-in says that each kernel declares 512.
+    for (chip, bytes) in [("gfx942", 21_600), ("gfx950", 54_000)] {
+        stand_in.machine().cards[0].architecture = chip.into();
+        let device = open(&stand_in, "hip", 0)?;
+        let used = device.resources(Grid::new(1, 64), reading(16, bytes - 16 - 512, &mut device.zeros(1)?))?;
+        assert_eq!((used.shared_bytes, used.blocks_per_processor, used.resident_blocks), (bytes, 3, 2 * 3));
+    }
+    Ok(())
 }
