@@ -1,7 +1,10 @@
 //! Inference, copies, references and the order of evaluation.
 
-use crate::harness::SMALL;
-use biplane::prelude::*;
+use crate::harness::{SMALL, device};
+use biplane::{
+    atomic::{Ordering::Relaxed, Scope},
+    prelude::*,
+};
 
 #[device]
 #[derive(Clone, Copy)]
@@ -165,6 +168,59 @@ fn large(x: u32) -> [u32; 4] {
 #[test]
 fn large_arrays_are_values_too() {
     agree!(large, SMALL);
+}
+
+#[device]
+struct Ledger {
+    sums: [u32; 1000],
+    scope: Scope,
+    count: u32,
+}
+
+#[device]
+impl Ledger {
+    fn new(first: u32) -> Self {
+        Self { sums: [first; 1000], scope: Scope::Block, count: 3 }
+    }
+
+    fn add_to(&self, total: &Atomic<u32>) {
+        total.scoped(self.scope).fetch_add(self.sums[1], Relaxed);
+    }
+}
+
+/// An atomic's scope and its ordering must be constants.
+#[kernel]
+fn beside_large_arrays(totals: &[Atomic<u32>], n: u32) {
+    let (mut big, (scope, order)) = ([n; 1000], (Scope::Device, Relaxed));
+    big[n as usize] = 1;
+    totals[0].scoped(scope).fetch_add(big[2] + big[3], order);
+    let nested = (n, Some(Ledger::new(n)));
+    if let (_, Some(ledger)) = nested {
+        ledger.add_to(&totals[1]);
+    }
+}
+
+#[device]
+fn changed_beside_large_arrays(n: u32) -> [u32; 4] {
+    let fixed = (1, Ledger::new(n));
+    let before = fixed.1.count;
+    let (mut moved, mut sum) = (fixed, 0);
+    for _ in 0..n % 8 {
+        sum += moved.0 + moved.1.count;
+        (moved.0, moved.1.count) = (sum, sum + 1);
+    }
+    let (_, Ledger { ref mut count, .. }) = (1, Ledger::new(n));
+    *count += n;
+    [before, sum, moved.1.count, *count]
+}
+
+#[test]
+fn a_constant_beside_a_large_array_stays_one_until_it_changes() {
+    let device = device();
+    let mut totals = device.zeros::<u32>(2).unwrap();
+    device.launch(Grid::new(1, 1), beside_large_arrays(&mut totals, 2)).unwrap();
+    assert_eq!(totals.to_vec().unwrap(), [3, 2]);
+    agree!(changed_beside_large_arrays, SMALL);
 }
 
 macro_rules! with_hidden_variable {

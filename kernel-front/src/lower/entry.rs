@@ -74,6 +74,7 @@ impl Lowering {
             exits: Vec::new(),
             loops: Vec::new(),
             tables: Default::default(),
+            constants: Default::default(),
             files: Default::default(),
             scalars: Default::default(),
             unit: Ty::tuple(Vec::new()),

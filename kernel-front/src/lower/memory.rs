@@ -94,9 +94,15 @@ impl Lowering {
         let Some(parts) = &ty.parts else {
             let copy = self.allocate(&ty);
             self.copy(&copy, memory)?;
+            self.inherit_constants(copy.pointer, memory.pointer, 0);
             return Ok(Val { ty, parts: [copy.pointer].into_iter().collect() });
         };
         let load = |&(offset, part)| {
+            let mut constants = self.constants.get(&memory.pointer).into_iter().flatten();
+            if let Some(&(_, constant)) = constants.find(|&&(at, own)| at == offset && self.b.kernel().ty(own) == part)
+            {
+                return constant;
+            }
             let address = self.shifted(memory.pointer, offset);
             self.b.load(address, part)
         };
@@ -150,7 +156,10 @@ impl Lowering {
     /// Gives a place an address. What is written there is lost if the place was a value.
     pub fn spill(&mut self, place: Place) -> Flow<Memory> {
         match place {
-            Place::Memory(memory) if !self.is_table(memory.pointer) => Ok(memory),
+            Place::Memory(memory) if !self.is_table(memory.pointer) => {
+                self.constants.remove(&memory.pointer);
+                Ok(memory)
+            }
             place => {
                 let (memory, val) = (self.allocate(place.ty()), self.read(&place)?);
                 self.write(&memory, val)?;
@@ -176,7 +185,25 @@ impl Lowering {
     }
 
     fn memory_field(&mut self, record: &Memory, field: usize) -> Memory {
-        Memory::new(record.ty.fields()[field].clone(), self.shifted(record.pointer, record.ty.offsets[field]))
+        let offset = record.ty.offsets[field];
+        let pointer = self.shifted(record.pointer, offset);
+        self.inherit_constants(pointer, record.pointer, offset);
+        Memory::new(record.ty.fields()[field].clone(), pointer)
+    }
+
+    /// Says that `to` holds what is `offset` bytes after `from`.
+    fn inherit_constants(&mut self, to: Value, from: Value, offset: u64) {
+        if let Some(constants) = self.constants.get(&from) {
+            let own = constants.iter().filter_map(|&(at, constant)| Some((at.checked_sub(offset)?, constant)));
+            self.constants.insert(to, own.collect());
+        }
+    }
+
+    /// The parts of a value that are constants, by their offsets.
+    fn constants_in(&self, val: &Val) -> Vec<(u64, Value)> {
+        let Some(parts) = &val.ty.parts else { return self.constants.get(&val.parts[0]).cloned().unwrap_or_default() };
+        let all = parts.iter().zip(&val.parts).map(|(&(offset, _), &part)| (offset, part));
+        all.filter(|&(_, part)| self.known(part).is_some()).collect()
     }
 
     pub fn field(&mut self, record: &Place, field: usize) -> Place {
@@ -231,7 +258,10 @@ impl Lowering {
     /// A record or array of these members. Those that are absent belong to other variants.
     pub fn assemble(&mut self, ty: Ty, members: Vec<Option<Val>>) -> Flow<Val> {
         if ty.parts.is_none() {
-            let whole = self.allocate(&ty);
+            // An array's elements are too many, and the lowering changes closures and iterators by itself.
+            let is_followed =
+                matches!(ty.head(), Some(Head::Tuple | Head::User(..) | Head::Std(Std::Option | Std::Result)));
+            let (whole, mut constants) = (self.allocate(&ty), Vec::new());
             for (position, member) in members.into_iter().enumerate() {
                 let Some(member) = member else { continue };
                 let to = match ty.element() {
@@ -240,8 +270,14 @@ impl Lowering {
                     }
                     None => self.memory_field(&whole, position),
                 };
+                let member = self.conform(member, &to.ty)?;
+                if is_followed {
+                    let own = self.constants_in(&member).into_iter();
+                    constants.extend(own.map(|(offset, constant)| (ty.offsets[position] + offset, constant)));
+                }
                 self.write(&to, member)?;
             }
+            self.constants.insert(whole.pointer, constants);
             return Ok(Val { ty, parts: [whole.pointer].into_iter().collect() });
         }
         let mut parts = Values::new();

@@ -50,6 +50,8 @@ pub(crate) struct Lowering {
     /// The value of `steps` where each loop that is open began, outermost first.
     loops: Vec<usize>,
     tables: FxHashMap<(Vec<u8>, u32), Value>,
+    /// For the address of a large record that has not changed since it was made, its constant parts by their offsets.
+    constants: FxHashMap<Value, Vec<(u64, Value)>>,
     files: FxHashMap<&'static str, Arc<str>>,
     scalars: FxHashMap<Scalar, Ty>,
     unit: Ty,
