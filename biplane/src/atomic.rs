@@ -79,6 +79,7 @@ impl<T: AtomicNumber> Known for Atomic<T> {
             derives: &[],
             default: "",
             unmarked: &[],
+            lacks: None,
         };
         Some(Shape::new::<Self>(Form::Struct(declaration, vec![0]), |atomic| (0, vec![address(&atomic.0)])))
     }

@@ -13,7 +13,7 @@ pub use biplane_front::{
         Twin, constant, constant_slots, describer, describer_of, exactly, hold, known, link, linked, never, of_trait,
         open, receiver, repeated, returns, signature, slot, slot_of, tie, twin, unhidden,
     },
-    rival::{LastStep, Unrivalled, Witness, gate},
+    rival::{Alias, LastStep, Unrivalled, Witness, gate, lacking},
     shape::{Declaration, Form, Known, Shape, Shapes, Variant, address},
     steps::steps,
 };

@@ -1,5 +1,7 @@
 //! What the behaviour tests share: the devices that they run on.
 
+pub mod outside;
+
 use biplane::{Call, Device, Error, Grid};
 use std::fmt::Display;
 

@@ -31,6 +31,8 @@ pub struct Description {
     pub(crate) implements: Option<&'static str>,
     /// Whether it is in an `impl` of no trait.
     pub(crate) is_inherent: bool,
+    /// Whether a trait may be in scope whose methods the macro did not know.
+    pub(crate) is_exposed: bool,
     /// The variables that names mean, where the macro could not tell.
     variables: FxHashMap<Variable, Variable>,
     /// A free function's path.
@@ -71,6 +73,8 @@ pub(crate) struct Callee {
     pub is_known: bool,
     /// Whether a step before the method's has another of that name, if that was asked.
     pub preceded: Option<bool>,
+    /// Whether a bound on some type parameter has an unmarked method of that name.
+    pub in_bound: bool,
 }
 
 impl Fact {
@@ -85,6 +89,7 @@ impl Fact {
             trait_takes: None,
             is_known: false,
             preceded: None,
+            in_bound: false,
         })
     }
 }
@@ -156,6 +161,11 @@ impl Description {
     /// Says that the function is in an `impl` of no trait.
     pub fn inherent(&mut self) {
         self.is_inherent = true;
+    }
+
+    /// Says that a trait may be in scope whose methods the macro did not know.
+    pub fn exposed(&mut self) {
+        self.is_exposed = true;
     }
 
     /// Gives a free function's path, which is that of its twin's type.
@@ -260,8 +270,13 @@ impl Description {
 
     /// Gives what a call gave at the [steps before](crate::steps) its method's.
     pub fn steps<R>(&mut self, probe: Probe, _: Slot<R>) {
-        let preceded = type_name::<R>() != type_name::<(Unrivalled, (Unrivalled, Unrivalled))>();
+        let preceded = type_name::<R>() != type_name::<((Unrivalled, Unrivalled), (Unrivalled, Unrivalled))>();
         self.callee(probe, |callee| callee.preceded = Some(preceded));
+    }
+
+    /// Says that a bound on some type parameter has an unmarked method of the callee's name.
+    pub fn in_bound(&mut self, probe: Probe) {
+        self.callee(probe, |callee| callee.in_bound = true);
     }
 
     /// Gives what the hidden method of Biplane's traits for numbers gave.

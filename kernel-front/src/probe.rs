@@ -22,6 +22,13 @@ impl<T: ?Sized> Clone for Slot<T> {
 
 impl<T: ?Sized> Copy for Slot<T> {}
 
+impl<T: ?Sized> Slot<T> {
+    /// Gives `next`. Where this slot's type is an error, rustc has nothing more to say of the result.
+    pub fn then<U>(self, next: U) -> U {
+        next
+    }
+}
+
 /// A slot whose type is yet to be inferred.
 pub const fn slot<T: ?Sized>() -> Slot<T> {
     Slot(PhantomData)
@@ -192,6 +199,11 @@ impl<D> Slot<OfTrait<D>> {
     pub fn twin_or<T>(self, _: T) -> Twin<(), D> {
         Twin(slot(), slot())
     }
+
+    /// The type to look for that other twin on. A trait could have a twin for this one.
+    pub fn type_or<T>(self, stand_in: Slot<T>) -> Slot<T> {
+        stand_in
+    }
 }
 
 /// How a `#[device]` trait's method takes `self`: a `Receiver` as a number, or a greater one where there is none.
@@ -298,6 +310,13 @@ pub trait Otherwise {
         twin
     }
 
+    fn type_or<T>(&self, _: Slot<T>) -> Self
+    where
+        Self: Copy,
+    {
+        *self
+    }
+
     fn report_type(&self, description: &mut Description, probe: Probe);
 }
 
@@ -345,8 +364,6 @@ pub trait HasBuiltins {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Primitive> HasBuiltins for T {}
-#[diagnostic::do_not_recommend]
-impl<D> HasBuiltins for OfTrait<D> {}
 
 /// Refuses a struct that lacks `#[device]`.
 pub fn known<T: Known>(_: Slot<T>) {}

@@ -101,7 +101,6 @@ impl<T> Compound for ops::RangeFrom<T> {}
 impl<T> Compound for ops::RangeTo<T> {}
 impl<T> Compound for ops::RangeToInclusive<T> {}
 
-impl<const TAKES: u8> LastStep<TAKES, 0> for Direct {}
 impl<const TAKES: u8, T, const N: usize> LastStep<TAKES, 0> for [T; N] {}
 impl<const TAKES: u8, T: Deref<Target: Primitive>> LastStep<TAKES, 1> for T {}
 impl<const TAKES: u8, T: Deref<Target: Compound>> LastStep<TAKES, 2> for T {}
@@ -110,17 +109,15 @@ impl<'a, T: Deref<Target = &'a C>, C: ?Sized + Compound + 'a> LastStep<{ Receive
 impl<'a, T: Deref<Target = &'a P>, P: Primitive + 'a> LastStep<{ Receiver::Shared as u8 }, 4> for T {}
 impl<'a, T: Deref<Target = &'a mut C>, C: ?Sized + Compound + 'a> LastStep<{ Receiver::Mutable as u8 }, 3> for T {}
 
-/// Stands for a receiver that needs no decoy: its method has a twin, or rustc has no step to take from it.
-pub struct Direct;
+/// Chooses the receiver for a decoy, by the call's twin and its own receiver. `Skip` stands for one that needs no
+/// decoy: its method has a twin, or rustc has no step to take from it.
+pub struct Gate<Twin, T: ?Sized, Skip>(Slot<Twin>, Slot<T>, Skip);
 
-/// Chooses the receiver for a decoy, by the call's twin and its own receiver.
-pub struct Gate<Twin, T: ?Sized>(Slot<Twin>, Slot<T>);
-
-pub const fn gate<Twin, T: ?Sized>(twin: Slot<Twin>, own: Slot<T>) -> Gate<Twin, T> {
-    Gate(twin, own)
+pub const fn gate<Twin, T: ?Sized, Skip>(twin: Slot<Twin>, own: Slot<T>, skip: Skip) -> Gate<Twin, T, Skip> {
+    Gate(twin, own, skip)
 }
 
-impl<T: Deref> Gate<NoTwin, T> {
+impl<T: Deref, Skip> Gate<NoTwin, T, Skip> {
     pub fn receiver<'a>(self) -> &'a T {
         never(slot())
     }
@@ -132,15 +129,15 @@ pub trait ArrayGate<T>: Sized {
     }
 }
 
-impl<T, const N: usize> ArrayGate<[T; N]> for Gate<NoTwin, [T; N]> {}
+impl<T, const N: usize, Skip> ArrayGate<[T; N]> for Gate<NoTwin, [T; N], Skip> {}
 
-pub trait ClosedGate {
-    fn receiver(&self) -> &'static Direct {
-        &Direct
+pub trait ClosedGate<Skip> {
+    fn receiver<'a>(&self) -> &'a Skip {
+        never(slot())
     }
 }
 
-impl<Twin, T: ?Sized> ClosedGate for Gate<Twin, T> {}
+impl<Twin, T: ?Sized, Skip> ClosedGate<Skip> for Gate<Twin, T, Skip> {}
 
 /// What a hidden method of `Number`, `Int` and `Float` gives, to show that the trait applies.
 pub struct Applies;
@@ -152,3 +149,13 @@ pub trait NoNumberTrait {
 }
 
 impl<T: ?Sized> NoNumberTrait for &T {}
+
+/// Names a type in a module that cannot import it.
+pub trait Alias {
+    type Of;
+}
+
+/// The names whose paths, given with their types, mean the constant `()` that stands for a missing method.
+pub fn lacking(paths: &[(&'static str, &str)]) -> Vec<&'static str> {
+    paths.iter().filter(|(_, ty)| *ty == "()").map(|(name, _)| *name).collect()
+}

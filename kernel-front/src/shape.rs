@@ -89,6 +89,8 @@ pub struct Declaration {
     pub default: &'static str,
     /// The methods that it may have from an `impl` of its own without `#[device]`.
     pub unmarked: &'static [&'static str],
+    /// Where a macro may have given it others, the names that it is sure to have no method of its own by.
+    pub lacks: Option<Vec<&'static str>>,
 }
 
 impl Declaration {
@@ -340,7 +342,7 @@ macro_rules! orderings {
             fn shape(_: &mut Shapes) -> Option<Shape> {
                 const ALL: &[$module::Ordering] = &[$($module::Ordering::$variant),*];
                 let variants = &[$(Variant { name: stringify!($variant), fields: &[] }),*];
-                let declaration = Declaration { site: ("", 0, 0), variants, fields: Vec::new(), module: "", visibilities: &[], derives: &["Clone", "Copy", "Debug", "PartialEq", "PartialOrd", "Ord"], default: "", unmarked: &["is_eq", "is_ne", "is_lt", "is_gt", "is_le", "is_ge", "reverse", "then", "then_with"] };
+                let declaration = Declaration { site: ("", 0, 0), variants, fields: Vec::new(), module: "", visibilities: &[], derives: &["Clone", "Copy", "Debug", "PartialEq", "PartialOrd", "Ord"], default: "", unmarked: &["is_eq", "is_ne", "is_lt", "is_gt", "is_le", "is_ge", "reverse", "then", "then_with"], lacks: None };
                 let form = Form::Enum(declaration, ALL.iter().map(|&variant| variant as i128).collect());
                 Some(Shape::new::<Self>(form, |value| (ALL.iter().take_while(|&other| other != value).count(), Vec::new())))
             }

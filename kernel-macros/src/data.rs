@@ -161,6 +161,7 @@ fn known(
     let (module, visibilities) = (module(), fields.iter().map(|field| visible_in(field)));
     let crate::body::Position { file, line, column } = crate::body::Position::of(name.span());
     let (deep, unmarked) = (known_deeply(name, generics, &fields), crate::unmarked::methods_of(name));
+    let lacks = crate::unmarked::lacks(name, generics);
     let scrutinee = if variants.is_empty() { quote!(*value) } else { quote!(value) };
     let on_demand = crate::names::on_demand();
     Ok(quote! {
@@ -182,6 +183,7 @@ fn known(
                     derives: &[#(#derives),*],
                     default: #default,
                     unmarked: &[#(#unmarked),*],
+                    lacks: #lacks,
                 };
                 ::core::option::Option::Some(#private::Shape::new::<Self>(#private::Form::#form, |value| match #scrutinee { #(#arms),* }))
             }

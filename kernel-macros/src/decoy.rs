@@ -3,7 +3,7 @@
 use crate::names::{private, text};
 use biplane_syntax::{Receiver, listed, methods};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{format_ident, quote};
+use quote::{ToTokens, format_ident, quote};
 use std::collections::BTreeMap;
 
 /// The decoy for a built-in method: its trait's name, and the `TAKES` of the last step before the method.
@@ -22,26 +22,35 @@ pub fn name(method: &str, generics: usize, arguments: usize) -> Option<Ident> {
     }
 }
 
+/// The receiver for a call that needs no decoy. It has the methods as its own, which no trait can hide.
+pub fn skip(decoy: &Ident) -> Ident {
+    format_ident!("Skip{decoy}", span = decoy.span())
+}
+
 pub fn traits() -> TokenStream {
     let private = private(Span::call_site());
-    let declare = |(name, takes): (Ident, u8), methods: TokenStream| {
+    let result = quote!(#private::Unrivalled);
+    let declare = |(name, takes): (Ident, u8), methods: Vec<(TokenStream, usize)>| {
+        let (skip, (heads, counts)): (_, (Vec<_>, Vec<_>)) = (skip(&name), methods.into_iter().unzip());
+        let params: Vec<TokenStream> =
+            counts.into_iter().map(|count| (0..count).map(|_| quote!(_: impl Sized,)).collect()).collect();
         quote! {
-            pub trait #name<const WHY: u8> { #methods }
+            pub trait #name<const WHY: u8> { #(fn #heads(&mut self, #params) -> #result { #result })* }
             impl<T: ?Sized + #private::LastStep<#takes, WHY>, const WHY: u8> #name<WHY> for T {}
+            pub struct #skip;
+            impl #skip { #(#[inline] pub fn #heads(self, #params) -> #result { #result })* }
         }
     };
-    let result = quote!(#private::Unrivalled);
     let classes = [Receiver::Value, Receiver::Shared, Receiver::Mutable].map(|takes| {
         let own = class("", takes);
-        let members =
-            methods::built_in().filter(|(name, takes, _)| class(name, *takes) == own).map(|(name, _, count)| {
-                let (name, params) = (format_ident!("{name}"), (0..count).map(|_| quote!(_: impl Sized)));
-                quote!(fn #name(&mut self, #(#params),*) -> #result { #result })
-            });
-        declare(own.clone(), members.collect())
+        let members = methods::built_in().filter(|(name, takes, _)| class(name, *takes) == own);
+        declare(
+            own.clone(),
+            members.map(|(name, _, count)| (format_ident!("{name}").to_token_stream(), count)).collect(),
+        )
     });
-    let cast = quote!(fn cast<U>(&mut self) -> #result { #result });
-    classes.into_iter().chain([declare((format_ident!("BeforeCast"), Receiver::Value as u8), cast)]).collect()
+    let cast = declare((format_ident!("BeforeCast"), Receiver::Value as u8), vec![(quote!(cast<U>), 0)]);
+    classes.into_iter().chain([cast]).collect()
 }
 
 /// The decoys for one function's calls: each name's numbers of arguments, which are in a module each.

@@ -22,6 +22,8 @@ const UNARY: &str = "Neg Not Clone Default Deref DerefMut Iterator DoubleEndedIt
 const MARKERS: &str = "Copy Eq Send Sync Unpin Pod Zeroable FusedIterator";
 /// Provided methods that kernels would not call in place of the required one.
 const PROVIDED: &str = "ne lt le gt ge max min clamp clone_from";
+/// The traits that have such methods.
+const PROVIDING: &str = "PartialEq PartialOrd Ord Iterator DoubleEndedIterator";
 
 pub fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
     let within = match block.trait_.clone() {
@@ -60,7 +62,8 @@ pub fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
         twins.push(ImplItem::Verbatim(twin));
         plain::function(&mut method.sig, &mut method.block);
     }
-    if let Within::TraitImpl = within {
+    // A macro's methods have no twins, and may replace the trait's own.
+    if matches!(within, Within::TraitImpl) && macro_in(&block).is_none() {
         twins.push(parse_quote!(
             #[doc(hidden)]
             fn is_marked_as_device() -> bool {
@@ -70,6 +73,10 @@ pub fn impl_block(mut block: ItemImpl) -> Result<TokenStream> {
     }
     block.items.extend(twins);
     Ok(quote!(#block))
+}
+
+fn macro_in(block: &ItemImpl) -> Option<&ImplItem> {
+    block.items.iter().find(|item| matches!(item, ImplItem::Macro(_)))
 }
 
 pub fn trait_declaration(mut declaration: ItemTrait) -> Result<TokenStream> {
@@ -83,7 +90,8 @@ pub fn trait_declaration(mut declaration: ItemTrait) -> Result<TokenStream> {
         let TraitItem::Fn(method) = item else { continue };
         let options = options::Device::take(&mut method.attrs)?;
         let describe = method.default.as_ref().map(|block| {
-            let describe = body::describe(&Source::new(&method.attrs, &method.sig, block, &options).within(&generics));
+            let source = Source::new(&method.attrs, &method.sig, block, &options);
+            let describe = body::describe(&source.within(&generics).in_trait(name));
             // An `impl` without the attribute may have replaced this body.
             quote!(if <Self as #name #arguments>::is_marked_as_device() { #describe })
         });
@@ -130,6 +138,9 @@ impl VisitMut for Qualify {
 fn overloads(mut block: ItemImpl, path: &Path, binary: bool) -> Result<TokenStream> {
     let (private, quiet) = (private(block.impl_token.span), quiet());
     let last = &path.segments[path.segments.len() - 1];
+    if let Some(call) = macro_in(&block).filter(|_| listed(PROVIDING, &text(&last.ident))) {
+        return Err(Error::new_spanned(call, "kernels cannot see which methods a macro writes here. Write them out"));
+    }
     let other: Type = match &last.arguments {
         PathArguments::AngleBracketed(list) if let Some(GenericArgument::Type(ty)) = list.args.first() => ty.clone(),
         _ if binary => parse_quote!(Self),

@@ -12,6 +12,7 @@ mod limits;
 mod names;
 mod options;
 mod plain;
+mod survey;
 mod twin;
 mod unmarked;
 

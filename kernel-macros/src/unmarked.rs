@@ -1,173 +1,197 @@
-//! Finds the methods without `#[device]` in the crate that is being compiled.
+//! Where a method without `#[device]` could hide another of its name.
 //!
-//! Such a method can hide another of its name, and no type shows that it does. So this reads the crate's modules.
+//! rustc never says which method a call means. Two kinds of probe ask it what they can, and neither is free:
+//!
+//! - A [decoy](crate::decoy) shows any method that rustc tries sooner. But rustc offers decoys as the cure for a
+//!   misspelt name or a missing import, so they go only where a trait could be in scope whose methods are not known.
+//! - An inherent method that takes `self` as the trait's does is found at the same step, where a decoy would clash with
+//!   the trait. Only a path shows it, in a module with no traits in scope. That needs the type's name, so the type's
+//!   own attribute [asks](lacks), and a path sees neither another module's private methods nor a generic instance's.
+//!
+//! The crate's [source](crate::survey) says where to ask, and answers for the rest.
 
-use crate::names::{mentions_name, text};
-use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
+use crate::{
+    names::{private, text},
+    survey::{Expansion, Import, Method, Owner, Survey},
+};
+use biplane_syntax::{listed, methods};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::quote;
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
     env, fs,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::LazyLock,
 };
+use syn::Generics;
 
-/// rustc loads a macro anew for each crate, and is given the crate's root. An editor gives none.
-static CRATE: LazyLock<Survey> = LazyLock::new(|| {
-    let mut survey = Survey::default();
-    if let Some(root) = env::args_os().map(PathBuf::from).find(|path| path.extension() == Some("rs".as_ref())) {
-        survey.file(&root, folder_of(&root));
-    }
-    survey
+/// The crates whose traits the lowering knows, or whose methods [`methods::OF_OTHER_TRAITS`] lists.
+const KNOWN_CRATES: &str = "std core alloc biplane biplane_front biplane_ir biplane_macros biplane_ops biplane_runtime \
+                            bytemuck half rustc_hash serde";
+/// The methods of standard traits that are asked after. Those of a `#[device]` `impl` are too.
+const STANDARD: &str = "clone eq ne lt le gt ge cmp partial_cmp min max clamp into try_into";
+
+/// rustc loads a macro anew for each crate, and is given the crate's root. A doctest has none.
+static CRATE: LazyLock<Crate> = LazyLock::new(|| {
+    let args: Vec<String> = env::args_os().map(|arg| arg.to_string_lossy().into()).collect();
+    let root = args.iter().find(|arg| arg.ends_with(".rs"));
+    let externs = args.windows(2).filter(|pair| pair[0] == "--extern").filter_map(|pair| pair[1].split('=').next());
+    let others = externs.filter_map(|name| name.rsplit(':').next()).filter(|name| !listed(KNOWN_CRATES, name));
+    Crate::new(root.map(|root| Survey::of(root.as_ref())).unwrap_or_default(), &others.collect())
 });
 
-/// The names of the unmarked inherent methods that this type may have. Rust requires them to be in its crate.
+struct Crate {
+    survey: Survey,
+    /// The expansions that may have methods which the survey has not seen.
+    unread: Vec<Expansion>,
+    /// The files in which the methods of every trait in scope are known.
+    sheltered: HashSet<PathBuf>,
+}
+
+impl Crate {
+    fn new(survey: Survey, other_crates: &HashSet<&str>) -> Self {
+        let (unread, with_traits) = (unread(&survey, |_| true), unread(&survey, |own| own.brings_traits));
+        let is_foreign = |own: &Import| own.root.as_ref().is_none_or(|root| other_crates.contains(root.as_str()));
+        let may_bring_trait = |own: &&Import| match &own.root {
+            Some(root) if listed(KNOWN_CRATES, root) => false,
+            _ => own.names.iter().any(|name| is_foreign(own) || !survey.declared.contains(name)),
+        };
+        let mut sheltered = survey.files.clone();
+        if !with_traits.is_empty() || survey.imports.iter().any(is_foreign) {
+            let importers = survey.imports.iter().filter(may_bring_trait).map(|own| &own.file);
+            for file in importers.chain(with_traits.iter().map(|own| &own.file)).chain(&survey.shared_files) {
+                sheltered.remove(file);
+            }
+        }
+        Self { survey, unread, sheltered }
+    }
+
+    /// Whether `name` is the type or trait `meant`, or leads to it by aliases or by `more`.
+    fn leads_to(&self, name: &str, meant: &str, more: &HashMap<String, Vec<String>>) -> bool {
+        let (mut seen, mut pending) = (HashSet::new(), vec![name]);
+        while let Some(name) = pending.pop() {
+            if seen.insert(name) {
+                pending.extend(
+                    [&self.survey.aliases, more]
+                        .into_iter()
+                        .filter_map(|own| own.get(name))
+                        .flatten()
+                        .map(String::as_str),
+                );
+            }
+        }
+        seen.contains(meant)
+    }
+
+    /// The expansions that are told of a type.
+    fn expansions_for(&self, ty: &str) -> Vec<&Expansion> {
+        let names = |own: &&Expansion| own.words.iter().any(|word| self.leads_to(word, ty, &HashMap::new()));
+        let mut found: Vec<_> = self.unread.iter().filter(names).collect();
+        let macros: Vec<_> = found.iter().filter_map(|own| own.within.as_ref()).collect();
+        found.extend(self.unread.iter().filter(|own| own.name.as_ref().is_some_and(|name| macros.contains(&name))));
+        found
+    }
+
+    /// The names of the methods that pass a test.
+    fn methods(&self, test: impl Fn(&Method) -> bool) -> BTreeSet<&str> {
+        self.survey.methods.iter().filter(|(_, all)| all.iter().any(&test)).map(|(name, _)| name.as_str()).collect()
+    }
+
+    fn may_own(&self, method: &Method, ty: &str) -> bool {
+        match &method.owner {
+            Owner::Type(own) => own == ty || self.survey.aliases.contains_key(own),
+            Owner::AnyType => true,
+            Owner::Trait(_) => false,
+        }
+    }
+}
+
+/// The expansions of other crates' macros, and of the crate's own that leave a gap or call one of those.
+fn unread(survey: &Survey, counts: impl Fn(&Expansion) -> bool) -> Vec<Expansion> {
+    let (mut expansions, macros) = (survey.expansions.clone(), &survey.macros);
+    expansions.retain(counts);
+    // In a function, another crate's macro is taken for a statement.
+    expansions.retain(|own| !own.in_function || own.name.as_ref().is_none_or(|name| macros.contains(name)));
+    let mut read = macros.clone();
+    let is_unread = |own: &Expansion, read: &HashSet<String>| own.name.as_ref().is_none_or(|name| !read.contains(name));
+    while let Some(name) = expansions
+        .iter()
+        .filter(|own| is_unread(own, &read))
+        .find_map(|own| own.within.as_ref().filter(|name| read.contains(*name)))
+    {
+        read.remove(name);
+    }
+    expansions.retain(|own| is_unread(own, &read));
+    expansions
+}
+
+/// The names of the unmarked inherent methods that the source gives this type, or may. Rust requires them to be in its
+/// crate.
 pub fn methods_of(ty: &Ident) -> BTreeSet<&'static str> {
-    let name = text(ty);
-    let may_be = |owner: &Owner| match owner {
-        Owner::Type(own) => *own == name || CRATE.aliases.contains(own),
-        Owner::AnyType => true,
-        Owner::Trait => false,
-    };
-    CRATE.methods.iter().filter(|(_, owners)| owners.iter().any(may_be)).map(|(method, _)| method.as_str()).collect()
+    let ty = text(ty);
+    let mut names = CRATE.methods(|own| !own.marked && CRATE.may_own(own, &ty));
+    let given = CRATE.expansions_for(&ty).into_iter().flat_map(|own| &own.words);
+    names.extend(given.map(String::as_str).filter(|word| word.starts_with(char::is_lowercase)));
+    names
 }
 
-/// Whether an unmarked trait, or an unmarked `impl` of one, has a method of this name.
+/// The expression for `Declaration::lacks`: where a macro may have given the type methods, rustc says which it lacks.
+pub fn lacks(ty: &Ident, generics: &Generics) -> TokenStream {
+    let (name, private) = (text(ty), private(Span::call_site()));
+    if CRATE.expansions_for(&name).is_empty() {
+        return quote!(::core::option::Option::None);
+    }
+    if generics.lifetimes().count() < generics.params.len() {
+        return quote!(::core::option::Option::Some(::std::vec::Vec::new()));
+    }
+    // The path of a generic method would be an error, and those that the source has need no asking after.
+    let written = CRATE.methods(|own| CRATE.may_own(own, &name));
+    let mut names = CRATE.methods(|own| own.marked && matches!(own.owner, Owner::Trait(_)));
+    names.extend(STANDARD.split(' '));
+    let names: Vec<_> = names.difference(&written).collect();
+    let idents: Vec<_> = names.iter().map(|name| Ident::new_raw(name, Span::call_site())).collect();
+    let lifetimes = generics.lifetimes().map(|_| quote!('static));
+    quote!({
+        #[no_implicit_prelude]
+        mod __alone {
+            pub(super) struct Key;
+            trait Lacking { #(const #idents: () = ();)* }
+            impl<T> Lacking for T {}
+            pub(super) fn lacks() -> ::std::vec::Vec<&'static str> {
+                #private::lacking(&[#((#names, ::core::any::type_name_of_val(&<<Key as #private::Alias>::Of>::#idents))),*])
+            }
+        }
+        impl #private::Alias for __alone::Key {
+            type Of = #ty<#(#lifetimes),*>;
+        }
+        ::core::option::Option::Some(__alone::lacks())
+    })
+}
+
+/// Whether code that starts here may have a trait in scope whose methods are not known.
+pub fn is_exposed(at: Span) -> bool {
+    let file = at.unwrap().local_file().and_then(|file| fs::canonicalize(file).ok());
+    file.is_none_or(|file| !CRATE.sheltered.contains(&file))
+}
+
+/// Whether a trait without `#[device]` that the lowering does not know has a method of this name.
 pub fn is_of_a_trait(method: &str) -> bool {
-    CRATE.methods.get(method).is_some_and(|owners| owners.contains(&Owner::Trait))
+    let is_unmarked = |own: &Method| !own.marked && matches!(own.owner, Owner::Trait(_));
+    listed(methods::OF_OTHER_TRAITS, method)
+        || CRATE.survey.methods.get(method).is_some_and(|all| all.iter().any(is_unmarked))
 }
 
-#[derive(Clone, PartialEq)]
-enum Owner {
-    Type(String),
-    /// A macro fills it in.
-    AnyType,
-    Trait,
+/// Whether a `#[device]` trait of the crate's has a method of this name.
+pub fn is_of_a_marked_trait(method: &str) -> bool {
+    CRATE.survey.methods.get(method).into_iter().flatten().any(|own| own.marked && matches!(own.owner, Owner::Trait(_)))
 }
 
-#[derive(Default)]
-struct Survey {
-    methods: HashMap<String, Vec<Owner>>,
-    /// The names that may stand for any type.
-    aliases: HashSet<String>,
-    files: HashSet<PathBuf>,
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().unwrap_or(file)
-}
-
-fn is_word(token: &TokenTree, word: &str) -> bool {
-    matches!(token, TokenTree::Ident(own) if own == word)
-}
-
-fn is_sign(token: &TokenTree, signs: &str) -> bool {
-    matches!(token, TokenTree::Punct(own) if signs.contains(own.as_char()))
-}
-
-fn group_in(token: &TokenTree, delimiter: Delimiter) -> Option<&Group> {
-    if let TokenTree::Group(group) = token { Some(group).filter(|own| own.delimiter() == delimiter) } else { None }
-}
-
-/// The string that a group ends with.
-fn last_string(group: &Group) -> Option<String> {
-    syn::parse2::<syn::LitStr>(group.stream().into_iter().last()?.into()).ok().map(|string| string.value())
-}
-
-impl Survey {
-    /// `modules` is the folder of the file's own modules. What cannot be read is left for rustc to report.
-    fn file(&mut self, file: &Path, modules: &Path) {
-        if fs::canonicalize(file).is_ok_and(|file| self.files.insert(file))
-            && let Some(tokens) = fs::read_to_string(file).ok().and_then(|source| source.parse().ok())
-        {
-            self.items(tokens, folder_of(file), [folder_of(file), modules]);
+/// Whether one of these bounds is, or implies, an unmarked trait of the crate's with a method of this name.
+pub fn is_of_a_bound(method: &str, bounds: &[String]) -> bool {
+    CRATE.survey.methods.get(method).into_iter().flatten().any(|own| match &own.owner {
+        Owner::Trait(Some(name)) if !own.marked => {
+            bounds.iter().any(|bound| CRATE.leads_to(bound, name, &CRATE.survey.supertraits))
         }
-    }
-
-    /// `include!` starts from `folder`, `#[path]` from `paths`, and other modules from `modules`.
-    fn items(&mut self, tokens: TokenStream, folder: &Path, [paths, modules]: [&Path; 2]) {
-        let tokens: Vec<_> = tokens.into_iter().collect();
-        let ends_item = |token: &TokenTree| is_sign(token, ";") || group_in(token, Delimiter::Brace).is_some();
-        for item in tokens.split_inclusive(ends_item) {
-            let attributes = || item.iter().filter_map(|token| group_in(token, Delimiter::Bracket));
-            let chosen = || attributes().filter(|own| mentions_name(own, "path")).find_map(last_string);
-            match item {
-                [.., word, TokenTree::Ident(name), TokenTree::Group(body)] if is_word(word, "mod") => {
-                    let inner = chosen().map_or(modules.join(text(name)), |path| paths.join(path));
-                    self.items(body.stream(), folder, [&inner, &inner]);
-                    continue;
-                }
-                [.., word, TokenTree::Ident(name), _] if is_word(word, "mod") => {
-                    let inner = modules.join(text(name));
-                    match chosen().map(|path| paths.join(path)) {
-                        Some(file) => self.file(&file, folder_of(&file)),
-                        None => [inner.with_extension("rs"), inner.join("mod.rs")]
-                            .iter()
-                            .for_each(|file| self.file(file, &inner)),
-                    }
-                }
-                [.., word, _, TokenTree::Group(name), _] if is_word(word, "include") => {
-                    last_string(name).inspect(|name| self.file(&folder.join(name), modules));
-                }
-                [header @ .., TokenTree::Group(body)] if !attributes().any(|own| mentions_name(own, "device")) => {
-                    owner(header).inspect(|owner| self.add_methods(owner, body));
-                }
-                _ => {}
-            }
-            self.add_aliases(item, item.iter().any(|token| is_word(token, "use")));
-            for token in item {
-                // Most of a crate is bodies with no items in them, and printing is far quicker than walking.
-                if let TokenTree::Group(group) = token
-                    && let printed = group.to_string()
-                    && ["impl", "trait ", "mod ", "type ", "use ", "include!"].iter().any(|word| printed.contains(word))
-                {
-                    self.items(group.stream(), folder, [paths, modules]);
-                }
-            }
-        }
-    }
-
-    fn add_aliases(&mut self, item: &[TokenTree], imports: bool) {
-        for pair in item.windows(2) {
-            match pair {
-                [word, TokenTree::Ident(name)] if is_word(word, "type") || imports && is_word(word, "as") => {
-                    self.aliases.insert(text(name));
-                }
-                [_, TokenTree::Group(list)] if imports => self.add_aliases(&Vec::from_iter(list.stream()), true),
-                _ => {}
-            }
-        }
-    }
-
-    fn add_methods(&mut self, owner: &Owner, body: &Group) {
-        let tokens: Vec<_> = body.stream().into_iter().collect();
-        for pair in tokens.windows(2) {
-            match pair {
-                [word, TokenTree::Ident(name)] if is_word(word, "fn") => {
-                    self.methods.entry(text(name)).or_default().push(owner.clone())
-                }
-                [sign, TokenTree::Group(repeated)] if is_sign(sign, "$") => self.add_methods(owner, repeated),
-                _ => {}
-            }
-        }
-    }
-}
-
-/// Whose methods follow these tokens, if they start a trait or an `impl`.
-fn owner(header: &[TokenTree]) -> Option<Owner> {
-    let start = header.iter().position(|token| ["impl", "trait", "fn"].iter().any(|word| is_word(token, word)))?;
-    if !is_word(&header[start], "impl") {
-        return is_word(&header[start], "trait").then_some(Owner::Trait);
-    }
-    let (mut depth, mut owner) = (0_i32, Owner::AnyType);
-    for pair in header[start..].windows(2).take_while(|pair| !is_word(&pair[1], "where")) {
-        match &pair[1] {
-            token if is_sign(token, "<") => depth += 1,
-            token if is_sign(token, ">") && !is_sign(&pair[0], "-") => depth -= 1,
-            _ if depth > 0 => {}
-            token if is_word(token, "for") => return Some(Owner::Trait),
-            TokenTree::Ident(name) if !is_sign(&pair[0], "$") => owner = Owner::Type(text(name)),
-            _ => owner = Owner::AnyType,
-        }
-    }
-    Some(owner)
+        _ => false,
+    })
 }

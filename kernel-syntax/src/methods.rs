@@ -41,6 +41,18 @@ pub const CONSUMERS: &str = "count sum product min max min_by max_by last reduce
 /// Those that make an iterator from a slice.
 pub const ITERATING: &str = "iter iter_mut chunks chunks_mut chunks_exact chunks_exact_mut windows";
 
+/// The binary operators that give a value.
+pub const OPERATORS: &str = "add sub mul div rem bitand bitor bitxor shl shr";
+/// Those that take `&self`, and that `&mut T` has from a trait where `T` does.
+pub const FORWARDED: &str = "eq ne lt le gt ge cmp partial_cmp len";
+/// Those of `Iterator` and its kin that take `&mut self`.
+pub const ADVANCING: &str = "next next_back nth nth_back by_ref any all find position";
+/// Those that kernels lack, of the traits in the standard library and in Biplane's dependencies that their types have.
+pub const OF_OTHER_TRAITS: &str = "size_hint collect partition unzip scan flat_map flatten fuse inspect peekable \
+    skip_while map_while filter_map find_map cycle try_fold try_rfold try_for_each max_by_key min_by_key rposition rfold \
+    rfind is_sorted is_sorted_by is_sorted_by_key to_owned to_string clone_from clone_into borrow borrow_mut type_id hash \
+    fmt index index_mut deref deref_mut serialize";
+
 /// Whether every integer has this method without a trait.
 pub fn is_of_ints(name: &str) -> bool {
     let own = "count_ones count_zeros leading_zeros trailing_zeros leading_ones trailing_ones rotate_left rotate_right \
@@ -126,15 +138,14 @@ pub fn receiver_of(name: &str, arguments: usize) -> Option<Receiver> {
 }
 
 /// How the standard library's method with this name and number of arguments takes `self`, if every one of that name
-/// that kernels have borrows it.
-pub fn borrowing(name: &str, arguments: usize) -> Option<Receiver> {
+/// that kernels have borrows it, or it is an operator's.
+pub fn standard_receiver(name: &str, arguments: usize) -> Option<Receiver> {
     match name {
         // An iterator's takes it by value.
         "last" => None,
+        _ if listed(OPERATORS, name) || listed("neg not", name) => Some(Receiver::Value),
         _ if listed("clone eq ne lt le gt ge cmp partial_cmp", name) => Some(Receiver::Shared),
-        _ if listed("next next_back nth by_ref any all find position", name) || name.ends_with("_assign") => {
-            Some(Receiver::Mutable)
-        }
+        _ if listed(ADVANCING, name) || name.ends_with("_assign") => Some(Receiver::Mutable),
         _ => receiver_of(name, arguments).filter(|takes| *takes != Receiver::Value),
     }
 }

@@ -145,7 +145,7 @@ impl Counter {
     }
 }
 
-/// Each takes `self` in a way that rustc tries sooner. One that takes it by value is among the errors of rustc.
+/// Each takes `self` in a way that rustc tries sooner. One at the very last step is among the errors of rustc.
 trait Sooner {
     fn step(&self) -> u32 {
         77
@@ -190,7 +190,6 @@ mod generic {
 
 #[test]
 fn a_trait_comes_first_by_how_it_takes_self() {
-    says(failure!(|n: u32| Counter(n).step(), 1), "two methods called `step`");
     says(failure!(|n: u32| (&Counter(n)).take(), 1), "two methods called `take`");
     says(failure!(|n: u32| (&&Counter(n)).take(), 1), "two methods called `take`");
     says(failure!(|n: u32| (&mut Counter(n)).read(), 1), "two methods called `read`");
@@ -202,5 +201,145 @@ fn a_trait_comes_first_by_how_it_takes_self() {
 
 #[test]
 fn where_it_comes_later_it_hides_nothing() {
+    assert_eq!(Counter(0).step(), 77);
     agree!(|n: u32| [(&mut Counter(n)).step(), Counter(n).take(), Counter(n).read(), (&&Counter(n)).read()], SMALL);
+}
+
+mod by_macro {
+    use super::{Weigh, says};
+    use biplane::device;
+
+    macro_rules! getter {
+        ($name:ident) => {
+            fn $name(&self) -> u32 {
+                77
+            }
+        };
+    }
+
+    macro_rules! with_getter {
+        ($ty:ty, $name:ident) => {
+            impl $ty {
+                getter!($name);
+            }
+        };
+    }
+
+    macro_rules! crate_getter {
+        ($name:ident) => {
+            impl super::Crate {
+                fn $name(&self) -> u32 {
+                    77
+                }
+            }
+        };
+    }
+
+    #[device]
+    #[derive(Clone, Copy, Default)]
+    struct Crate(u32);
+
+    impl Crate {
+        getter!(weight);
+    }
+
+    with_getter!(Crate, bulk);
+
+    #[test]
+    fn its_name_may_be_filled_in() {
+        says(failure!(|n: u32| Crate(n).weight(), 1), "method `weight`");
+        says(failure!(|n: u32| Crate(n).bulk(), 1), "method `bulk`");
+        agree!(|n: u32| [Crate(n).grow(), Crate(n).clone().0, Weigh::bulk(&Crate(n))], [1]);
+    }
+
+    mod private {
+        use super::{Crate, Weigh, says};
+
+        crate_getter!(spare);
+
+        #[test]
+        fn even_where_the_type_cannot_see_it() {
+            says(failure!(|n: u32| Crate(n).spare(), 1), "method `spare`");
+        }
+    }
+
+    #[device]
+    struct Sack(u32);
+
+    #[device]
+    impl Weigh for Sack {
+        getter!(weight);
+    }
+
+    #[test]
+    fn a_macro_may_replace_a_default_method() {
+        says(failure!(|n: u32| Sack(n).weight(), 1), "a macro among its items");
+    }
+}
+
+mod bounds {
+    use super::{Weigh, says};
+    use biplane::device;
+
+    trait Heavy {
+        fn stamp(&self) -> u32 {
+            77
+        }
+    }
+
+    trait Cargo: Heavy + Copy + Default {}
+
+    impl Heavy for u64 {}
+    impl Cargo for u64 {}
+
+    #[device]
+    fn stamped(value: impl Cargo) -> u32 {
+        value.stamp()
+    }
+
+    #[device]
+    fn weighed(value: impl Cargo) -> u32 {
+        value.weight()
+    }
+
+    #[test]
+    fn a_bound_comes_before_an_impl_for_every_type() {
+        assert_eq!(stamped(1), 77);
+        says(failure!(|n: u64| stamped(n), 1), "two methods called `stamp`");
+        agree!(|n: u64| weighed(n), [1]);
+    }
+}
+
+#[device]
+#[derive(Clone, Copy)]
+struct Coin(u32);
+
+#[device]
+impl Coin {
+    fn into(&self) -> Self {
+        Self(77)
+    }
+}
+
+#[device]
+trait Rough {
+    fn fast_recip(&self) -> f32 {
+        77.0
+    }
+}
+
+#[device]
+impl Rough for f32 {}
+
+#[device]
+fn converted(n: u32) -> u32 {
+    let coin: Coin = Coin(n).into();
+    coin.0
+}
+
+#[test]
+fn a_trait_of_the_prelude_may_come_first() {
+    says(failure!(converted, 1), "two methods called `into`");
+    says(failure!(|x: f32| x.fast_recip(), 1.0), "two methods called `fast_recip`");
+    agree!(|n: u32| [Coin::into(&Coin(n)).0, Rough::fast_recip(&1.0) as u32], [1]);
 }

@@ -44,12 +44,7 @@ pub(crate) fn mutates(name: &str) -> bool {
 
 /// Whether this names a method of `Ord` or of an operator's trait that takes `self`.
 pub(crate) fn is_operation_by_value(name: &str) -> bool {
-    listed("min max clamp add sub mul div rem bitand bitor bitxor shl shr neg not", name)
-}
-
-/// Whether this names a method of `Iterator` that takes `self`.
-pub(crate) fn takes_iterator(name: &str) -> bool {
-    listed(methods::ADAPTERS, name) || listed(methods::CONSUMERS, name)
+    listed("min max clamp neg not", name) || listed(methods::OPERATORS, name)
 }
 
 /// Whether a built-in method takes its receiver by value, where nothing else could change that.
@@ -119,10 +114,15 @@ impl Lowering {
         let Some(scalar) = call.place.ty().scalar().filter(|_| owner != Owner::Other) else {
             return owner != Owner::Other;
         };
-        let of_kind = if scalar.is_float() { self.library.of_float } else { self.library.of_int };
         owner == Owner::Concrete && is_inherent(scalar, call.name)
             || listed("min max clamp", call.name)
-            || number_trait && (of_kind.contains(&call.name) || listed(methods::OF_NUMBER_TRAIT, call.name))
+            || number_trait && self.is_of_number_traits(scalar, call.name)
+    }
+
+    /// Whether `Number`, `Int` or `Float` gives a number this method.
+    pub fn is_of_number_traits(&self, scalar: Scalar, name: &str) -> bool {
+        let of_kind = if scalar.is_float() { self.library.of_float } else { self.library.of_int };
+        of_kind.contains(&name) || listed(methods::OF_NUMBER_TRAIT, name)
     }
 
     pub fn inherent_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {

@@ -6,13 +6,16 @@ use crate::{
     builtin::{self, MethodCall, Resolution},
     description::{Callee, Origin, Owner},
     steps,
-    syntax::{Expr, Pattern, Probe, Receiver, Site},
+    syntax::{Expr, Pattern, Probe, Receiver, Site, listed, methods},
     types::Head,
 };
 use std::rc::Rc;
 
 /// The most calls inside each other.
 const MAX_CALLS: usize = 128;
+
+/// The methods that the standard library gives every type.
+const UNIVERSAL: &str = "into try_into";
 
 /// The path of the trait, type or module that declares the function that `type_name` calls `item`.
 fn declarer(item: &'static str) -> &'static str {
@@ -33,7 +36,10 @@ impl Lowering {
     pub fn call(&mut self, describer: Describer, args: Vec<Val>) -> Flow<Val> {
         let function = self.world.describe(describer);
         let Some(syntax) = function.syntax else {
-            return self.refuse("this method comes from an `impl` without `#[device]`. Mark that `impl`");
+            return self.refuse(
+                "this method comes from an `impl` without `#[device]`, or with a macro among its items. Mark that \
+                 `impl`, and write its items out",
+            );
         };
         if let Some(method) = function.implements.filter(|method| !declarer(method).starts_with("core::")) {
             return self
@@ -158,9 +164,7 @@ impl Lowering {
         let args = self.exprs(args)?;
         let call = MethodCall { name, written, place, args, result, mutable };
 
-        if self.has_unmarked(&call, &callee) {
-            return self.refuse_method(&call);
-        }
+        self.refuse_unmarked(&call, &callee, owner)?;
         let Some(twin) = callee.twin else {
             if callee.preceded == Some(true) {
                 return self.refuse_method(&call);
@@ -198,29 +202,61 @@ impl Lowering {
     fn trait_comes_first(&mut self, call: &MethodCall, callee: &Callee, takes: Option<Receiver>) -> Flow<bool> {
         let Some(takes) = takes else { return Ok(false) };
         let references = std::iter::successors(call.written.ty().pointee(), |ty| ty.pointee()).count();
-        if callee.preceded.is_some_and(|preceded| preceded || references > steps::MOST_REFERENCES) {
+        let is_first = references < 2 && callee.written.unwrap_or(Receiver::Value) == takes;
+        let unasked = self.frame.function.is_exposed && !is_first;
+        if callee.preceded.map_or(unasked, |preceded| preceded || references > steps::MOST_REFERENCES) {
             return Ok(true);
         }
-        let standard = callee.standard == Some(true) && builtin::is_operation_by_value(call.name)
-            || builtin::takes_iterator(call.name) && self.is_iterator(call.place.ty())?;
+        let standard = self.standard_receiver(call, callee)?;
         // First as the receiver is written, then by value, by `&` and by `&mut`.
         let order = |takes| (callee.written.unwrap_or(Receiver::Value) != takes, takes as u8);
-        let mut others = callee.trait_takes.into_iter().chain(standard.then_some(Receiver::Value));
+        let mut others = callee.trait_takes.into_iter().chain(standard);
         Ok(others.any(|other| if references > 1 { other != takes } else { order(other) < order(takes) }))
     }
 
-    /// Whether the receiver's type may have a method of this name without `#[device]`, which would hide a trait's.
-    fn has_unmarked(&mut self, call: &MethodCall, callee: &Callee) -> bool {
+    /// How the method of this name takes `self` that the receiver has from a standard trait, or from one for numbers.
+    fn standard_receiver(&mut self, call: &MethodCall, callee: &Callee) -> Flow<Option<Receiver>> {
+        let (name, ty) = (call.name, call.place.ty());
+        let of_number = callee.number_trait && ty.scalar().is_some_and(|scalar| self.is_of_number_traits(scalar, name));
+        let takes_iterator = [methods::ADAPTERS, methods::CONSUMERS, "into_iter"].iter().any(|list| listed(list, name));
+        Ok(if of_number || listed(UNIVERSAL, name) || takes_iterator && self.is_iterator(ty)? {
+            Some(Receiver::Value)
+        } else if listed(methods::ADVANCING, name) && self.is_iterator(ty)? {
+            Some(Receiver::Mutable)
+        } else if callee.standard == Some(true) {
+            methods::standard_receiver(name, call.args.len()).or(Some(Receiver::Value))
+        } else {
+            None
+        })
+    }
+
+    /// Refuses a call that may mean a method without `#[device]` at the very step of a trait's, which it would hide.
+    fn refuse_unmarked(&mut self, call: &MethodCall, callee: &Callee, owner: Owner) -> Flow<()> {
+        let (name, ty) = (call.name, call.place.ty());
         if callee.twin.is_some_and(|twin| self.world.describe(twin).is_inherent) {
-            return false;
+            return Ok(());
         }
-        match call.place.ty().head() {
-            Some(Head::User(_, shape)) => {
-                callee.is_known && shape.declaration().is_some_and(|own| own.unmarked.contains(&call.name))
+        // A bound comes before an `impl` that covers every type.
+        let may_cover = callee.twin.is_some() || listed(UNIVERSAL, name) || name == "into_iter";
+        if callee.in_bound && may_cover && !callee.is_known && owner != Owner::Concrete {
+            return self.refuse_namesake(name);
+        }
+        match ty.head() {
+            Some(Head::User(_, shape)) if let Some(own) = shape.declaration().filter(|_| callee.is_known) => {
+                if own.unmarked.contains(&name) {
+                    return self.refuse_method(call);
+                }
+                if own.lacks.as_ref().is_some_and(|lacks| !lacks.contains(&name)) && !callee.unrivalled {
+                    return self.refuse(format!(
+                        "a macro gives `{ty}` a method `{name}` without `#[device]`, or may. If you mean a trait's, \
+                         call it by its path, as in `Trait::{name}(value)`"
+                    ));
+                }
+                Ok(())
             }
             // Nothing is known of its methods.
-            Some(Head::Blob(_)) => callee.twin.is_some(),
-            _ => false,
+            Some(Head::Blob(_)) if callee.twin.is_some() => self.refuse_method(call),
+            _ => Ok(()),
         }
     }
 

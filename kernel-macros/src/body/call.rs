@@ -143,7 +143,10 @@ impl Translator {
                 let #rest = #private::never(#rest);
             },
         };
-        let args = quote!(#result, #first, #rest);
+        let args = match arity {
+            Some(_) => quote!(#result, #first, #rest),
+            None => quote_spanned!(beside(at)=> #private::slot_of(&#function).then(#result), #first, #rest),
+        };
         // In a fused closure a lone name may be the host's variable, and importing that would hide the error about it.
         let lone = arity.is_none() && path.path.get_ident().is_some() && !listed(STD_FUNCTIONS, &name);
         let lone = lone && self.sees_host && self.scopes.in_closure();
@@ -214,11 +217,12 @@ impl Translator {
             {
                 let (finder, ty) = (finder_of(owner, &last.ident), hidden("owner", at));
                 self.probes.finders.insert(finder.to_string());
+                self.probes.found.insert(twin.to_string());
                 let find = with(finder);
                 return quote_spanned! {at=> {
                     #fallback
                     let #ty = #find(#private::receiver(#private::slot()), #args);
-                    #ty.twin_or(#private::receiver(#ty).#twin(#args))
+                    #ty.twin_or(#private::receiver(#ty.type_or(#private::slot::<__Found>())).#twin(#args))
                 }};
             }
             let find = with(Ident::new("biplane_type", at));

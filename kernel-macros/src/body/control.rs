@@ -222,7 +222,8 @@ impl Translator {
             Ok((Arm { pattern: own, guard, body: tree }, quote!(#pattern #guard_copy => #copy,)))
         };
         let (arms, copies): (Vec<_>, Vec<_>) = choice.arms.iter().map(arm).collect::<Result<_>>()?;
-        let body = quote_spanned!(choice.brace_token.span.join()=> { #(#copies)* });
+        // Only the original is to say that an arm is missing.
+        let body = quote_spanned!(choice.brace_token.span.join()=> { #(#copies)* _ => loop {} });
         Ok(self.node(token.span, Kind::Match(tree.into(), arms), quote!(#token #copy #body), Hint::Unknown))
     }
 

@@ -4,7 +4,11 @@
 use super::Translator;
 use crate::names::{bare, is_primitive, text};
 use biplane_syntax::{listed, methods};
-use syn::{Generics, Type, TypeParamBound, WherePredicate, punctuated::Punctuated};
+use syn::{
+    Generics, TraitBound, Type, TypeParamBound, WherePredicate,
+    punctuated::Punctuated,
+    visit::{self, Visit},
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hint {
@@ -56,6 +60,15 @@ pub struct Parameters {
     pub types: Vec<String>,
     pub numbers: Vec<String>,
     pub constants: Vec<String>,
+    /// The traits that they are bound by.
+    pub bounds: Vec<String>,
+}
+
+impl Visit<'_> for Parameters {
+    fn visit_trait_bound(&mut self, bound: &TraitBound) {
+        self.bounds.extend(bound.path.segments.last().map(|last| text(&last.ident)));
+        visit::visit_trait_bound(self, bound);
+    }
 }
 
 impl Parameters {
@@ -66,6 +79,7 @@ impl Parameters {
                     if own.path.segments.last().is_some_and(|last| listed("Number Int Float Real", &text(&last.ident))))
             })
         };
+        self.visit_generics(generics);
         self.constants.extend(generics.const_params().map(|param| text(&param.ident)));
         self.types.extend(generics.type_params().map(|param| text(&param.ident)));
         self.numbers.extend(generics.type_params().filter(|own| numeric(&own.bounds)).map(|own| text(&own.ident)));

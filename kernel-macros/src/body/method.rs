@@ -12,7 +12,7 @@ use crate::{
     twin::rest_tuple,
     unmarked,
 };
-use biplane_syntax::{Closure, Kind, Site, listed, methods};
+use biplane_syntax::{Closure, Kind, Receiver, Site, listed, methods};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, Expr, Pat, Result, spanned::Spanned};
@@ -23,6 +23,17 @@ fn continues_chain(call: &syn::ExprMethodCall) -> bool {
     let before = text(&before.method);
     listed(methods::ADAPTERS, &text(&call.method))
         && (listed(methods::ADAPTERS, &before) || listed(methods::ITERATING, &before))
+}
+
+/// Whether a call is to a built-in method that rustc tries first, or that has a decoy of its own. The lowering refuses
+/// one that turns out to be neither.
+fn needs_no_steps(call: &syn::ExprMethodCall, receiver: Hint) -> bool {
+    let name = text(&call.method);
+    let built_in = match (receiver, methods::receiver_of(&name, call.args.len())) {
+        (Hint::Primitive | Hint::Number, Some(Receiver::Value)) | (Hint::Sequence(_), Some(_)) => true,
+        _ => continues_chain(call),
+    };
+    built_in && !unmarked::is_of_a_marked_trait(&name)
 }
 
 impl Translator {
@@ -96,7 +107,11 @@ impl Translator {
         let earlier = (!is_value && !continues_chain(call)).then(|| self.earlier_method(&rival)).flatten();
         let other = (!is_value).then(|| self.device_trait(&rival));
         // rustc would offer the decoys as the cure for a misspelt name, so only a name that may have a rival gets them.
-        let steps = unmarked::is_of_a_trait(&name).then(|| self.earlier_steps(&rival, call.paren_token.span.join()));
+        let steps = (self.is_exposed && !needs_no_steps(call, hint) || unmarked::is_of_a_trait(&name))
+            .then(|| self.earlier_steps(&rival, call.paren_token.span.join()));
+        if unmarked::is_of_a_bound(&name, &self.parameters.bounds) {
+            self.probes.report(quote!(in_bound(#probe)));
+        }
         let needs_trait = methods::is_of_a_number(&name) && !listed("min max clamp", &name);
         let number = needs_trait.then(|| self.number_trait(&rival));
 

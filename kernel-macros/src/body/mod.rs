@@ -19,6 +19,7 @@ use crate::{
     names::{self, hidden, private, text},
     options,
     twin::{is_opaque, receiver, result_type},
+    unmarked,
 };
 use biplane_syntax::{self as syntax, At, Kind, Param, Passing, listed};
 use hint::{Hint, Parameters};
@@ -63,6 +64,7 @@ impl<'a> Source<'a> {
         let (lower, plain) = (options.lower.as_ref(), options.plain.iter().cloned().collect());
         let mut parameters = Parameters::default();
         parameters.add(&signature.generics);
+        signature.inputs.iter().for_each(|input| parameters.visit_fn_arg(input));
         Self {
             parameters,
             signature,
@@ -82,6 +84,12 @@ impl<'a> Source<'a> {
     /// The same, inside an `impl` or trait with these generics.
     pub fn within(mut self, outer: &syn::Generics) -> Self {
         self.parameters.add(outer);
+        self
+    }
+
+    /// The same, where `Self` is only known to have this trait.
+    pub fn in_trait(mut self, name: &syn::Ident) -> Self {
+        self.parameters.bounds.push(text(name));
         self
     }
 }
@@ -112,6 +120,8 @@ struct Translator {
     files: Vec<String>,
     own_name: Option<String>,
     sees_host: bool,
+    /// Whether a trait may be in scope whose methods are not known.
+    is_exposed: bool,
     parameters: Parameters,
     scopes: Scopes,
     probes: Probes,
@@ -123,6 +133,7 @@ pub fn describe(source: &Source<'_>) -> TokenStream {
         files: vec![Position::of(source.block.brace_token.span.open()).file],
         own_name: source.own_name.clone(),
         sees_host: source.sees_host,
+        is_exposed: unmarked::is_exposed(source.block.brace_token.span.open()),
         parameters: source.parameters.clone(),
         scopes: Scopes::default(),
         probes: Probes::default(),
@@ -133,6 +144,14 @@ pub fn describe(source: &Source<'_>) -> TokenStream {
 /// Finds what cannot be on a device by its type's spelling alone.
 struct Forbidden(Result<()>);
 
+impl Forbidden {
+    fn closure_as(&mut self, value: &Expr, ty: &Type) {
+        if let (Expr::Closure(_), Type::BareFn(_)) = (expr::bare(value), names::bare(ty)) {
+            self.0 = Err(Error::new_spanned(ty, "kernels have no function pointers. Use the closure as it is"));
+        }
+    }
+}
+
 impl Visit<'_> for Forbidden {
     fn visit_type_trait_object(&mut self, node: &syn::TypeTraitObject) {
         self.0 = Err(Error::new_spanned(node, "kernels have no `dyn`. Use a generic parameter, or an enum"));
@@ -140,6 +159,18 @@ impl Visit<'_> for Forbidden {
 
     fn visit_type_ptr(&mut self, node: &syn::TypePtr) {
         self.0 = Err(Error::new_spanned(node, "kernels have no raw pointers. Use a reference or a slice"));
+    }
+
+    fn visit_local(&mut self, node: &syn::Local) {
+        if let (Pat::Type(typed), Some(init)) = (&node.pat, &node.init) {
+            self.closure_as(&init.expr, &typed.ty);
+        }
+        syn::visit::visit_local(self, node);
+    }
+
+    fn visit_expr_cast(&mut self, node: &syn::ExprCast) {
+        self.closure_as(&node.expr, &node.ty);
+        syn::visit::visit_expr_cast(self, node);
     }
 
     fn visit_path(&mut self, node: &syn::Path) {
@@ -223,8 +254,10 @@ impl Translator {
         let encoded = Literal::byte_string(&function.encode().map_err(|error| Error::new(at, error))?);
         let (lower, plain, module) = (source.lower.iter(), &source.plain, names::module());
         let (names, variables): (Vec<_>, Vec<_>) = self.scopes.unresolved.drain(..).unzip();
+        let exposed = self.is_exposed.then(|| quote!(#description.exposed();));
         Ok(quote! {
             use #private::probing::*;
+            #exposed
             #description.syntax(#encoded, #module);
             #(#description.resolves(#names, #variables);)*
             #(#description.intrinsic(#lower);)*

@@ -103,6 +103,8 @@ pub struct Probes {
     /// The same for what says how a trait's method takes `self`, and for what finds a twin by a trait's path.
     pub takes: BTreeSet<String>,
     pub finders: BTreeSet<String>,
+    /// The twins that those may find.
+    pub found: BTreeSet<String>,
     pub decoys: Decoys,
 }
 
@@ -229,7 +231,7 @@ impl Probes {
     pub fn finish(&mut self, at: Span) -> Finished {
         let (private, slots) = (private(at), self.group(Mark::default()));
         let ((names, groups), apart): ((Vec<_>, Vec<_>), _) = (self.groups.drain(..).unzip(), &self.apart);
-        let [fallbacks, takes, finders] = [&self.fallbacks, &self.takes, &self.finders]
+        let [fallbacks, takes, finders, found] = [&self.fallbacks, &self.takes, &self.finders, &self.found]
             .map(|names| names.iter().map(|name| Ident::new(name, Span::call_site())).collect::<Vec<_>>());
         let params = quote!(_: impl Sized, _: impl Sized, _: impl Sized);
         // A twin takes `&self`, so on a reference it is found before this.
@@ -248,6 +250,10 @@ impl Probes {
                     #(fn #finders(_: &Self, #params) -> #private::Slot<Self> { loop {} })*
                 }
                 impl<T: ?Sized> __Types for T {}
+                struct __Found;
+                impl __Found {
+                    #(fn #found(&self, #params) -> #private::NoTwin { loop {} })*
+                }
             }
         });
         let decoys = self.decoys.modules();

@@ -11,8 +11,6 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::GenericArgument;
 
-const OPERATORS: &str = "add sub mul div rem bitand bitor bitxor shl shr";
-
 /// A method call in the copy.
 pub struct Call<'a> {
     pub method: &'a Ident,
@@ -31,12 +29,15 @@ impl Translator {
     pub(super) fn earlier_method(&mut self, call: &Call<'_>) -> Option<TokenStream> {
         let Call { method, generics, own, callee, args, .. } = *call;
         let (at, decoy) = (beside(method.span()), decoy::name(&text(method), generics.len(), args.len())?);
-        let private = private(at);
+        let (private, skip) = (private(at), decoy::skip(&decoy));
         let (found, probe) = (self.probes.slot(at), callee.probe);
         self.probes.report(quote!(decoy(#probe, #found)));
         Some(quote_spanned! {at=> {
             use #private::decoys::#decoy as _;
-            #private::hold(#found, (*#private::gate(#callee, #own).receiver()).#method::<#(#generics),*>(#(#args),*));
+            #private::hold(
+                #found,
+                (*#private::gate(#callee, #own, #private::decoys::#skip).receiver()).#method::<#(#generics),*>(#(#args),*),
+            );
         }})
     }
 
@@ -54,20 +55,22 @@ impl Translator {
         let Call { method, own, callee, peeled, args, .. } = *call;
         let (at, probe) = (beside(method.span()), callee.probe);
         let (private, found, receivers) = (private(at), self.probes.slot(at), Ident::new("__receivers", own.at));
-        let standard = methods::borrowing(&text(method), args.len()).map_or(u8::MAX, |takes| takes as u8);
+        let name = text(method);
+        let (standard, forwarded) = (methods::standard_receiver(&name, args.len()), listed(methods::FORWARDED, &name));
+        let standard = standard.map_or(u8::MAX, |takes| takes as u8);
         let decoys = self.probes.decoys.add(method, args.len());
         // With the user's spans, rustc's advice on two methods at one step is about the user's call.
-        let [first, second, third] = [0, 1, 2].map(|index| {
+        let [first, second, third, fourth] = [0, 1, 2, 3].map(|index| {
             let position = syn::Index { index, span: own.at };
             let receiver = quote_spanned!(own.at=> #receivers.#position);
             quote_spanned!(parens=> #receiver.#method(#(#args),*))
         });
         self.probes.report(quote!(steps(#probe, #found)));
         quote_spanned! {at=>
-            let #receivers = #private::steps::<#standard, _, _, _, _>(#callee, #own, #peeled, #decoys::Skip).receivers();
+            let #receivers = #private::steps::<#standard, #forwarded, _, _, _, _>(#callee, #own, #peeled, #decoys::Skip).receivers();
             #private::hold(#found, (
-                { use #decoys::AnotherOfThatName as _; #first },
-                { use #decoys::AnotherOfTheSameName as _; (#second, #third) },
+                { use #decoys::AnotherOfThatName as _; (#first, #second) },
+                { use #decoys::AnotherOfTheSameName as _; (#third, #fourth) },
             ));
         }
     }
@@ -93,7 +96,7 @@ impl Translator {
             ("eq" | "ne", [other]) => ("eq", other.peeled(), None),
             ("lt" | "le" | "gt" | "ge" | "partial_cmp", [other]) => ("partial_cmp", other.peeled(), None),
             (name @ ("neg" | "not"), []) => (name, nothing, Some(quote!())),
-            (name, [other]) if listed(OPERATORS, name.trim_end_matches("_assign")) => {
+            (name, [other]) if listed(methods::OPERATORS, name.trim_end_matches("_assign")) => {
                 (name, other.to_token_stream(), Some(quote!(())))
             }
             _ => return None,
