@@ -25,8 +25,8 @@ use std::{
     },
 };
 
-/// Where a driver keeps old arguments, its graphs are made anew after so many changes, and so many more for each item.
-const UPDATES: [usize; 2] = [4096, 16];
+/// Where a driver keeps old arguments, its graphs are made anew after so many changes: a few megabytes' worth.
+const MOST_UPDATES: usize = 8192;
 
 /// Launches, copies and fills that run in the order in which they were added, each time that the graph is
 /// [replayed](Stream::replay). Adding runs nothing.
@@ -334,7 +334,7 @@ impl Stream {
     pub fn replay(&self, graph: &mut Graph) -> Result<()> {
         crate::trace::span!(TRACE, "replay", steps = graph.items.len());
         self.engine.owns("graph", &graph.engine)?;
-        if graph.updates >= UPDATES[0] + UPDATES[1] * graph.items.len() && self.engine.driver.keeps_old_arguments() {
+        if graph.updates >= MOST_UPDATES && self.engine.driver.keeps_old_arguments() {
             graph.discard_runs();
         }
         let (mut state, queue) = self.lock()?;

@@ -19,8 +19,8 @@ use std::{
 
 type Address = *mut c_void;
 
-/// Of one executable graph's arguments. So many take a few megabytes.
-const MOST_CHANGES: usize = 5000;
+/// Of one executable graph's arguments, beyond one for each node. So many take a few megabytes.
+const MOST_CHANGES: usize = 8500;
 
 thread_local! {
     static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -230,9 +230,10 @@ exports! {
     fn hipGraphExecKernelNodeSetParams(
         m, executable: hipGraphExec_t, node: hipGraphNode_t, changed: *const hipKernelNodeParams,
     ) {
+        let most = MOST_CHANGES + m.calls_of("AddKernelNode");
         let changes = m.counts_of_changes.entry(executable.addr()).or_default();
         *changes += 1;
-        rule(*changes <= MOST_CHANGES, "each change takes device memory until the executable graph is destroyed")?;
+        rule(*changes <= most, "each change takes device memory until the executable graph is destroyed")?;
         m.update_node(current(), executable.addr(), node.addr(), &request(&*changed)?)
     }
     fn hipGraphLaunch(m, executable: hipGraphExec_t, stream: hipStream_t) hollow {} {

@@ -3,14 +3,10 @@
 //! The simulator does not see this, so nothing here changes what a module means: it hides operands from the patterns,
 //! behind an identity that takes no instruction. `tests/amd` runs the machine code of each case.
 
+use super::node::{Node, has_zero, is_constant};
 use crate::emitter::{Emitter, Ty, Val};
 use biplane_ir::Scalar;
-use inkwell::{
-    attributes::AttributeLoc,
-    llvm_sys::{LLVMAtomicOrdering, LLVMOpcode, LLVMRealPredicate, core, prelude::LLVMValueRef},
-    values::{AsValueRef, BasicValue, FunctionValue, InstructionValue},
-};
-use std::ffi::CStr;
+use inkwell::{attributes::AttributeLoc, llvm_sys::LLVMOpcode, values::FunctionValue};
 
 /// Instructions that LLVM finds in the wrong arithmetic: the feature, their mnemonics, and the operations that it
 /// makes them of (llvm-project#198412 and #198556).
@@ -46,12 +42,11 @@ pub(super) fn avoid(e: &Emitter<'_>, mut features: String) {
         e.builder.position_before(&it.0);
         it.0.set_operand(position, if it.divides() { hide_low_words(e, operand) } else { hide(e, operand) });
     }
+    // LLVM reads through the scalar cache, which nothing keeps fresh, whatever the kernel has not written on the way
+    // there (llvm-project#219991). It takes a `nop` for a write. What a barrier orders was written on the way.
+    let is_barrier = |it: Node<'_>| matches!(&*it.callee(), "llvm.amdgcn.s.barrier" | "llvm.amdgcn.wave.barrier");
     for (index, it) in all.iter().enumerate() {
-        // LLVM reads through the scalar cache, which nothing keeps fresh, whatever the thread itself has not written
-        // (llvm-project#219991). It takes this for a write. What a barrier orders, the kernel has written before it.
-        if it.acquires()
-            && !(index > 0 && all[index - 1].callee().ends_with(".barrier") && it.is(LLVMOpcode::LLVMFence))
-        {
+        if it.acquires() && !(index > 0 && is_barrier(all[index - 1])) {
             e.builder.position_before(&it.0);
             e.call_void("llvm.amdgcn.s.nop", &[e.constant(0_u16)]);
         }
@@ -96,10 +91,6 @@ fn each_element<'c>(e: &Emitter<'c>, vector: Val<'c>, map: fn(&Emitter<'c>, Val<
     e.vector(vector.get_type(), &Vec::from_iter(indices.map(|index| map(e, e.extract(vector, index)))))
 }
 
-/// An instruction. A later LLVM has opcodes that the bindings' enum lacks, so only some are asked for theirs.
-#[derive(Clone, Copy, PartialEq)]
-struct Node<'c>(InstructionValue<'c>);
-
 impl<'c> Node<'c> {
     /// Whether an operand, in plain sight, may get this instruction compiled wrongly.
     fn misleads(self, position: u32) -> bool {
@@ -143,12 +134,7 @@ impl<'c> Node<'c> {
     fn folds(self, dpp: Self) -> bool {
         use LLVMOpcode::*;
         if self.is(LLVMBitCast) {
-            let mut users = std::iter::successors(self.0.get_first_use(), |this| this.get_next_use());
-            return users.all(|this| {
-                // SAFETY: an instruction's user is an instruction.
-                let user = Self(unsafe { InstructionValue::new(this.get_user().as_value_ref()) });
-                !user.is(LLVMBitCast) && user.folds(dpp)
-            });
+            return self.users().all(|user| !user.is(LLVMBitCast) && user.folds(dpp));
         }
         let is_symmetric =
             [LLVMAdd, LLVMAnd, LLVMOr, LLVMXor, LLVMFAdd, LLVMFMul].iter().any(|&opcode| self.is(opcode))
@@ -172,144 +158,5 @@ impl<'c> Node<'c> {
         let opcodes = [LLVMAnd, LLVMOr, LLVMShl, LLVMLShr, LLVMTrunc, LLVMZExt, LLVMBitCast, LLVMInsertElement];
         self.opcode().is_some_and(|opcode| opcodes.contains(&opcode))
             || ["llvm.bswap", "llvm.fsh"].iter().any(|start| self.callee().starts_with(start))
-    }
-
-    fn acquires(self) -> bool {
-        use LLVMAtomicOrdering::*;
-        let raw = self.0.as_value_ref();
-        let acquires = |ordering| {
-            matches!(
-                ordering,
-                LLVMAtomicOrderingAcquire | LLVMAtomicOrderingAcquireRelease | LLVMAtomicOrderingSequentiallyConsistent
-            )
-        };
-        // SAFETY: each kind of instruction is asked for the orderings that it has.
-        unsafe {
-            match self.opcode() {
-                Some(LLVMOpcode::LLVMFence | LLVMOpcode::LLVMAtomicRMW) => acquires(core::LLVMGetOrdering(raw)),
-                Some(LLVMOpcode::LLVMAtomicCmpXchg) => {
-                    acquires(core::LLVMGetCmpXchgSuccessOrdering(raw))
-                        || acquires(core::LLVMGetCmpXchgFailureOrdering(raw))
-                }
-                _ => false,
-            }
-        }
-    }
-
-    fn divides(self) -> bool {
-        use LLVMOpcode::*;
-        matches!(self.opcode(), Some(LLVMUDiv | LLVMSDiv | LLVMURem | LLVMSRem))
-    }
-
-    fn is_ordered_inequality(self) -> bool {
-        // SAFETY: only a comparison is asked for its predicate.
-        self.is(LLVMOpcode::LLVMFCmp)
-            && unsafe { core::LLVMGetFCmpPredicate(self.0.as_value_ref()) } == LLVMRealPredicate::LLVMRealONE
-    }
-
-    fn opcode(self) -> Option<LLVMOpcode> {
-        let kinds: [unsafe extern "C" fn(LLVMValueRef) -> LLVMValueRef; 12] = [
-            core::LLVMIsATruncInst,
-            core::LLVMIsAZExtInst,
-            core::LLVMIsAInsertElementInst,
-            core::LLVMIsABinaryOperator,
-            core::LLVMIsABitCastInst,
-            core::LLVMIsASExtInst,
-            core::LLVMIsAFCmpInst,
-            core::LLVMIsASelectInst,
-            core::LLVMIsAPHINode,
-            core::LLVMIsAFenceInst,
-            core::LLVMIsAAtomicRMWInst,
-            core::LLVMIsAAtomicCmpXchgInst,
-        ];
-        let raw = self.0.as_value_ref();
-        // SAFETY: it is a live instruction, and the enum has the opcodes of these kinds.
-        unsafe { kinds.iter().any(|is| !is(raw).is_null()).then(|| core::LLVMGetInstructionOpcode(raw)) }
-    }
-
-    fn is(self, opcode: LLVMOpcode) -> bool {
-        self.opcode() == Some(opcode)
-    }
-
-    /// Of its first operand, or of each element of that. Zero unless those are integers.
-    fn bits(self) -> u32 {
-        match self.operand(0).map(|value| value.get_type()) {
-            Some(Ty::IntType(ty)) => ty.get_bit_width(),
-            Some(Ty::VectorType(ty)) if let Ty::IntType(element) = ty.get_element_type() => element.get_bit_width(),
-            _ => 0,
-        }
-    }
-
-    fn operand(self, position: u32) -> Option<Val<'c>> {
-        // SAFETY: it is a live instruction with such an operand, and only numbers and vectors are wrapped.
-        unsafe {
-            use inkwell::llvm_sys::LLVMTypeKind::*;
-            let raw = (position < self.0.get_num_operands())
-                .then(|| core::LLVMGetOperand(self.0.as_value_ref(), position))?;
-            let kind = core::LLVMGetTypeKind(core::LLVMTypeOf(raw));
-            let is_number = matches!(
-                kind,
-                LLVMIntegerTypeKind
-                    | LLVMHalfTypeKind
-                    | LLVMBFloatTypeKind
-                    | LLVMFloatTypeKind
-                    | LLVMDoubleTypeKind
-                    | LLVMVectorTypeKind
-            );
-            is_number.then(|| Val::new(raw))
-        }
-    }
-
-    fn instruction(self, position: u32) -> Option<Self> {
-        self.operand(position)?.as_instruction_value().map(Self)
-    }
-
-    /// An operand, or what it was cast from.
-    fn source(self, position: u32) -> Option<Val<'c>> {
-        let cast = self.instruction(position).filter(|cast| cast.is(LLVMOpcode::LLVMBitCast));
-        cast.map_or(self.operand(position), |cast| cast.operand(0))
-    }
-
-    /// What it calls, if anything.
-    fn called(self) -> Option<LLVMValueRef> {
-        let raw = self.0.as_value_ref();
-        // SAFETY: only a call is asked.
-        unsafe { (!core::LLVMIsACallInst(raw).is_null()).then(|| core::LLVMGetCalledValue(raw)) }
-    }
-
-    /// The name of the function that it calls, or nothing.
-    fn callee(self) -> String {
-        // SAFETY: a live value's name is a C string.
-        let name = |called| unsafe { CStr::from_ptr(core::LLVMGetValueName2(called, &mut 0)) };
-        self.called().map(|called| name(called).to_string_lossy().into()).unwrap_or_default()
-    }
-
-    /// The text of the assembly that it runs, in lower case, or nothing.
-    fn assembly(self) -> String {
-        // SAFETY: only assembly is asked for its text, which has so many bytes.
-        unsafe {
-            let Some(code) = self.called().filter(|&called| !core::LLVMIsAInlineAsm(called).is_null()) else {
-                return String::new();
-            };
-            let mut len = 0;
-            let start = core::LLVMGetInlineAsmAsmString(code, &mut len);
-            String::from_utf8_lossy(std::slice::from_raw_parts(start.cast(), len)).to_lowercase()
-        }
-    }
-}
-
-fn is_constant(value: Val<'_>) -> bool {
-    // SAFETY: it is a live value.
-    unsafe { core::LLVMIsConstant(value.as_value_ref()) != 0 }
-}
-
-/// Whether a constant, or any of its elements, is a positive zero.
-fn has_zero(constant: Val<'_>) -> bool {
-    let raw = constant.as_value_ref();
-    let len = if let Ty::VectorType(vector) = constant.get_type() { vector.get_size() } else { 0 };
-    // SAFETY: it is a live constant with so many elements. LLVM gives null for one that it cannot name.
-    unsafe {
-        let elements = (0..len).map(|index| core::LLVMGetAggregateElement(raw, index));
-        elements.chain([raw]).any(|element| !element.is_null() && core::LLVMIsNull(element) != 0)
     }
 }

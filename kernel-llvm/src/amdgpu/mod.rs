@@ -4,6 +4,7 @@ mod asynchronous;
 mod defects;
 mod linker;
 mod matrix;
+mod node;
 mod plane;
 
 use crate::{

@@ -7,6 +7,7 @@ use biplane_ir::{
     Builder, Compare, Index, Op, Ordering, ParamKind, PlaneOp, Reduction,
     Scalar::{self, *},
     Scope, Shuffle, Value,
+    asynchronous::AsyncOp,
 };
 
 fn check(name: &str, input: [u32; 3], function: Function<'_>) {
@@ -196,6 +197,7 @@ fn what_was_acquired_is_not_read_through_the_scalar_cache() {
                 .map_or(2, |(_, count)| count);
             b.atomic(op, ordering, Scope::Block, U32, &[flag, one, one][..operands]);
             if (op, ordering) == (AtomicOp::Add, Relaxed) {
+                b.emit(Op::Async(AsyncOp::ScheduleBarrier), &[], &[]);
                 b.emit(Op::Fence(Acquire, Scope::Block), &[], &[]);
             }
             let value = b.load(data, U32);

@@ -156,14 +156,14 @@ fn a_graph_that_changes_for_ever_takes_no_more_and_more_memory() {
     on_both(|stand_in, vendor, device| {
         let (x, mut y, mut graph) = (device.zeros(1)?, device.zeros(1)?, device.graph());
         let node = graph.launch(Grid::cover(1), axpy(1, &x, &mut y))?;
-        for a in 0..6000_u32 {
+        for a in 0..9000_u32 {
             graph.set_scalar(node, "a", 2 * a + 1)?;
             device.replay(&mut graph)?;
         }
         device.sync()?;
         let machine = stand_in.machine();
         assert_eq!(machine.calls_of("Instantiate"), if vendor == "hip" { 2 } else { 1 });
-        assert_eq!(machine.launched.last().unwrap().arguments[0], 11_999);
+        assert_eq!(machine.launched.last().unwrap().arguments[0], 17_999);
         Ok(())
     });
 }
