@@ -3,21 +3,24 @@
 //! `cargo xtask bench build_time [--no-peers]` makes a new crate for each, outside the checkout, with cargo's defaults.
 
 use anyhow::{Context, Result, bail, ensure};
-use biplane_benches::{cpu, report};
+use biplane_benches::cpu;
 use biplane_inspect::Run;
+use biplane_report::{Aim, median, record};
 use serde::Serialize;
 use std::{collections::BTreeSet, env, fs, path::Path, process::Command};
 
 const PEER_PROGRAM: &str = include_str!("../peers/saxpy_cubecl.rs");
+/// With no runtime it cannot launch. Its runtimes for Linux other than wgpu download an LLVM as they build.
+const PEERS: [(&str, &[&str]); 2] = [("CubeCL with no runtime", &[]), ("CubeCL with wgpu", &["wgpu"])];
 /// Both kernels have this, and each edit adds a number to it.
 const TERM: &str = "a * x[i]";
 const EDITS: usize = 5;
 
-const MOST_CRATES: usize = 50;
+const MOST_CRATES: f64 = 50.0;
 const CLEAN_SHARE: f64 = 0.25;
 const REBUILD_SHARE: f64 = 0.5;
 
-#[derive(Serialize)]
+#[derive(Clone, Copy, Serialize)]
 struct Cost {
     crates: usize,
     clean_seconds: f64,
@@ -35,25 +38,18 @@ fn main() -> Result<()> {
     let program = readme.split("```").find_map(|part| part.strip_prefix("rust")).context("the README has no Rust")?;
 
     println!("Seconds of CPU in a debug build. A rebuild is the median of {EDITS} edits of the kernel.");
-    println!("{:10}{:>8}{:>10}{:>10}", "", "crates", "clean", "rebuild");
+    println!("{:24}{:>8}{:>10}{:>10}", "", "crates", "clean", "rebuild");
     let ours = measure("Biplane", &format!("biplane = {{ path = {:?} }}", root.join("biplane")), program)?;
-    let mut aims = vec![("crates", ours.crates as f64, MOST_CRATES as f64)];
-    if with_peer {
-        // With no runtime, this is less than any program that can launch. The aims are shares of it.
-        let theirs = measure("CubeCL", &cubecl(&[]), PEER_PROGRAM)?;
-        aims.push(("share of CubeCL's clean build", ours.clean_seconds / theirs.clean_seconds, CLEAN_SHARE));
-        aims.push(("share of CubeCL's rebuild", ours.rebuild_seconds / theirs.rebuild_seconds, REBUILD_SHARE));
+    let mut aims = vec![Aim::at_most("Crates in a one-kernel program", ours.crates as f64, MOST_CRATES, "")];
+    for (peer, runtimes) in PEERS {
+        let theirs = with_peer.then(|| measure(peer, &cubecl(runtimes), PEER_PROGRAM)).transpose()?;
+        let [clean, rebuild] = [theirs.map(|cost| cost.clean_seconds), theirs.map(|cost| cost.rebuild_seconds)];
+        aims.push(Aim::share("Its clean build", ours.clean_seconds, (peer, clean), CLEAN_SHARE, "s"));
+        aims.push(Aim::share("Its rebuild", ours.rebuild_seconds, (peer, rebuild), REBUILD_SHARE, "s"));
     }
-    for (what, got, most) in aims {
-        let verdict = if got <= most { "met" } else { "MISSED" };
-        println!("{what}: {}; the aim of at most {most} is {verdict}", (got * 1e3).round() / 1e3);
-    }
-    if with_peer {
-        // Its other runtimes for Linux download an LLVM as they build.
-        let theirs = measure("with wgpu", &cubecl(&["wgpu"]), PEER_PROGRAM)?;
-        let (clean, rebuild) =
-            (ours.clean_seconds / theirs.clean_seconds, ours.rebuild_seconds / theirs.rebuild_seconds);
-        println!("shares of a CubeCL program that can launch: {clean:.3} clean, {rebuild:.3} for a rebuild");
+    for aim in aims {
+        println!("{}: {} {}; {}: {}", aim.work, aim.ours, aim.peer, aim.wanted, aim.status);
+        aim.record()?;
     }
     Ok(())
 }
@@ -86,11 +82,11 @@ fn measure(name: &str, dependency: &str, program: &str) -> Result<Cost> {
         fs::write(&source, program.replace(TERM, &format!("{TERM} + {edit}.0")))?;
         build()
     });
-    let rebuild_seconds = report::median(rebuilds.collect::<Result<Vec<_>>>()?);
+    let rebuild_seconds = median(rebuilds.collect::<Result<Vec<_>>>()?);
 
-    println!("{name:10}{:8}{clean_seconds:10.1}{rebuild_seconds:10.2}", crates.len());
+    println!("{name:24}{:8}{clean_seconds:10.1}{rebuild_seconds:10.2}", crates.len());
     let cost = Cost { crates: crates.len(), clean_seconds, rebuild_seconds };
-    report::record(&serde_json::json!({ "build": name, "cost": cost }))?;
+    record(&serde_json::json!({ "build": name, "cost": cost }))?;
     Ok(cost)
 }
 

@@ -1,17 +1,22 @@
 //! The time from a kernel's first call to its PTX for sm_90a, with no cache: in Biplane's language, in CubeCL's by way
-//! of Biplane, and in CubeCL's by way of C++ and NVRTC, which `CUDA_PATH` must lead to.
+//! of Biplane, and in CubeCL's by way of C++ and NVRTC, which `CUDA_PATH` must lead to. Then how the runtime scales.
 
 mod kernels;
 mod nvrtc;
 mod sample;
+mod scale;
 
 use anyhow::{Context, Result, bail, ensure};
+use biplane_report::{Aim, growth::Counting, median};
 use sample::{Kernel, Way};
 use std::{env, fmt::Debug, num::NonZeroUsize, process::Command};
 
 const DEFAULT_RUNS: usize = 9;
 /// The share of NVRTC's time that is aimed at.
 const AIM: f64 = 0.25;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = env::args().skip(1).collect();
@@ -23,8 +28,8 @@ fn main() -> Result<()> {
             Ok(())
         }
         [runs] => compare(runs.parse::<NonZeroUsize>().context("the number of runs must be above 0")?.get()),
-        [] => compare(DEFAULT_RUNS),
-        _ => bail!("usage: first-call [RUNS]"),
+        [] => compare(DEFAULT_RUNS).and_then(|()| scale::run()),
+        _ => bail!("usage: cubecl [RUNS]"),
     }
 }
 
@@ -63,22 +68,19 @@ fn compare(runs: usize) -> Result<()> {
     );
     for (place, title) in ["first", "second"].into_iter().enumerate() {
         for kernel in Kernel::ALL {
-            let medians: Vec<_> = times.iter_mut().map(|times| median(&mut times[kernel as usize][place])).collect();
+            let middle = |times: &[[Vec<f64>; 2]; 2]| 1e3 * median(times[kernel as usize][place].iter().copied());
+            let medians: Vec<_> = times.iter().map(middle).collect();
+            let peer = medians.get(Way::Nvrtc as usize).copied();
             println!("\n{kernel:?}, as the {title} kernel");
-            for (way, &seconds) in ways.iter().zip(&medians) {
-                let share =
-                    medians.get(Way::Nvrtc as usize).filter(|_| !matches!(way, Way::Nvrtc)).map(|peer| seconds / peer);
-                let verdict = share.map(|share| {
-                    format!("  {share:.2} of NVRTC's: {} {AIM}", if share <= AIM { "within" } else { "MISSES" })
-                });
-                println!("  {:22}{:7.1}{}", way.title(), seconds * 1e3, verdict.unwrap_or_default());
+            for (way, &own) in ways.iter().zip(&medians) {
+                let work = format!("First call to PTX: {kernel:?} as a process's {title} kernel, {}", way.title());
+                let aim = Aim::share(work, own, ("CubeCL with NVRTC", peer), AIM, "ms");
+                match way {
+                    Way::Nvrtc => println!("  {:22}{own:.1} ms", way.title()),
+                    _ => println!("  {:22}{:20}{}", way.title(), aim.ours.clone(), aim.record()?),
+                }
             }
         }
     }
     Ok(())
-}
-
-fn median(values: &mut [f64]) -> f64 {
-    values.sort_by(f64::total_cmp);
-    (values[(values.len() - 1) / 2] + values[values.len() / 2]) / 2.0
 }

@@ -64,7 +64,7 @@ impl Kernel {
     }
 }
 
-fn open() -> Result<(Device, Client)> {
+pub fn open() -> Result<(Device, Client)> {
     let device = Device::named("sim:sm_90a")?;
     Ok((device.clone(), BiplaneRuntime::client(&device.into())))
 }

@@ -27,7 +27,7 @@ fn run(context: &Context) -> Result<Outcome> {
     if context.thorough {
         test(&["--test=suite", "--features=biplane-cubecl-suite/every-type"])?;
         let mut benchmark = project.cargo("run");
-        benchmark.args(["--bin=first-call", "1"]).env("CUDA_PATH", tools::nvrtc(workspace)?).collect()?;
+        benchmark.args(["--bin=cubecl", "1"]).env("CUDA_PATH", tools::nvrtc(workspace)?).collect()?;
     }
     let (tools, objects) = (tools::inspectors(workspace)?, dump::objects(&folder)?);
     let chosen = objects.par_iter().step_by(if context.thorough { 1 } else { SAMPLE });
