@@ -1,4 +1,4 @@
-//! Atomics of each type. A thread has one of each to itself, so what it reads does not depend on the others.
+//! Atomics of several types. A thread has one of each to itself, so what it reads does not depend on the others.
 #![allow(missing_docs)]
 
 use biplane::{Atomic, Buffer, Device, Result, device};
@@ -40,4 +40,4 @@ macro_rules! cells {
     };
 }
 
-cells!(u32 i32 u64 i64 f32 f64);
+cells!(u8 i16 u32 i32 u64 i64 f32 f64);

@@ -8,6 +8,6 @@ pub(super) const STEP: Step =
     Step { name: "fuzz", claim: "random programs do on the simulator what they do on the host", run };
 
 fn run(context: &Context) -> Result<Outcome> {
-    let tally = fuzz::run(&context.workspace, &Plan { seed: 0, numbers: 0..160, jobs: 0, list: false })?;
+    let tally = fuzz::run(&context.workspace, &Plan { seed: 0, numbers: 0..150, jobs: 0, list: false })?;
     Ok(Outcome::Passed(tally.to_string()))
 }

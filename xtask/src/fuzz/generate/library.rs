@@ -65,7 +65,7 @@ impl Generator {
         if !(self.scope.log && self.has_input()) {
             return None;
         }
-        let own = self.pick(&["u32", "i32", "u64", "i64", "f32", "f64"]);
+        let own = self.pick(&["u8", "i16", "u32", "i32", "u64", "i64", "f32", "f64"]);
         let own = if own.starts_with('f') { Ty::Float(own) } else { Ty::Int(own) };
         // Small whole numbers, since an atomic addition may flush subnormals.
         let operand = if own.is_int() { "@t" } else { "(@U as i8 as #T)" };
