@@ -26,7 +26,11 @@ impl Choice {
 /// The best may be found missing after some of its launches, so only its last may change what the plainest reads.
 pub fn or_plainest(stream: &Stream, mut launch: impl FnMut(Choice) -> Result<()>) -> Result<()> {
     let outcome = launch(Choice::Best);
-    if is_not_bundled(&outcome) || outcome.is_ok() && stream.is_listing() { launch(Choice::Plainest) } else { outcome }
+    if is_not_bundled(&outcome) || outcome.is_ok() && stream.lists_fallbacks() {
+        launch(Choice::Plainest)
+    } else {
+        outcome
+    }
 }
 
 /// Whether a launch found its kernel in no bundle, so that another schedule might serve.

@@ -101,10 +101,20 @@ impl Stream {
         cfg!(feature = "jit") && self.view.as_deref().and_then(View::shipment).is_none_or(Shipment::may_compile)
     }
 
-    /// Whether launches are only noted for a bundle. An operation may then also launch what it would fall back on.
+    /// Whether launches are only noted for a bundle.
     #[inline]
     pub fn is_listing(&self) -> bool {
         self.view.as_ref().is_some_and(|view| view.shipment().is_none())
+    }
+
+    /// Whether they are noted for a bundle that is also to have what an operation would fall back on.
+    #[inline]
+    pub fn lists_fallbacks(&self) -> bool {
+        self.view.as_ref().is_some_and(|view| match &view.purpose {
+            Purpose::Shipping(..) => false,
+            #[cfg(feature = "jit")]
+            Purpose::Listing(listing) => listing.wants_fallbacks(),
+        })
     }
 
     /// What was attached under a name to this stream's bundle, or to the one that is being listed.

@@ -303,3 +303,14 @@ fn windows() -> Result<()> {
         check(device, &y, &right(Nest::pooling(Fold::MeanOfInside, &image, &[3, 3], &[steps; 2])), NEAR)
     })
 }
+
+#[test]
+fn an_operation_of_one_kernel_can_be_listed_under_a_name() -> Result<()> {
+    let mut recipe = Recipe::new(["sm_80"])?.with_ptxas(None);
+    recipe.list_as("softmax_f32", |device| {
+        let (x, mut y) = (device.alloc::<f32>(4096)?, device.alloc::<f32>(4096)?);
+        ops::softmax(device, TensorArg::new(&x, [4, 1024])?, TensorMutArg::new(&mut y, [4, 1024])?)
+    })?;
+    assert_eq!(recipe.build()?.bundle.entry_points()?.len(), 1);
+    Ok(())
+}

@@ -29,6 +29,8 @@ pub(crate) struct Listing {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Keeping {
     EachLaunch,
+    /// The same, for an entry point that has a name of its own, and so nothing to fall back on.
+    OneKernel,
     WhatIsCommon,
 }
 
@@ -61,6 +63,10 @@ impl Listing {
         card.stored().describe(&mut properties, format!("listing {}", LISTINGS.fetch_add(1, Ordering::Relaxed)));
         (properties.name, properties.kind) = (format!("listing:{}", card.target), DeviceKind::StandIn);
         Ok(Device(device.viewed(Some(Arc::new(View { properties, purpose: Purpose::Listing(self.clone()) })))))
+    }
+
+    pub(crate) fn wants_fallbacks(&self) -> bool {
+        self.keeping != Keeping::OneKernel
     }
 
     pub(crate) fn attachment(&self, name: &str) -> Option<&[u8]> {

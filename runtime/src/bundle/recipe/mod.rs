@@ -126,7 +126,7 @@ impl Recipe {
         name: &str,
         launch: impl FnMut(&Device) -> Result<(), E>,
     ) -> Result<(), E> {
-        let found = self.find(Keeping::EachLaunch, launch)?;
+        let found = self.find(Keeping::OneKernel, launch)?;
         if let Some(kernels) = found.iter().find(|kernels| kernels.len() != 1) {
             let (count, names) = (kernels.len(), listed(kernels.iter().map(|kernel| &kernel.name)));
             return Err(
