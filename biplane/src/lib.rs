@@ -55,7 +55,7 @@ pub mod warpgroup;
 pub use argument::{Argument, StructArg};
 pub use atomic::Atomic;
 pub use biplane_ir::target::Feature;
-pub use biplane_ir::target::Target;
+pub use biplane_ir::target::{Target, TypicalCard};
 pub use biplane_macros::{device, fuse, kernel};
 #[cfg(feature = "foreign")]
 pub use biplane_runtime::foreign;

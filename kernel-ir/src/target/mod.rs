@@ -10,6 +10,7 @@ mod mfma;
 mod mma_sync;
 mod nvidia;
 pub(crate) mod swizzle;
+mod typical;
 mod wmma;
 
 pub use amd::AmdFamily;
@@ -18,6 +19,7 @@ pub use features::Feature;
 pub use group::GroupInstruction;
 pub use layout::Layout;
 pub use matrix::{MatrixInstruction, Role};
+pub use typical::TypicalCard;
 
 use std::{fmt, hash};
 

@@ -93,7 +93,7 @@ impl Schedule {
             swizzles: config.avoid_bank_conflicts,
             hints: chip.takes_hints && unit == Unit::Fragments && config.prefetch,
             order: config.order,
-            dies: if matches!(config.order, Order::Grouped(_)) { chip.dies } else { 1 },
+            dies: if matches!(config.order, Order::Grouped(_)) { chip.card.dies as usize } else { 1 },
             cluster: config.cluster,
             part_rows: grain[0],
             part_columns: grain[1],

@@ -114,7 +114,7 @@ impl Schedule {
             shared += elements * task.bytes(side) as f64;
         }
         let shared = shared / f64::from(4 * card.target.shared_banks);
-        [products, overlapped(&[products, shared, fetched / chip.cache_rate, issued / ISSUE_RATE])]
+        [products, overlapped(&[products, shared, fetched / chip.card.cache_rate, issued / ISSUE_RATE])]
     }
 
     /// The cycles of a step in a block that is alone: it waits for its loads and its barriers, and may leave
@@ -165,11 +165,11 @@ impl Schedule {
             };
             moved += if each.is_some() { elements * scratch.bytes as f64 } else { bytes };
             seconds += each.map_or(0.0, |each| {
-                let traffic = (bytes + elements * scratch.bytes as f64) / chip.memory_rate;
-                LAUNCH + overlapped(&[traffic, elements * each as f64 / ISSUE_RATE]) / processors / chip.clock
+                let traffic = (bytes + elements * scratch.bytes as f64) / chip.card.memory_rate;
+                LAUNCH + overlapped(&[traffic, elements * each as f64 / ISSUE_RATE]) / processors / chip.card.clock
             });
         }
         let cycles = if self.plan.has_producer { Self::cycles_with_producer } else { Self::cycles };
-        seconds + cycles(self, card, &chip, moved / chip.memory_rate / processors) / chip.clock
+        seconds + cycles(self, card, &chip, moved / chip.card.memory_rate / processors) / chip.card.clock
     }
 }
