@@ -40,7 +40,7 @@ pub fn lower(kernel: &Prepared) -> Result<Module> {
     crate::lower::kernel(&emitter, &*vendor, kernel, &symbol);
     let llvm = emitter.finish()?;
     llvm.verify().map_err(|message| Error::llvm("verify the kernel", message.to_string_lossy()))?;
-    pipeline::optimize(&llvm, &machine, &*vendor)?;
+    pipeline::optimize(&llvm, &machine, &*vendor, kernel)?;
     context.check("optimise the kernel")?;
     Ok(Module { llvm, context, target: kernel.target, symbol, block: kernel.geometry.block })
 }

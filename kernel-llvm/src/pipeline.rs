@@ -6,6 +6,7 @@ use crate::{
     strides,
     vendor::Vendor,
 };
+use biplane_ir::{Kernel, Op, Source, Type, contains};
 use inkwell::{
     llvm_sys::core,
     module::{Linkage, Module},
@@ -56,9 +57,26 @@ const WIDEN: &str = "function(load-store-vectorizer)";
 const NEWEST_TESTED: u32 = 23;
 const STANDARD: &str = "function(sroa,infer-address-spaces),default<O3>,function(infer-address-spaces)";
 
-pub(crate) fn optimize(module: &Module<'_>, machine: &TargetMachine, vendor: &dyn Vendor) -> Result<()> {
+/// Whether a loop may carry an unspecified pointer, as that of a `None`. Where no round gives it an address, LLVM 22's
+/// `infer-address-spaces` crashes on the phis, which `sccp` removes.
+fn carries_no_address(kernel: &Kernel) -> bool {
+    let is_none = |value| kernel.ty(value) == Type::Pointer && kernel.source(value) == Source::Unspecified;
+    contains(&kernel.body, &|inst| {
+        matches!(inst.op, Op::Loop { .. } | Op::Store { .. }) && inst.args.iter().copied().any(is_none)
+    })
+}
+
+pub(crate) fn optimize(
+    module: &Module<'_>,
+    machine: &TargetMachine,
+    vendor: &dyn Vendor,
+    kernel: &Kernel,
+) -> Result<()> {
     biplane_ir::span!(DEBUG, "optimise");
-    let passes = [UNROLL, SIMPLIFY, vendor.function_passes()].concat().join(",");
+    let mut passes = [UNROLL, SIMPLIFY, vendor.function_passes()].concat().join(",");
+    if carries_no_address(kernel) {
+        passes = passes.replace("infer-address-spaces", "sccp,infer-address-spaces");
+    }
     let last = [&[WIDEN, "globaldce"], vendor.module_passes()].concat().join(",");
     let major = crate::load()?.version().major;
     without_speculation(module, || {
