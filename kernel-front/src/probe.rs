@@ -218,6 +218,7 @@ pub fn receiver<'a, T: ?Sized>(_: Slot<T>) -> &'a T {
 pub trait Concrete {}
 impl<T> Concrete for [T] {}
 impl<T, const N: usize> Concrete for [T; N] {}
+impl Concrete for std::cmp::Ordering {}
 impl<T> Concrete for Option<T> {}
 impl<T, E> Concrete for Result<T, E> {}
 impl<T> Concrete for ops::Range<T> {}
@@ -364,6 +365,8 @@ pub trait HasBuiltins {}
 
 #[diagnostic::do_not_recommend]
 impl<T: Primitive> HasBuiltins for T {}
+#[diagnostic::do_not_recommend]
+impl HasBuiltins for std::cmp::Ordering {}
 
 /// Refuses a struct that lacks `#[device]`.
 pub fn known<T: Known>(_: Slot<T>) {}

@@ -93,6 +93,7 @@ pub trait LastStep<const TAKES: u8, const WHY: u8> {}
 /// A type besides numbers and arrays whose own methods are built in.
 pub trait Compound {}
 impl<T> Compound for [T] {}
+impl Compound for std::cmp::Ordering {}
 impl<T> Compound for Option<T> {}
 impl<T, E> Compound for Result<T, E> {}
 impl<T> Compound for ops::Range<T> {}

@@ -342,7 +342,7 @@ macro_rules! orderings {
             fn shape(_: &mut Shapes) -> Option<Shape> {
                 const ALL: &[$module::Ordering] = &[$($module::Ordering::$variant),*];
                 let variants = &[$(Variant { name: stringify!($variant), fields: &[] }),*];
-                let declaration = Declaration { site: ("", 0, 0), variants, fields: Vec::new(), module: "", visibilities: &[], derives: &["Clone", "Copy", "Debug", "PartialEq", "PartialOrd", "Ord"], default: "", unmarked: &["is_eq", "is_ne", "is_lt", "is_gt", "is_le", "is_ge", "reverse", "then", "then_with"], lacks: None };
+                let declaration = Declaration { site: ("", 0, 0), variants, fields: Vec::new(), module: "", visibilities: &[], derives: &["Clone", "Copy", "Debug", "PartialEq", "PartialOrd", "Ord"], default: "", unmarked: &[], lacks: None };
                 let form = Form::Enum(declaration, ALL.iter().map(|&variant| variant as i128).collect());
                 Some(Shape::new::<Self>(form, |value| (ALL.iter().take_while(|&other| other != value).count(), Vec::new())))
             }

@@ -79,9 +79,24 @@ pub(crate) enum Std {
     Chunks,
     ChunksExact,
     Windows,
+    // These hold a closure, if they have one, then an item or an `Option` of the next.
+    Once,
+    Repeat,
+    RepeatWith,
+    FromFn,
+    Successors,
     // These hold the iterators that they adapt, then their own state.
     Map,
+    /// Gives each item after its key.
+    Keyed,
     Filter,
+    FilterMap,
+    /// Its state is whether the outer iterator has more, then an `Option` of the inner one at each end.
+    Flatten,
+    Cycle,
+    MapWhile,
+    Scan,
+    SkipWhile,
     TakeWhile,
     Copied,
     Cloned,
@@ -153,6 +168,8 @@ impl Ty {
         };
         let known = !matches!(kind, Kind::Unknown(_)) && inner.iter().all(|ty| ty.known);
         let has_array = match kind {
+            // Its cursor gives the array an address.
+            Kind::Record(Head::Std(Std::IntoIter), _) => false,
             Kind::Record(..) => inner.iter().any(|ty| ty.has_array),
             _ => matches!(kind, Kind::Array(..)),
         };

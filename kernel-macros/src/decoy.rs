@@ -3,8 +3,9 @@
 use crate::names::{private, text};
 use biplane_syntax::{Receiver, listed, methods};
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, format_ident, quote};
+use quote::{format_ident, quote};
 use std::collections::BTreeMap;
+use syn::GenericArgument;
 
 /// The decoy for a built-in method: its trait's name, and the `TAKES` of the last step before the method.
 fn class(name: &str, takes: Receiver) -> (Ident, u8) {
@@ -14,8 +15,9 @@ fn class(name: &str, takes: Receiver) -> (Ident, u8) {
 }
 
 /// The name of the trait with the decoy for a call, if there is one.
-pub fn name(method: &str, generics: usize, arguments: usize) -> Option<Ident> {
-    match (method, generics, arguments) {
+pub fn name(method: &str, generics: &[&GenericArgument], arguments: usize) -> Option<Ident> {
+    let is_length = matches!(generics, [GenericArgument::Const(_)]) && listed(methods::CHUNKING, method);
+    match (method, generics.len() - usize::from(is_length), arguments) {
         ("cast", 1, 0) => Some(format_ident!("BeforeCast")),
         (_, 0, _) => methods::receiver_of(method, arguments).map(|takes| class(method, takes).0),
         _ => None,
@@ -44,10 +46,11 @@ pub fn traits() -> TokenStream {
     let classes = [Receiver::Value, Receiver::Shared, Receiver::Mutable].map(|takes| {
         let own = class("", takes);
         let members = methods::built_in().filter(|(name, takes, _)| class(name, *takes) == own);
-        declare(
-            own.clone(),
-            members.map(|(name, _, count)| (format_ident!("{name}").to_token_stream(), count)).collect(),
-        )
+        let head = |name: String| {
+            let (length, name) = (listed(methods::CHUNKING, &name), format_ident!("{name}"));
+            if length { quote!(#name<const N: usize>) } else { quote!(#name) }
+        };
+        declare(own.clone(), members.map(|(name, _, count)| (head(name), count)).collect())
     });
     let cast = declare((format_ident!("BeforeCast"), Receiver::Value as u8), vec![(quote!(cast<U>), 0)]);
     classes.into_iter().chain([cast]).collect()

@@ -116,3 +116,69 @@ fn each_compiles_to_the_plain_loop() -> biplane::Result<()> {
     }
     Ok(())
 }
+
+#[kernel]
+fn two_loops(x: &[f32], out: &mut [f32]) {
+    let mut sum = -0.0;
+    for i in 0..x.len() {
+        for j in 0..i {
+            sum += x[i] * x[j];
+        }
+    }
+    out[grid::thread()] = sum;
+}
+
+#[kernel]
+fn flat_sum(x: &[f32], out: &mut [f32]) {
+    out[grid::thread()] = (0..x.len()).flat_map(|i| (0..i).map(move |j| x[i] * x[j])).sum();
+}
+
+#[kernel]
+fn flat_for(x: &[f32], out: &mut [f32]) {
+    let mut sum = -0.0;
+    for (i, j) in (0..x.len()).flat_map(|i| (0..i).map(move |j| (i, j))) {
+        sum += x[i] * x[j];
+    }
+    out[grid::thread()] = sum;
+}
+
+#[kernel]
+fn sifted_for(x: &[f32], out: &mut [f32]) {
+    let mut sum = -0.0;
+    for square in x.iter().filter_map(|&x| (x > 1.0).then_some(x * x)) {
+        sum += square;
+    }
+    out[grid::thread()] = sum;
+}
+
+#[test]
+fn flat_map_is_two_loops_and_filter_map_a_branch() -> biplane::Result<()> {
+    let device = Device::named("sim:sm_90a")?;
+    let (x, mut out) = (device.zeros(64)?, device.zeros(32)?);
+    let wanted = instructions(&device, "two_loops", two_loops(&x, &mut out))?;
+    assert_eq!(instructions(&device, "flat_sum", flat_sum(&x, &mut out))?, wanted);
+    assert_eq!(instructions(&device, "flat_for", flat_for(&x, &mut out))?, wanted);
+    let wanted = instructions(&device, "guarded", guarded(&x, &mut out))?;
+    assert_eq!(instructions(&device, "sifted_for", sifted_for(&x, &mut out))?, wanted);
+    Ok(())
+}
+
+#[kernel]
+fn medians(x: &[f32], out: &mut [f32]) {
+    let mut window: [f32; 9] = std::array::from_fn(|i| x[grid::thread() + i]);
+    let mut bits = window.map(f32::to_bits);
+    window.sort_by(f32::total_cmp);
+    bits.sort_unstable();
+    bits.rotate_left(2);
+    out[grid::thread()] = window[4] + bits[2] as f32;
+}
+
+#[test]
+fn a_short_array_is_sorted_in_registers() -> biplane::Result<()> {
+    let device = Device::named("sim:sm_90a")?;
+    let (x, mut out) = (device.zeros(64)?, device.zeros(32)?);
+    let code = instructions(&device, "medians", medians(&x, &mut out))?;
+    assert!(code.iter().any(|line| line.starts_with("min.u32")), "{code:#?}");
+    assert!(!code.iter().any(|line| line.contains("local")), "{code:#?}");
+    Ok(())
+}

@@ -5,7 +5,7 @@ use biplane::prelude::*;
 
 /// Depends on each item and on their order.
 #[device]
-fn digest(items: impl Iterator<Item = u32>) -> u32 {
+pub fn digest(items: impl Iterator<Item = u32>) -> u32 {
     items.fold(1, |hash, item| hash.wrapping_mul(31).wrapping_add(item))
 }
 

@@ -19,6 +19,7 @@ macro_rules! failure {
 }
 
 mod abstraction;
+mod adapters;
 mod arguments;
 mod captures;
 mod closures;
@@ -30,9 +31,12 @@ mod items;
 mod iterators;
 mod library;
 mod names;
+mod namesakes;
 mod numbers;
 mod patterns;
 mod precedence;
 mod refusals;
+mod scalars;
+mod slices;
 mod unmarked;
 mod values;

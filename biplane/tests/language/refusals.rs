@@ -86,7 +86,7 @@ fn code_without_the_attribute_is_never_guessed_at() {
     says(failure!(|n: u32| Metres(n).size(), 1), "`impl` without `#[device]`");
     says(failure!(|n: u32| ones(n), 1), "method `count_ones`");
     says(failure!(|n: u32| Guard(n).0, 1), "dropped");
-    says(failure!(|n: u32| [n].iter().flat_map(|&n| 0..n).count(), 1), "method `flat_map`");
+    says(failure!(|n: u32| (0..n).peekable().count(), 1), "lack the method `peekable` of `Range`. Write it");
 }
 
 #[device]

@@ -9,6 +9,9 @@ use crate::{
 };
 use biplane_ir::{Binary, Compare, Say, Scalar, Unary};
 
+/// An iterator carries an array of up to this many parts with it, and refers to a larger one.
+const CARRIED_PARTS: usize = 32;
+
 /// Whether a type is one of the standard library's, and is sure to implement `Iterator`.
 pub(crate) fn is_standard_iterator(ty: &Ty) -> bool {
     use Std::*;
@@ -31,13 +34,17 @@ impl Lowering {
     /// `IntoIterator::into_iter`
     pub fn iterator(&mut self, val: Val) -> Flow<Val> {
         if let Kind::Array(_, len) = val.ty.kind {
-            let (len, array) = (self.b.constant(len), self.address(val.into())?);
-            return self.positions(Std::IntoIter, len, vec![array.reference()]);
+            let carried = val.ty.parts.as_ref().is_some_and(|parts| parts.len() <= CARRIED_PARTS);
+            let (len, array) = (self.b.constant(len), if carried { val } else { self.borrow(val.into(), false)? });
+            return self.positions(Std::IntoIter, len, vec![array]);
         }
         if let Some(slice) = val.referent().and_then(|memory| self.as_slice(&memory))
             && let Some(len) = slice.len
         {
             return self.positions(Std::Iter, len, vec![slice.reference()]);
+        }
+        if let Some(Std::Option | Std::Result) = val.ty.pointee().unwrap_or(&val.ty).std() {
+            return self.option_iterator(val);
         }
         let mut ty = &val.ty;
         while let Some(inner) = ty.pointee() {
@@ -52,6 +59,20 @@ impl Lowering {
             ("by_ref", []) => return self.borrow(call.place.clone(), true).map(Some),
             ("map", [f]) => (Std::Map, vec![f.clone()]),
             ("filter", [f]) => (Std::Filter, vec![f.clone()]),
+            ("filter_map", [f]) => (Std::FilterMap, vec![f.clone()]),
+            ("flat_map", [f]) => {
+                let mapped = self.read(&call.written).and_then(|inner| self.std(Std::Map, vec![inner, f.clone()]))?;
+                return self.flatten(mapped).map(Some);
+            }
+            ("flatten", []) => return self.read(&call.written).and_then(|outer| self.flatten(outer)).map(Some),
+            ("cycle", []) => {
+                let running = self.read(&call.written)?;
+                let original = self.duplicate(&running.clone().into(), true)?;
+                return self.std(Std::Cycle, vec![running, original]).map(Some);
+            }
+            ("map_while", [f]) => (Std::MapWhile, vec![f.clone()]),
+            ("scan", [start, f]) => (Std::Scan, vec![f.clone(), start.clone()]),
+            ("skip_while", [f]) => (Std::SkipWhile, vec![f.clone(), self.val(yes)]),
             ("take_while", [f]) => (Std::TakeWhile, vec![f.clone(), self.val(yes)]),
             ("copied", []) => (Std::Copied, Vec::new()),
             ("cloned", []) => (Std::Cloned, Vec::new()),

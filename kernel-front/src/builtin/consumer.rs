@@ -1,39 +1,25 @@
 //! Methods that run an iterator.
 
-use super::MethodCall;
+use super::{MethodCall, cursor::Cursor};
 use crate::{
-    Flow,
+    Flow, Stop,
     lower::{Exit, Lowering, Place, Val, is_half},
-    syntax::Operator,
-    types::Ty,
+    syntax::{Operator, listed, methods},
+    types::{Std, Ty},
 };
-use biplane_ir::{Binary, Constant, Scalar, Unary, Unroll, Value};
+use biplane_ir::{Binary, Constant, Say, Scalar, Unary, Unroll, Value};
 
-/// The position of `Ordering::Greater` among the variants.
-const GREATER: usize = 2;
+/// Combines what there is so far with an item.
+type Step<'a> = dyn Fn(&mut Lowering, Val, Val) -> Flow<Val> + 'a;
 
 impl Lowering {
-    /// Runs `round` on each item, until it leaves or there are no more.
-    fn each_item(&mut self, iterator: Place, round: impl FnOnce(&mut Self, Val, Exit) -> Flow<()>) -> Flow<()> {
-        let cursor = self.cursor(iterator, false)?;
-        let round = |this: &mut Self, exit| {
-            let kept = |this: &mut Self, skip| {
-                let item = this.next_or_skip(&cursor, exit, skip)?;
-                round(this, item, exit).map(|()| this.unit())
-            };
-            this.scope(kept).map(drop)
-        };
-        self.repeat(Unroll::Auto, round).map(drop)
-    }
-
-    fn fold(&mut self, iterator: Place, start: Val, step: impl FnOnce(&mut Self, Val, Val) -> Flow<Val>) -> Flow<Val> {
-        let total = self.spill(start.into())?;
-        let place = Place::from(total.clone());
-        self.each_item(iterator, |this, item, _| {
-            let before = this.read(&place)?;
-            step(this, before, item).and_then(|after| this.write(&total, after))
+    fn fold(&mut self, cursor: &Cursor, start: Val, step: &Step<'_>) -> Flow<Val> {
+        let total = Place::from(self.spill(start.into())?);
+        self.drive(cursor, Unroll::Auto, &mut |this, item, _| {
+            let before = this.read(&total)?;
+            step(this, before, item).and_then(|after| this.assign_to(&total, after))
         })?;
-        self.read(&place)
+        self.read(&total)
     }
 
     /// Whether `test` gives `wanted` for any item.
@@ -41,16 +27,16 @@ impl Lowering {
         &mut self,
         iterator: Place,
         wanted: bool,
-        test: impl FnOnce(&mut Self, Val) -> Flow<Value>,
+        test: &dyn Fn(&mut Self, Val) -> Flow<Value>,
     ) -> Flow<Val> {
         let [yes, no] = [true, false].map(|value| self.b.constant(value));
-        let found = self.cell(no);
-        self.each_item(iterator, |this, item, exit| {
+        let (found, cursor) = (self.cell(no), self.cursor(iterator, false)?);
+        self.drive(&cursor, Unroll::Auto, &mut |this, item, round| {
             let holds = test(this, item)?;
             let settles = if wanted { holds } else { this.b.unary(Unary::Not, holds) };
             this.when(settles, |this| {
                 this.b.store(found, yes);
-                this.leave(exit, this.unit())
+                this.leave(round.done, this.unit())
             })
         })?;
         let found = self.b.load(found, Scalar::Bool);
@@ -68,102 +54,140 @@ impl Lowering {
         })
     }
 
-    /// Combines the items, starting from the first.
-    fn reduce(
-        &mut self,
-        iterator: Place,
-        result: &Ty,
-        step: impl FnOnce(&mut Self, Val, Val) -> Flow<Val>,
-    ) -> Flow<Val> {
-        self.attempt_item(result, |this, none| {
-            let cursor = this.cursor(iterator, false)?;
-            let first = this.next(&cursor, none)?;
-            let total = this.spill(first.into())?;
-            let place = Place::from(total.clone());
-            this.repeat(Unroll::Auto, |this, exit| {
-                let (item, before) = (this.next(&cursor, exit)?, this.read(&place)?);
-                step(this, before, item).and_then(|after| this.write(&total, after))
+    /// Combines the items, starting from the first; without one, leaves `none`.
+    fn reduce(&mut self, iterator: Val, none: Exit, step: &Step<'_>) -> Flow<Val> {
+        let cursor = self.cursor(iterator.clone().into(), false)?;
+        if cursor.nests()
+            && let Some(ty) = self.item_type(&iterator, false)?
+        {
+            let nothing = self.variant(&Ty::option(ty), 0, Vec::new())?;
+            let total = self.fold(&cursor, nothing, &|this, before, item| {
+                let before = Place::from(before);
+                let (started, before) = (this.is_variant(&before, 1)?, this.read_field(&before, 1)?);
+                let after = this.branch(started, |this| step(this, before, item.clone()), |_| Ok(item.clone()))?;
+                this.some(after)
             })?;
-            this.read(&place)
-        })
+            return self.item_of(&total.into(), none);
+        }
+        let first = self.next(&cursor, none)?;
+        self.fold(&cursor, first, step)
     }
 
     pub(super) fn consumer_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {
-        let (mut iterator, name) = (call.place.clone(), call.name);
-        if !super::listed("next next_back nth nth_back len any all find position", name)
-            && call.written.ty().pointee().is_none()
-        {
+        let (mut iterator, name, result) = (call.place.clone(), call.name, &call.result);
+        if name != "len" && !listed(methods::ADVANCING, name) && call.written.ty().pointee().is_none() {
             // These take the iterator by value, and one that is `Copy` must stay as it is.
             iterator = self.read(&iterator)?.into();
         }
         let f = call.args.last().map(|last| self.callable(last.clone().into())).transpose()?;
-        let zero = self.b.constant(0_u64);
-        let count = |this: &mut Self, before: Val| {
-            let after = this.b.binary_with(Binary::Add, before.parts[0], 1);
-            this.val(after)
-        };
+        let back = listed("next_back nth_back rfold try_rfold rfind rposition", name);
         Ok(Some(match (name, &call.args[..], &f) {
-            ("next" | "next_back" | "nth" | "nth_back", skipped, _) => {
-                self.attempt_item(&call.result, |this, none| {
-                    let cursor = this.cursor(iterator, name.ends_with("back"))?;
-                    skipped.iter().try_for_each(|count| this.advance(&cursor, count.parts[0]))?;
-                    this.next(&cursor, none)
-                })?
-            }
+            ("next" | "next_back" | "nth" | "nth_back", skipped, _) => self.attempt_item(result, |this, none| {
+                let cursor = this.cursor(iterator, back)?;
+                skipped.iter().try_for_each(|count| this.advance(&cursor, count.parts[0], none))?;
+                this.next(&cursor, none)
+            })?,
             ("len", [], _) => {
                 let len = self.cursor(iterator, false).and_then(|cursor| self.remaining(&cursor))?;
                 self.val(len)
             }
-            ("count", [], _) => {
-                let zero = self.val(zero);
-                self.fold(iterator, zero, |this, before, _| Ok(count(this, before)))?
+            ("count" | "last", [], _) if call.written.ty().std() == Some(Std::Repeat) => {
+                let no = self.b.constant(false);
+                return self.check(no, &[Say::Text("iterator is infinite")]).and(Err(Stop::Diverged));
             }
-            ("sum" | "product", [], _) if let Some(scalar) = call.result.scalar() => {
+            ("count", [], _) => {
+                let zero = self.b.constant(0_u64);
+                let (cursor, zero) = (self.cursor(iterator, false)?, self.val(zero));
+                self.fold(&cursor, zero, &|this, before, _| {
+                    let after = this.b.binary_with(Binary::Add, before.parts[0], 1);
+                    Ok(this.val(after))
+                })?
+            }
+            ("sum" | "product", [], _) if let Some(scalar) = result.scalar() => {
                 self.total(iterator, name == "sum", scalar)?
             }
-            ("min" | "max", [], _) => self.reduce(iterator, &call.result, |this, a, b| this.extreme(name, a, b))?,
-            ("min_by" | "max_by", [_], Some(f)) => {
-                self.reduce(iterator, &call.result, |this, a, b| this.extreme_by(name == "max_by", f, [a, b]))?
+            ("min" | "max" | "last", [], _)
+            | ("min_by" | "max_by" | "min_by_key" | "max_by_key" | "reduce", [_], _) => {
+                self.attempt_item(result, |this, none| this.reduce_as(call, f.as_ref(), none))?
             }
-            ("last", [], _) => self.reduce(iterator, &call.result, |_, _, item| Ok(item))?,
-            ("reduce", [_], Some(f)) => self.reduce(iterator, &call.result, |this, a, b| this.invoke(f, vec![a, b]))?,
-            ("fold", [start, _], Some(f)) => {
-                let start = self.coerce(start.clone(), &call.result)?;
-                self.fold(iterator, start, |this, a, b| this.invoke(f, vec![a, b]))?
+            ("fold" | "rfold", [start, _], Some(f)) => {
+                let (start, cursor) = (self.coerce(start.clone(), result)?, self.cursor(iterator, back)?);
+                self.fold(&cursor, start, &|this, a, b| this.invoke(f, vec![a, b]))?
+            }
+            ("try_fold" | "try_rfold" | "try_for_each", [start @ .., _], Some(f)) => {
+                self.cursor(iterator, back).and_then(|cursor| self.try_fold(&cursor, start.first(), f, result))?
             }
             ("for_each", [_], Some(f)) => {
-                self.each_item(iterator, |this, item, _| this.invoke(f, vec![item]).map(drop)).map(|()| self.unit())?
+                let cursor = self.cursor(iterator, false)?;
+                self.drive(&cursor, Unroll::Auto, &mut |this, item, _| this.invoke(f, vec![item]).map(drop))?;
+                self.unit()
             }
-            ("any", [_], Some(f)) => self.any_item(iterator, true, |this, item| this.holds(f, item))?,
+            ("any", [_], Some(f)) => self.any_item(iterator, true, &|this, item| this.holds(f, item))?,
             ("all", [_], Some(f)) => {
-                self.any_item(iterator, false, |this, item| this.holds(f, item)).and_then(|val| self.not(val))?
+                self.any_item(iterator, false, &|this, item| this.holds(f, item)).and_then(|val| self.not(val))?
             }
-            ("find" | "position", [_], Some(f)) => self.attempt_item(&call.result, |this, none| {
-                let (cursor, counter) = (this.cursor(iterator, false)?, this.cell(zero));
-                this.repeat(Unroll::Auto, |this, exit| {
-                    let (item, position) = (this.next(&cursor, none)?, this.b.load(counter, Scalar::U64));
-                    let position = this.val(position);
-                    let next = count(this, position.clone());
-                    this.b.store(counter, next.parts[0]);
-                    let (shown, found) = if name == "find" {
-                        (this.borrow(item.clone().into(), false)?, item)
-                    } else {
-                        (item, position)
-                    };
-                    this.holds(f, shown).and_then(|holds| this.when(holds, |this| this.leave(exit, found)))
-                })
-            })?,
+            ("find" | "rfind" | "find_map" | "position" | "rposition", [_], Some(f)) => {
+                self.cursor(iterator, back).and_then(|cursor| self.search(&cursor, name, f, result))?
+            }
             _ => return Ok(None),
         }))
     }
 
-    /// The greater or the lesser by a comparison. Of equal values, the first is the least and the second the greatest.
-    fn extreme_by(&mut self, greater: bool, compare: &Place, [first, second]: [Val; 2]) -> Flow<Val> {
-        let shown = [&first, &second].map(|own| self.borrow(own.clone().into(), false));
-        let order = self.invoke(compare, shown.into_iter().collect::<Flow<_>>()?)?;
-        let descending = self.is_variant(&order.into(), GREATER)?;
-        let (a, b) = if greater { (first, second) } else { (second, first) };
-        self.branch(descending, |_| Ok(a), |_| Ok(b))
+    /// The methods that keep one item, or one value of the items' type.
+    fn reduce_as(&mut self, call: &MethodCall, f: Option<&Place>, none: Exit) -> Flow<Val> {
+        let (name, iterator) = (call.name, self.read(&call.written)?);
+        if name.ends_with("_key") {
+            let keyed = self.std(Std::Keyed, vec![iterator, call.args[0].clone()])?;
+            let best = self.reduce(keyed, none, &|this, a, b| this.extreme_by(name, None, a, b))?;
+            return self.read_field(&best.into(), 1);
+        }
+        self.reduce(iterator, none, &|this, a, b| match (name, f) {
+            ("last", _) => Ok(b),
+            ("reduce", Some(f)) => this.invoke(f, vec![a, b]),
+            (_, Some(_)) => this.extreme_by(name, f, a, b),
+            _ => this.extreme(name, a, b),
+        })
+    }
+
+    /// Without a `start`, the closure takes the item alone.
+    fn try_fold(&mut self, cursor: &Cursor, start: Option<&Val>, f: &Place, result: &Ty) -> Flow<Val> {
+        let (Some(std @ (Std::Option | Std::Result)), [_, total, ..]) = (result.std(), result.fields()) else {
+            return self.refuse(format!("kernels stop a fold with `Option` or `Result`, and not with `{result}`"));
+        };
+        let (good, first) =
+            (usize::from(std == Std::Option), self.coerce(start.cloned().unwrap_or(self.unit()), total)?);
+        self.scope(|this, stopped| {
+            let total = this.fold(cursor, first, &|this, before, item| {
+                let after = this.invoke(f, if start.is_some() { vec![before, item] } else { vec![item] })?;
+                let place = Place::from(after.clone());
+                this.is_variant(&place, good).and_then(|good| this.unless(good, |this| this.leave(stopped, after)))?;
+                this.read_field(&place, 1)
+            })?;
+            this.variant(result, good, vec![total])
+        })
+    }
+
+    /// The first item that `f` accepts, or its position, or what `f` makes of it.
+    fn search(&mut self, cursor: &Cursor, name: &str, f: &Place, result: &Ty) -> Flow<Val> {
+        let start = if name == "rposition" { self.remaining(cursor)? } else { self.b.constant(0_u64) };
+        let counter = self.cell(start);
+        self.scope(|this, found| {
+            this.drive(cursor, Unroll::Auto, &mut |this, item, _| {
+                let (holds, answer) = if name == "find_map" {
+                    let option = Place::from(this.invoke(f, vec![item])?);
+                    (this.is_variant(&option, 1)?, this.read_field(&option, 1)?)
+                } else if name.ends_with("find") {
+                    (this.invoke_on(f, &[&item])?.parts[0], item)
+                } else {
+                    let before = this.b.load(counter, Scalar::U64);
+                    let after = this.b.binary_with(if cursor.back { Binary::Sub } else { Binary::Add }, before, 1);
+                    this.b.store(counter, after);
+                    (this.holds(f, item)?, this.val(if cursor.back { after } else { before }))
+                };
+                this.when(holds, |this| this.variant(result, 1, vec![answer]).and_then(|some| this.leave(found, some)))
+            })?;
+            this.variant(result, 0, Vec::new())
+        })
     }
 
     /// A sum or a product. Floats start from negative zero, and `half` adds up in `f32`.
@@ -173,8 +197,8 @@ impl Lowering {
         if wide.is_float() {
             start = self.float_like(start, if sum { -0.0 } else { 1.0 });
         }
-        let start = self.val(start);
-        let total = self.fold(iterator, start, |this, before, item| {
+        let (start, cursor) = (self.val(start), self.cursor(iterator, false)?);
+        let total = self.fold(&cursor, start, &|this, before, item| {
             let item = this.scalar(item).map(|item| this.convert(item, wide))?;
             let after = this.arithmetic(if sum { Operator::Add } else { Operator::Mul }, before.parts[0], item)?;
             Ok(this.val(after))

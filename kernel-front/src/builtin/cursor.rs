@@ -12,7 +12,9 @@ use biplane_ir::{Binary, Compare, Scalar, Unary, Unroll, Value};
 pub(crate) struct Cursor {
     /// None for a user's iterator, whose one place of state is the whole of it.
     pub(super) kind: Option<Std>,
-    back: bool,
+    pub(super) back: bool,
+    /// Whether it is a temporary `flatten` that has not started, so that it needs no state to run to its end.
+    pub(super) fresh: bool,
     /// Whether it adapts a reference to an iterator, which must not be moved further than Rust would.
     borrows: bool,
     pub(super) inner: Vec<Cursor>,
@@ -21,6 +23,10 @@ pub(crate) struct Cursor {
 }
 
 impl Cursor {
+    fn plain(kind: Option<Std>, back: bool, state: Vec<Place>) -> Self {
+        Self { kind, back, fresh: false, borrows: false, inner: Vec::new(), state }
+    }
+
     /// Whether it has a `map`, whose closure Rust calls for skipped items too.
     fn maps(&self) -> bool {
         self.kind == Some(Std::Map) || self.inner.iter().any(Self::maps)
@@ -37,7 +43,7 @@ impl Lowering {
         let (zero, len) = (self.b.constant(0_u64), self.remaining(&whole)?);
         let bounds = vec![self.val(zero), self.val(len)];
         let positions = self.std(Std::Range, bounds).and_then(|range| self.open(range.into(), false, true))?;
-        Ok(Cursor { kind: Some(Std::Indexed), back, borrows: false, inner: vec![positions, whole], state: Vec::new() })
+        Ok(Cursor { inner: vec![positions, whole], ..Cursor::plain(Some(Std::Indexed), back, Vec::new()) })
     }
 
     /// A cursor with the iterator's own structure. Unless it `moves`, it is only asked for items by position.
@@ -45,13 +51,7 @@ impl Lowering {
         use Std::*;
         let iterator = self.peel(iterator)?;
         let Some(mut kind) = iterator.ty().std() else {
-            return Ok(Cursor {
-                kind: None,
-                back,
-                borrows: false,
-                inner: Vec::new(),
-                state: vec![self.spill(iterator)?.into()],
-            });
+            return Ok(Cursor::plain(None, back, vec![self.spill(iterator)?.into()]));
         };
         let mut state: Vec<_> = (0..iterator.ty().fields().len()).map(|at| self.field(&iterator, at)).collect();
         if kind == RangeInclusive
@@ -64,16 +64,21 @@ impl Lowering {
             Range if back => (0, &[1]),
             Range | RangeFrom => (0, &[0]),
             RangeInclusive => (0, if back { &[1, 2] } else { &[0, 2] }),
+            Once | Cycle => (0, &[0]),
+            Repeat | RepeatWith | FromFn => (0, &[]),
+            Successors => (0, &[1]),
             Zip => (2, &[]),
             Chain => (2, &[0]),
             Enumerate | Take | Skip => (1, &[0]),
-            StepBy | TakeWhile => (1, &[1]),
+            StepBy | TakeWhile | SkipWhile | Scan => (1, &[1]),
+            Flatten => (1, &[0, 1, 2]),
             _ => (1, &[]),
         };
-        if inner_count == 0 && !state[0].ty().scalar().is_some_and(Scalar::is_int) {
+        if matches!(kind, Range | RangeInclusive | RangeFrom) && !state[0].ty().scalar().is_some_and(Scalar::is_int) {
             return self.refuse_type("iterate over a range of", state[0].ty());
         }
         let borrows = state[0].ty().pointee().is_some();
+        let fresh = kind == Flatten && matches!(&state[1], Place::Value(live) if self.known(live.parts[0]) == Some(1));
         let inner = state
             .drain(..inner_count)
             .map(|inner| if moves { self.cursor(inner, back != (kind == Rev)) } else { self.open(inner, false, false) })
@@ -81,10 +86,16 @@ impl Lowering {
         for &at in changing.iter().filter(|_| moves) {
             state[at] = self.spill(state[at].clone())?.into();
         }
-        if let Map | Filter | TakeWhile = kind {
-            state[0] = self.callable(state[0].clone())?;
+        match kind {
+            Map | Keyed | Filter | FilterMap | MapWhile | Scan | SkipWhile | TakeWhile | RepeatWith | FromFn
+            | Successors => state[0] = self.callable(state[0].clone())?,
+            // Indexed where it is, the array would keep the counters beside it out of registers.
+            IntoIter if state[0].ty().pointee().is_none() => {
+                state[0] = self.read(&state[0]).and_then(|array| self.borrow(array.into(), false))?.into();
+            }
+            _ => {}
         }
-        Ok(Cursor { kind: Some(kind), back, borrows, inner, state })
+        Ok(Cursor { kind: Some(kind), back, fresh, borrows, inner, state })
     }
 
     /// The exclusive end of a fresh inclusive range, where that is a constant that fits.
@@ -98,9 +109,9 @@ impl Lowering {
         self.read_scalar(&cursor.state[at])
     }
 
-    fn set(&mut self, cursor: &Cursor, at: usize, value: Value) -> Flow<()> {
-        let (to, val) = (self.spill(cursor.state[at].clone())?, self.val(value));
-        self.write(&to, val)
+    pub(super) fn set(&mut self, cursor: &Cursor, at: usize, value: Value) -> Flow<()> {
+        let val = self.val(value);
+        self.assign_to(&cursor.state[at], val)
     }
 
     /// The next item; without one, leaves `none`.
@@ -115,50 +126,29 @@ impl Lowering {
                 .next(&cursor.inner[0], none)
                 .and_then(|position| self.item_by_position(&cursor.inner[1], position.parts[0])),
             Std::Rev => self.next(&cursor.inner[0], none),
-            Std::Map | Std::Copied | Std::Cloned => {
-                self.next(&cursor.inner[0], none).and_then(|item| self.convert_item(cursor, item))
+            Std::Once | Std::Repeat | Std::RepeatWith | Std::FromFn | Std::Successors => {
+                self.next_of_source(kind, cursor, none)
             }
-            Std::Filter => self.repeat(Unroll::Auto, |this, found| {
-                let item = this.next(&cursor.inner[0], none)?;
-                this.keeps(cursor, &item).and_then(|keep| this.when(keep, |this| this.leave(found, item)))
+            _ if kind.drops() => self.repeat(Unroll::Auto, |this, found| {
+                let (keep, item) = this.next(&cursor.inner[0], none).and_then(|item| this.sift(cursor, item))?;
+                this.when(keep, |this| this.leave(found, item))
             }),
+            _ if kind.sifts() || kind == Std::Enumerate && !cursor.back => {
+                let (keep, item) = self.next(&cursor.inner[0], none).and_then(|item| self.sift(cursor, item))?;
+                self.leave_unless(keep, none).map(|()| item)
+            }
             Std::TakeWhile => {
                 self.get(cursor, 1).and_then(|live| self.leave_unless(live, none))?;
-                let item = self.next(&cursor.inner[0], none)?;
-                let keep = self.keeps(cursor, &item)?;
+                let (keep, item) = self.next(&cursor.inner[0], none).and_then(|item| self.sift(cursor, item))?;
                 self.set(cursor, 1, keep).and_then(|()| self.leave_unless(keep, none)).map(|()| item)
             }
+            Std::Flatten => self.next_flattened(cursor, none),
+            Std::Cycle => self.next_in_cycle(cursor, none),
             Std::Chain => self.next_in_chain(cursor, none),
             Std::StepBy => self.next_by_step(cursor, none),
             _ if cursor.back => self.next_counted_back(kind, cursor, none),
             _ => self.next_counted(kind, cursor, none),
         }
-    }
-
-    /// The same, but an item that a filter drops leaves `skip`. A consumer then has one loop, as Rust's `fold` has.
-    pub(super) fn next_or_skip(&mut self, cursor: &Cursor, none: Exit, skip: Exit) -> Flow<Val> {
-        let Some(kind @ (Std::Filter | Std::Map | Std::Copied | Std::Cloned)) = cursor.kind else {
-            return self.next(cursor, none);
-        };
-        let item = self.next_or_skip(&cursor.inner[0], none, skip)?;
-        if kind != Std::Filter {
-            return self.convert_item(cursor, item);
-        }
-        self.keeps(cursor, &item).and_then(|keep| self.leave_unless(keep, skip)).map(|()| item)
-    }
-
-    /// What `map`, `copied` or `cloned` makes of an item.
-    fn convert_item(&mut self, cursor: &Cursor, item: Val) -> Flow<Val> {
-        if cursor.kind == Some(Std::Map) {
-            return self.invoke(&cursor.state[0], vec![item]);
-        }
-        let referent = self.deref(&item.into(), false)?;
-        self.duplicate(&referent, cursor.kind == Some(Std::Cloned))
-    }
-
-    /// What the predicate of `filter` or `take_while` says of an item.
-    fn keeps(&mut self, cursor: &Cursor, item: &Val) -> Flow<Value> {
-        self.borrow(item.clone().into(), false).and_then(|shown| self.holds(&cursor.state[0], shown))
     }
 
     fn next_of_user(&mut self, cursor: &Cursor, none: Exit) -> Flow<Val> {
@@ -167,8 +157,7 @@ impl Lowering {
             return self.refuse_operator(method, iterator.ty());
         };
         let option = Place::from(self.borrow(iterator.clone(), true).and_then(|own| self.call(next, vec![own]))?);
-        self.is_variant(&option, 1).and_then(|some| self.leave_unless(some, none))?;
-        self.read_field(&option, 1)
+        self.item_of(&option, none)
     }
 
     /// The next of a range. With a `step`, which only a forward `Range` takes, it moves that far.
@@ -287,7 +276,7 @@ impl Lowering {
             self.set(cursor, 1, no)?;
             self.b.select(first, zero, gap)
         };
-        self.advance(inner, skipped).and_then(|()| self.next(inner, none))
+        self.advance(inner, skipped, none).and_then(|()| self.next(inner, none))
     }
 
     /// The next of the adapters that count, from the front.
@@ -299,11 +288,6 @@ impl Lowering {
         }
         let count = self.get(cursor, 0)?;
         match kind {
-            Std::Enumerate => {
-                let (item, next, count) =
-                    (self.next(inner, none)?, self.b.binary_with(Binary::Add, count, 1), self.val(count));
-                self.set(cursor, 0, next).and_then(|()| self.pair(count, item))
-            }
             Std::Take => {
                 let more = self.b.compare(Compare::Lt, zero, count);
                 self.leave_unless(more, none)?;
@@ -311,7 +295,7 @@ impl Lowering {
                 self.set(cursor, 0, next).and_then(|()| self.next(inner, none))
             }
             _ => {
-                self.set(cursor, 0, zero).and_then(|()| self.advance(inner, count))?;
+                self.set(cursor, 0, zero).and_then(|()| self.advance(inner, count, none))?;
                 self.next(inner, none)
             }
         }
@@ -323,7 +307,7 @@ impl Lowering {
         if let Std::Zip | Std::Take = kind {
             for inner in &cursor.inner {
                 let excess = self.remaining(inner).map(|own| self.b.binary(Binary::Sub, own, len))?;
-                self.advance(inner, excess)?;
+                self.advance(inner, excess, none)?;
             }
         }
         let zero = self.b.constant(0_u64);
@@ -342,8 +326,8 @@ impl Lowering {
         }
     }
 
-    /// Drops up to `count` items.
-    pub(super) fn advance(&mut self, cursor: &Cursor, count: Value) -> Flow<()> {
+    /// Drops up to `count` items. If there are fewer, it leaves `none` unless the next step is sure to.
+    pub(super) fn advance(&mut self, cursor: &Cursor, count: Value, none: Exit) -> Flow<()> {
         if let Some(range) = Self::plain_range(cursor) {
             let (start, end) = (self.get(range, 0)?, self.get(range, 1)?);
             let len = self.distance(start, end);
@@ -357,7 +341,8 @@ impl Lowering {
             return self.set(range, usize::from(range.back), moved);
         }
         match cursor.kind {
-            Some(Std::Rev | Std::Copied | Std::IntoIter) => self.advance(&cursor.inner[0], count),
+            Some(Std::Rev | Std::Copied | Std::IntoIter) => self.advance(&cursor.inner[0], count, none),
+            Some(Std::Repeat) => Ok(()),
             Some(Std::RangeFrom) => {
                 let start = self.get(cursor, 0)?;
                 let count = self.convert(count, self.scalar_of(start));
@@ -377,10 +362,7 @@ impl Lowering {
                 };
                 self.set(cursor, usize::from(cursor.back), moved).and_then(|()| self.set(cursor, 2, exhausted))
             }
-            _ => {
-                let drain = |this: &mut Self, spent| this.count_up(count, |this, _| this.next(cursor, spent).map(drop));
-                self.scope(|this, spent| drain(this, spent).map(|()| this.unit())).map(drop)
-            }
+            _ => self.count_up(count, |this, _| this.next(cursor, none).map(drop)),
         }
     }
 
@@ -399,6 +381,9 @@ impl Lowering {
             let (empty, zero) = (self.b.binary(Binary::Or, reversed, exhausted), self.b.constant(0_u64));
             let len = self.b.binary_with(Binary::SaturatingAdd, gap, 1);
             return Ok(self.b.select(empty, zero, len));
+        }
+        if kind == Std::Once {
+            return self.is_variant(&cursor.state[0], 1).map(|some| self.convert(some, Scalar::U64));
         }
         let Some(inner) = cursor.inner.first() else { return Ok(self.b.constant(u64::MAX)) };
         let len = self.remaining(inner)?;

@@ -49,6 +49,32 @@ impl Lowering {
                 let unit = self.with_sign_of(one, x);
                 self.b.select(nan, x, unit)
             }
+            ("next_up" | "next_down", _) => {
+                // Going down is going up from the negation.
+                let flip = if name == "next_up" { 0 } else { sign };
+                let (own, nan) =
+                    (self.b.binary_with(Binary::Xor, bits, flip), self.b.compare(Compare::Lt, infinity, magnitude));
+                let (raised, lowered) =
+                    (self.b.binary_with(Binary::Add, magnitude, 1), self.b.binary_with(Binary::Sub, own, 1));
+                let (negative, raised) =
+                    (self.b.compare(Compare::Lt, sign_bit, own), self.b.binary(Binary::Min, raised, infinity));
+                let next = self.b.select(negative, lowered, raised);
+                let next = self.b.binary_with(Binary::Xor, next, flip);
+                let next = self.b.select(nan, bits, next);
+                self.b.bitcast(next, scalar)
+            }
+            ("midpoint", &[_, y]) => {
+                // Numbers whose sum could overflow are halved first; others after, so that no tiny one loses a bit.
+                let (one, half) = (self.float_like(x, 1.0), self.float_like(x, 0.5));
+                let (a, b) = (self.b.unary(Unary::Abs, x), self.b.unary(Unary::Abs, y));
+                let (most, large) = (self.b.binary(Binary::Max, a, b), self.like(bits, sign - (2 << fraction_bits)));
+                let large = self.b.bitcast(large, scalar);
+                let small = self.b.compare(Compare::Lt, most, large);
+                let (before, after) = (self.b.select(small, one, half), self.b.select(small, half, one));
+                let (x, y) = (self.b.binary(Binary::Mul, x, before), self.b.binary(Binary::Mul, y, before));
+                let sum = self.b.binary(Binary::Add, x, y);
+                self.b.binary(Binary::Mul, sum, after)
+            }
             ("copysign", &[_, from]) => self.with_sign_of(x, from),
             ("clamp", &[_, least, most]) => self.clamp(x, least, most)?,
             _ => return Ok(None),

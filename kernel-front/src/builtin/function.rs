@@ -36,6 +36,7 @@ impl Lowering {
                 self.convert_into(val.clone(), result)?
             }
             ("try_from", [val], _) => return self.try_convert(val.clone(), result),
+            ("from_be" | "from_le", [x], Some(_)) => return self.int_method(name, &x.parts),
             ("from_bits", [bits], Some(to)) => {
                 let value = self.b.bitcast(bits.parts[0], to);
                 self.val(value)
@@ -45,11 +46,10 @@ impl Lowering {
             }
             (_, [_, ..], _) => {
                 let written = Place::from(args.remove(0));
-                let (place, result) = (self.peel(written.clone())?, result.clone());
-                return self.builtin_method(
-                    &MethodCall { name, written, place, args, result, mutable: mutates(name) },
-                    Resolution::CERTAIN,
-                );
+                let (place, mutable, result) =
+                    (self.peel(written.clone())?, mutates(name, result, args.len()), result.clone());
+                return self
+                    .builtin_method(&MethodCall { name, written, place, args, result, mutable }, Resolution::CERTAIN);
             }
             _ => return Ok(None),
         }))
@@ -61,9 +61,22 @@ impl Lowering {
             ("mem::swap", _, [Some(a), Some(b)]) => self.swap(a, b).map(|()| self.unit())?,
             ("mem::replace", [_, new], [Some(place), _]) => self.replace(place, new.clone())?,
             ("mem::take", _, [Some(place)]) => self.default(&place.ty).and_then(|new| self.replace(place, new))?,
-            ("mem::drop", ..) => self.unit(),
+            ("mem::drop" | "hint::spin_loop", ..) => self.unit(),
             ("convert::identity", [val], _) => val.clone(),
             ("cmp::min" | "cmp::max", [a, b], _) => self.extreme(&path["cmp::".len()..], a.clone(), b.clone())?,
+            ("cmp::min_by" | "cmp::max_by", [a, b, f], _) => {
+                self.extreme_by(&path["cmp::".len()..], Some(&f.clone().into()), a.clone(), b.clone())?
+            }
+            ("cmp::min_by_key" | "cmp::max_by_key", [a, b, f], _) => {
+                let (name, f) = (&path["cmp::".len()..], self.callable(f.clone().into())?);
+                let descending = self.precedes(name, Some(&f), b.clone().into(), a.clone().into())?;
+                self.choose(name, descending, a.clone(), b.clone())?
+            }
+            _ if let Some(("iter::sources", name)) =
+                path.rsplit_once("::").and_then(|(own, _)| own.rsplit_once("::")) =>
+            {
+                return self.source(name, args);
+            }
             ("iter::adapters::zip::zip", [a, b], _) => {
                 let both = vec![self.iterator(a.clone())?, self.iterator(b.clone())?];
                 self.std(Std::Zip, both)?
@@ -77,6 +90,11 @@ impl Lowering {
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// Writes to a place that a method may change.
+    pub(super) fn assign_to(&mut self, place: &Place, val: Val) -> Flow<()> {
+        self.spill(place.clone()).and_then(|to| self.write(&to, val))
     }
 
     pub(super) fn replace(&mut self, place: &Memory, new: Val) -> Flow<Val> {

@@ -6,7 +6,11 @@ use crate::{
     lower::{Lowering, Place, Val},
     types::Ty,
 };
-use biplane_ir::{Binary, Compare, Say, Scalar, Unary, Value};
+use biplane_ir::{Binary, Compare, Scalar, Unary, Value};
+
+pub(super) fn signed(scalar: Scalar) -> Scalar {
+    [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64, Scalar::I128][scalar.bytes().ilog2() as usize]
+}
 
 impl Lowering {
     pub(super) fn int_method(&mut self, name: &str, args: &[Value]) -> Flow<Option<Val>> {
@@ -24,7 +28,7 @@ impl Lowering {
         Ok(value.map(|value| self.val(value)))
     }
 
-    fn count_bits(&mut self, op: Unary, x: Value, inverted: bool) -> Value {
+    pub(super) fn count_bits(&mut self, op: Unary, x: Value, inverted: bool) -> Value {
         let x = if inverted { self.b.unary(Unary::Not, x) } else { x };
         let count = self.b.unary(op, x);
         self.convert(count, Scalar::U32)
@@ -37,18 +41,15 @@ impl Lowering {
             "leading_zeros" | "leading_ones" => self.count_bits(Unary::LeadingZeros, x, name == "leading_ones"),
             "trailing_zeros" | "trailing_ones" => self.count_bits(Unary::TrailingZeros, x, name == "trailing_ones"),
             "reverse_bits" => self.b.unary(Unary::ReverseBits, x),
-            "swap_bytes" | "to_be" => self.swap_bytes(x),
-            "to_le" => x,
+            "swap_bytes" | "to_be" | "from_be" => self.swap_bytes(x),
+            "to_le" | "from_le" => x,
             "abs" => self.abs(x),
             "unsigned_abs" => {
                 let abs = self.abs(x);
                 self.convert(abs, scalar.unsigned())
             }
             "cast_unsigned" => self.convert(x, scalar.unsigned()),
-            "cast_signed" => {
-                let signed = [Scalar::I8, Scalar::I16, Scalar::I32, Scalar::I64, Scalar::I128];
-                self.convert(x, signed[scalar.bytes().ilog2() as usize])
-            }
+            "cast_signed" => self.convert(x, signed(scalar)),
             "is_positive" => self.b.compare(Compare::Lt, zero, x),
             "is_negative" => self.b.compare(Compare::Lt, x, zero),
             "signum" => {
@@ -66,12 +67,11 @@ impl Lowering {
                 let next = self.b.binary(Binary::Add, mask, one);
                 self.b.select(small, one, next)
             }
-            "ilog2" => {
-                let positive = self.b.compare(Compare::Lt, zero, x);
-                self.check(positive, &[Say::Text("argument of integer logarithm must be positive")])?;
-                let zeros = self.count_bits(Unary::LeadingZeros, x, false);
-                self.b.binary_with(Binary::Xor, zeros, (scalar.bits() - 1).into())
+            "ilog2" | "ilog10" => {
+                let base = self.like(x, if name == "ilog2" { 2 } else { 10 });
+                self.ilog(x, base)?
             }
+            "isqrt" => self.isqrt(x)?,
             _ => return Ok(None),
         }))
     }
@@ -81,6 +81,7 @@ impl Lowering {
         Ok(Some(match name {
             "min" => self.b.binary(Binary::Min, x, y),
             "max" => self.b.binary(Binary::Max, x, y),
+            "ilog" => self.ilog(x, y)?,
             "pow" => self.power(x, y, false)?.0,
             "rotate_left" | "rotate_right" => {
                 let (bits, count) = (self.convert(x, scalar.unsigned()), self.convert(y, scalar.unsigned()));
@@ -115,13 +116,24 @@ impl Lowering {
                 let rest = self.b.select(none, x, rest);
                 self.b.compare(Compare::Eq, rest, zero)
             }
-            "midpoint" if scalar.is_unsigned() => {
-                let (shared, differing) = (self.b.binary(Binary::And, x, y), self.b.binary(Binary::Xor, x, y));
-                let half = self.b.binary_with(Binary::Shr, differing, 1);
-                self.b.binary(Binary::Add, shared, half)
+            "midpoint" => {
+                // A signed one is rounded towards zero.
+                let (floor, differing) = (self.midpoint_down(x, y), self.b.binary(Binary::Xor, x, y));
+                if scalar.is_unsigned() {
+                    return Ok(Some(floor));
+                }
+                let (negative, odd) = (self.is_negative(floor), self.b.binary_with(Binary::And, differing, 1));
+                let lost = self.b.select(negative, odd, zero);
+                self.b.binary(Binary::Add, floor, lost)
             }
             _ => return Ok(None),
         }))
+    }
+
+    pub(super) fn midpoint_down(&mut self, x: Value, y: Value) -> Value {
+        let (shared, differing) = (self.b.binary(Binary::And, x, y), self.b.binary(Binary::Xor, x, y));
+        let half = self.b.binary_with(Binary::Shr, differing, 1);
+        self.b.binary(Binary::Add, shared, half)
     }
 
     pub(super) fn abs(&mut self, x: Value) -> Value {

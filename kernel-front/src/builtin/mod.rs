@@ -1,16 +1,23 @@
 //! The standard library's methods and functions, by type and name. Each gives `None` for a name that it lacks.
 
 mod adapter;
+mod ascii;
 mod consumer;
 mod cursor;
+mod flatten;
 mod float;
 mod function;
 mod indexed;
 mod int;
 mod option;
+mod order;
 mod overflow;
+mod rearrange;
 mod resolution;
+mod root;
 mod slice;
+mod source;
+mod stream;
 mod traits;
 
 pub(crate) use adapter::is_standard_iterator;
@@ -20,8 +27,8 @@ use crate::{
     Describer, Flow,
     description::Owner,
     lower::{Lowering, Place, Val, is_half},
-    syntax::{listed, methods},
-    types::{Kind, Std, Ty},
+    syntax::{Receiver, listed, methods},
+    types::{Head, Kind, Std, Ty},
 };
 use biplane_ir::{Scalar, Value};
 
@@ -37,9 +44,13 @@ pub(crate) struct MethodCall {
     pub mutable: bool,
 }
 
-/// Whether a built-in method may change its receiver.
-pub(crate) fn mutates(name: &str) -> bool {
-    name.contains("_mut") || name.ends_with("_assign") || listed("swap fill reverse copy_from_slice take replace", name)
+/// Whether a built-in method may change its receiver, whose type is not known yet.
+pub(crate) fn mutates(name: &str, result: &Ty, arguments: usize) -> bool {
+    // Of the namesakes that differ in this, a slice's gives nothing.
+    let of_slice = matches!(result.head(), Some(Head::Tuple));
+    name.contains("_mut")
+        || name.ends_with("_assign")
+        || methods::receiver_on(of_slice, name, arguments) == Some(Receiver::Mutable)
 }
 
 /// Whether this names a method of `Ord` or of an operator's trait that takes `self`.
@@ -48,21 +59,28 @@ pub(crate) fn is_operation_by_value(name: &str) -> bool {
 }
 
 /// Whether a built-in method takes its receiver by value, where nothing else could change that.
-pub(crate) fn consumes(name: &str, receiver: &Ty, arguments: usize) -> bool {
+pub(crate) fn consumes(name: &str, receiver: &Ty, arguments: usize, mutable: bool) -> bool {
     match receiver.kind {
         _ if arguments > 0 && is_operation_by_value(name) => true,
-        Kind::Scalar(_) => !mutates(name),
+        Kind::Scalar(_) => !mutable,
         Kind::Array(..) => name == "map",
-        _ => matches!(receiver.std(), Some(Std::Option | Std::Result)) && !mutates(name) && !name.starts_with("as_"),
+        _ if order::is_ordering(receiver) => listed(methods::OF_ORDERING, name),
+        _ => {
+            matches!(receiver.std(), Some(Std::Option | Std::Result))
+                && !mutable
+                && !name.starts_with("as_")
+                && name != "iter"
+        }
     }
 }
 
 /// Whether a built-in type has a method of this name without any trait, whether or not kernels have it too.
 pub(crate) fn has_inherent(ty: &Ty, name: &str) -> bool {
     match (&ty.kind, ty.std()) {
-        (&Kind::Scalar(scalar), _) => is_inherent(scalar, name) || scalar == Scalar::U8 && name.contains("ascii"),
+        (&Kind::Scalar(scalar), _) => is_inherent(scalar, name),
         (Kind::Array(..), _) => listed(methods::OF_ARRAYS, name),
         (_, Some(Std::Option | Std::Result)) => listed(methods::OF_OPTIONS, name),
+        _ if order::is_ordering(ty) => listed(methods::OF_ORDERING, name),
         (_, std) => std.is_some() && listed(methods::OF_RANGES, name),
     }
 }
@@ -71,6 +89,7 @@ fn is_inherent(scalar: Scalar, name: &str) -> bool {
     listed(methods::OF_NUMBERS, name)
         || match scalar {
             Scalar::Bool => listed(methods::OF_BOOL, name),
+            Scalar::U8 if name.contains("ascii") => true,
             _ if is_half(scalar) => listed(methods::OF_FLOATS, name) || listed(methods::OF_HALVES, name),
             _ if scalar.is_float() => listed(methods::OF_FLOATS, name) || listed(methods::OF_WIDE_FLOATS, name),
             _ if methods::is_of_ints(name) => true,
@@ -130,6 +149,7 @@ impl Lowering {
             Kind::Scalar(scalar) => self.number_method(scalar, call),
             Kind::Array(..) | Kind::Slice(_) => self.slice_method(call),
             _ if matches!(call.place.ty().std(), Some(Std::Option | Std::Result)) => self.option_method(call),
+            _ if order::is_ordering(call.place.ty()) => self.ordering_method(call),
             _ => Ok(None),
         }
     }
@@ -142,6 +162,9 @@ impl Lowering {
         }
         if scalar == Scalar::Bool {
             return self.bool_method(receiver.parts[0], call);
+        }
+        if scalar == Scalar::U8 && call.name.contains("ascii") {
+            return self.ascii_method(receiver.parts[0], call);
         }
         if let ("total_cmp", [other]) = (call.name, &call.args[..]) {
             let other = self.peel(other.clone().into()).and_then(|other| self.read_scalar(&other))?;
@@ -182,7 +205,7 @@ impl Lowering {
     }
 
     fn pair(&mut self, first: Val, second: Val) -> Flow<Val> {
-        self.record(crate::types::Head::Tuple, vec![first, second])
+        self.record(Head::Tuple, vec![first, second])
     }
 
     /// Calls a closure that gives a boolean.

@@ -19,6 +19,22 @@ impl Lowering {
         if like.std() == Some(Std::Option) { self.some(val) } else { self.variant(like, 0, vec![val]) }
     }
 
+    /// `Option::take`
+    pub(super) fn take_option(&mut self, place: &Place) -> Flow<Val> {
+        let (none, memory) = (self.variant(place.ty(), 0, Vec::new())?, self.spill(place.clone())?);
+        self.replace(&memory, none)
+    }
+
+    /// The iterator of an `Option` or a `Result`, or of a reference to one.
+    pub(super) fn option_iterator(&mut self, val: Val) -> Flow<Val> {
+        let referent = val.referent().map(Place::from);
+        let (borrows, place) = (referent.is_some(), referent.unwrap_or_else(|| val.into()));
+        let good = self.is_variant(&place, usize::from(place.ty().std() == Some(Std::Option)))?;
+        let payload = self.field(&place, PAYLOAD);
+        let item = if borrows { self.borrow(payload, false) } else { self.read(&payload) }?;
+        self.option(good, item).and_then(|option| self.std(Std::Once, vec![option]))
+    }
+
     pub(super) fn option_method(&mut self, call: &MethodCall) -> Flow<Option<Val>> {
         let (place, result) = (&call.place, &call.result);
         let is_option = place.ty().std() == Some(Std::Option);
@@ -70,11 +86,20 @@ impl Lowering {
                 |this| payload(this).and_then(|val| this.succeed(result, val)),
                 |this| recover(this, f),
             )?,
+            ("flatten", []) => self.branch(good, payload, failure)?,
+            ("iter" | "iter_mut", []) => self.borrow(place.clone(), call.mutable).and_then(|own| self.iterator(own))?,
             ("ok", []) => payload(self).and_then(|val| self.option(good, val))?,
-            ("ok_or", [error]) => self.branch(
+            ("err", []) => {
+                let bad = self.b.unary(Unary::Not, good);
+                self.read_field(place, ERROR).and_then(|error| self.option(bad, error))?
+            }
+            ("ok_or" | "ok_or_else" | "map_err", [error]) => self.branch(
                 good,
                 |this| payload(this).and_then(|val| this.succeed(result, val)),
-                |this| this.variant(result, 1, vec![error.clone()]),
+                |this| {
+                    let error = if call.name == "ok_or" { error.clone() } else { recover(this, error)? };
+                    this.variant(result, 1, vec![error])
+                },
             )?,
             ("copied" | "cloned", []) => {
                 let copy = |this: &mut Self| {
@@ -104,9 +129,30 @@ impl Lowering {
                 let (first, second) = (self.read(&payload)?, self.read_field(&other, PAYLOAD)?);
                 self.pair(first, second).and_then(|pair| self.option(both, pair))?
             }
-            ("take" | "replace", new) => {
-                let new = self.variant(call.place.ty(), new.len(), new.to_vec())?;
+            ("unzip", []) => {
+                let (first, second) = (self.read_field(&payload, 0)?, self.read_field(&payload, 1)?);
+                let (first, second) = (self.option(some, first)?, self.option(some, second)?);
+                self.pair(first, second)?
+            }
+            ("xor", [other]) => {
+                let other = Place::from(other.clone());
+                let one = self.is_variant(&other, 1).map(|other| self.b.binary(Binary::Xor, some, other))?;
+                let val = self.branch(some, |this| this.read(&payload), |this| this.read_field(&other, PAYLOAD))?;
+                self.option(one, val)?
+            }
+            ("take", []) => self.take_option(&call.place)?,
+            ("replace", [new]) => {
+                let new = self.variant(call.place.ty(), 1, vec![new.clone()])?;
                 self.spill(call.place.clone()).and_then(|memory| self.replace(&memory, new))?
+            }
+            ("get_or_insert" | "get_or_insert_with", [new]) => {
+                let (place, lazy) = (Place::from(self.spill(call.place.clone())?), call.name.ends_with("with"));
+                self.unless(some, |this| {
+                    let new = if lazy { this.invoke(&new.clone().into(), Vec::new())? } else { new.clone() };
+                    this.variant(place.ty(), 1, vec![new]).and_then(|new| this.assign_to(&place, new))
+                })?;
+                let payload = self.field(&place, PAYLOAD);
+                self.borrow(payload, true)?
             }
             _ => return Ok(None),
         }))

@@ -1,4 +1,4 @@
-//! The `wrapping_`, `overflowing_`, `checked_` and `saturating_` methods of integers.
+//! The `wrapping_`, `overflowing_`, `checked_`, `saturating_`, `unbounded_` and `carrying_` methods of integers.
 
 use crate::{
     Flow,
@@ -8,8 +8,11 @@ use biplane_ir::{Binary, Compare, Say, Scalar, Unary, Unroll, Value};
 
 impl Lowering {
     pub(super) fn overflow_method(&mut self, family: &str, operation: &str, args: &[Value]) -> Flow<Option<Val>> {
-        if !matches!(family, "wrapping" | "overflowing" | "checked" | "saturating") {
-            return Ok(None);
+        match family {
+            "checked" if let Some(val) = self.checked_partial(operation, args)? => return Ok(Some(val)),
+            "wrapping" | "overflowing" | "checked" | "saturating" | "unbounded" => {}
+            "carrying" | "borrowing" => return self.carrying(operation, args),
+            _ => return Ok(None),
         }
         let (x, scalar) = (args[0], self.scalar_of(args[0]));
         if let ("saturating", "add" | "sub", &[_, y]) = (family, operation, args) {
@@ -27,6 +30,16 @@ impl Lowering {
                 let overflowed = self.val(overflowed);
                 self.pair(val, overflowed)?
             }
+            "unbounded" => {
+                let fills = operation == "shr" && scalar.is_signed();
+                let rest = if fills {
+                    self.b.binary_with(Binary::Shr, x, (scalar.bits() - 1).into())
+                } else {
+                    self.like(x, 0)
+                };
+                let value = self.b.select(overflowed, rest, wrapped);
+                self.val(value)
+            }
             "checked" => {
                 let fits = self.b.unary(Unary::Not, overflowed);
                 self.option(fits, val)?
@@ -42,7 +55,94 @@ impl Lowering {
         }))
     }
 
-    fn is_negative(&mut self, x: Value) -> Value {
+    /// The `checked_` methods that have no `overflowing_` form.
+    fn checked_partial(&mut self, operation: &str, args: &[Value]) -> Flow<Option<Val>> {
+        let (x, y, scalar) = (args[0], args[args.len() - 1], self.scalar_of(args[0]));
+        let (mut zero, one) = (self.like(x, 0), self.like(x, 1));
+        let mut defined = match operation {
+            "isqrt" => self.b.compare(Compare::Le, zero, x),
+            "ilog" | "ilog2" | "ilog10" => self.b.compare(Compare::Lt, zero, x),
+            "next_multiple_of" => self.b.compare(Compare::Ne, y, zero),
+            "next_power_of_two" => self.b.constant(true),
+            "signed_diff" => {
+                let (difference, below) = (self.b.binary(Binary::Sub, x, y), self.b.compare(Compare::Lt, x, y));
+                let difference = self.convert(difference, super::int::signed(scalar));
+                let negative = self.is_negative(difference);
+                let (fits, difference) = (self.b.compare(Compare::Eq, below, negative), self.val(difference));
+                return self.option(fits, difference).map(Some);
+            }
+            _ => return Ok(None),
+        };
+        if operation == "ilog" {
+            let sound = self.b.compare(Compare::Lt, one, y);
+            defined = self.b.binary(Binary::And, defined, sound);
+        }
+        if operation.starts_with("ilog") {
+            zero = self.b.constant(0_u32);
+        }
+        let plain = |this: &mut Self| this.int_method(operation, args)?.map_or_else(|| this.stale(), Ok);
+        let val = self.branch(defined, plain, |this| Ok(this.val(zero)))?;
+        if operation.starts_with("next") {
+            let unwrapped = self.b.compare(Compare::Le, x, val.parts[0]);
+            defined = self.b.binary(Binary::And, defined, unwrapped);
+        }
+        self.option(defined, val).map(Some)
+    }
+
+    /// A step of arithmetic on long unsigned numbers: the low word, and what goes on to the next.
+    fn carrying(&mut self, operation: &str, args: &[Value]) -> Flow<Option<Val>> {
+        let scalar = self.scalar_of(args[0]);
+        let (low, carry) = match (operation, args) {
+            _ if scalar.is_signed() => return Ok(None),
+            ("add" | "sub", &[x, y, carry]) => {
+                let (mut low, mut lost) = (x, self.b.constant(false));
+                for term in [y, self.convert(carry, scalar)] {
+                    let Some((next, own)) = self.overflowing(operation, &[low, term], false)? else { return Ok(None) };
+                    (low, lost) = (next, self.b.binary(Binary::Or, lost, own));
+                }
+                (low, lost)
+            }
+            ("mul" | "mul_add", &[x, y, ref terms @ ..]) => self.long_product(x, y, terms),
+            _ => return Ok(None),
+        };
+        let (low, carry) = (self.val(low), self.val(carry));
+        self.pair(low, carry).map(Some)
+    }
+
+    /// The low and the high word of `x * y` plus up to two terms, which always fits.
+    fn long_product(&mut self, x: Value, y: Value, terms: &[Value]) -> (Value, Value) {
+        let scalar = self.scalar_of(x);
+        if scalar.bits() < 128 {
+            let wide = [Scalar::U16, Scalar::U32, Scalar::U64, Scalar::U128][scalar.bytes().ilog2() as usize];
+            let (x, y) = (self.convert(x, wide), self.convert(y, wide));
+            let mut whole = self.b.binary(Binary::Mul, x, y);
+            for &term in terms {
+                let term = self.convert(term, wide);
+                whole = self.b.binary(Binary::Add, whole, term);
+            }
+            return self.halves(whole, scalar);
+        }
+        let (second, word) = (if let [_, term] = *terms { term } else { self.like(x, 0) }, Scalar::U64);
+        let (x, y) = (self.halves(x, word), self.halves(y, word));
+        let (a, b) = (self.halves(terms[0], word), self.halves(second, word));
+        let (word0, carry) = self.long_product(x.0, y.0, &[a.0, b.0]);
+        let (part1, part2) = self.long_product(x.1, y.0, &[a.1, carry]);
+        let (word1, carry) = self.long_product(x.0, y.1, &[b.1, part1]);
+        let (word2, word3) = self.long_product(x.1, y.1, &[part2, carry]);
+        let mut join = |low, high| {
+            let (low, high) = (self.convert(low, scalar), self.convert(high, scalar));
+            let high = self.b.binary_with(Binary::Shl, high, 64);
+            self.b.binary(Binary::Or, low, high)
+        };
+        (join(word0, word1), join(word2, word3))
+    }
+
+    fn halves(&mut self, whole: Value, half: Scalar) -> (Value, Value) {
+        let high = self.b.binary_with(Binary::Shr, whole, half.bits().into());
+        (self.convert(whole, half), self.convert(high, half))
+    }
+
+    pub(super) fn is_negative(&mut self, x: Value) -> Value {
         let zero = self.like(x, 0);
         self.b.compare(Compare::Lt, x, zero)
     }
@@ -53,6 +153,10 @@ impl Lowering {
             ("neg" | "abs" | "div" | "add_unsigned", _) => self.b.constant(false),
             ("sub_unsigned", _) => self.b.constant(true),
             ("add_signed", &[_, y]) => self.is_negative(y),
+            ("sub_signed", &[_, y]) => {
+                let adds = self.is_negative(y);
+                self.b.unary(Unary::Not, adds)
+            }
             ("mul", &[x, y]) => {
                 let signs = self.b.binary(Binary::Xor, x, y);
                 self.is_negative(signs)
@@ -71,7 +175,7 @@ impl Lowering {
     fn overflowing(&mut self, operation: &str, args: &[Value], forgiving: bool) -> Flow<Option<(Value, Value)>> {
         let (scalar, zero) = (self.scalar_of(args[0]), self.like(args[0], 0));
         Ok(Some(match (operation, args) {
-            ("add" | "add_signed" | "add_unsigned" | "sub" | "sub_unsigned", &[x, y]) => {
+            ("add" | "add_signed" | "add_unsigned" | "sub" | "sub_signed" | "sub_unsigned", &[x, y]) => {
                 let (adds, operand) = (operation.starts_with("add"), self.convert(y, scalar));
                 let result = self.b.binary(if adds { Binary::Add } else { Binary::Sub }, x, operand);
                 // The result must move the way that the operand's sign says.

@@ -37,7 +37,8 @@ impl Resolution {
         let immediate = match call.written.ty().pointee() {
             None => true,
             Some(to) if to.pointee().is_some() => false,
-            _ => methods::receiver_of(call.name, call.args.len()).is_some_and(|takes| callee.written == Some(takes)),
+            _ => methods::receiver_on(call.place.ty().element().is_some(), call.name, call.args.len())
+                .is_some_and(|takes| callee.written == Some(takes)),
         };
         let (standard, number_trait) = (callee.standard != Some(false), callee.number_trait);
         Self { owner, standard, number_trait, unrivalled: callee.unrivalled, immediate, through_deref: false }

@@ -1,4 +1,4 @@
-//! Methods of slices and arrays.
+//! Methods of slices and arrays that look at them, or at their parts.
 
 use super::MethodCall;
 use crate::{
@@ -56,9 +56,42 @@ impl Lowering {
                 self.pair(first.reference(), second.reference())?
             }
             (name @ ("chunks" | "chunks_exact" | "windows"), [size]) => self.pieces(name, slice, len, size)?,
+            (name @ ("split_first" | "split_last" | "first_chunk" | "last_chunk"), []) => {
+                self.end_piece(name, &slice, len, &call.result)?
+            }
+            ("as_chunks", []) if let Some(chunk) = call.result.fields()[0].pointee().and_then(Ty::element) => {
+                let Kind::Array(_, size) = chunk.kind else { return self.stale() };
+                let (size, nonzero) = (self.b.constant(size), self.b.constant(size != 0));
+                self.check(nonzero, &[Say::Text("chunk size must be non-zero")])?;
+                let count = self.b.binary(Binary::Div, len, size);
+                let whole = self.b.binary(Binary::Mul, count, size);
+                let rest = self.indexed(&slice, (whole, Some(len)));
+                self.pair(Memory::slice(chunk.clone(), slice.pointer, count).reference(), rest.reference())?
+            }
+            ("as_flattened", []) if let Some(Kind::Array(element, size)) = slice.ty.element().map(|row| &row.kind) => {
+                let len = self.b.binary_with(Binary::Mul, len, (*size).into());
+                Memory::slice(element.clone(), slice.pointer, len).reference()
+            }
+            ("each_ref" | "each", []) if let Kind::Array(_, len) = whole.ty.kind => {
+                self.array_from(&call.result, len, |this, index| Ok(this.element(&slice, index).reference()))?
+            }
+            ("starts_with" | "ends_with", [needle]) => {
+                let needle = self.coerce(needle.clone(), &slice.ty.clone().reference())?;
+                let &[_, count] = &needle.parts[..] else { return Ok(None) };
+                let fits = self.b.compare(Compare::Le, count, len);
+                let same = self.short_circuit(fits, false, |this| {
+                    let start = if call.name == "ends_with" { this.b.binary(Binary::Sub, len, count) } else { zero };
+                    let first = this.element(&slice, start);
+                    this.compare(Operator::Eq, needle.into(), Memory::slice(first.ty, first.pointer, count).into())
+                })?;
+                self.val(same)
+            }
+            ("binary_search" | "binary_search_by" | "partition_point", [_]) | ("binary_search_by_key", [_, _]) => {
+                self.binary_search(call, &slice, len)?
+            }
             ("contains", [wanted]) => {
                 let iterator = self.positions(Std::Iter, len, vec![slice.reference()])?;
-                self.any_item(iterator.into(), true, |this, item| {
+                self.any_item(iterator.into(), true, &|this, item| {
                     this.compare(Operator::Eq, item.into(), wanted.clone().into())
                 })?
             }
@@ -73,6 +106,21 @@ impl Lowering {
         let mut part = self.indexed(slice, (safe, after));
         part.len = part.len.map(|len| self.b.select(within, len, zero));
         self.option(within, part.reference())
+    }
+
+    /// The array at one end, or the element there with the rest.
+    fn end_piece(&mut self, name: &str, slice: &Memory, len: Value, result: &Ty) -> Flow<Val> {
+        let (zero, array) = (self.b.constant(0_u64), result.fields()[1].pointee());
+        let size = self.b.constant(if let Some(Kind::Array(_, size)) = array.map(|ty| &ty.kind) { *size } else { 1 });
+        let (fits, others) = (self.b.compare(Compare::Le, size, len), self.b.binary(Binary::SaturatingSub, len, size));
+        let (start, rest) =
+            if name.contains("last") { (others, zero) } else { (zero, self.b.binary(Binary::Min, size, len)) };
+        let (piece, rest) = (self.element(slice, start), self.element(slice, rest));
+        let val = match array {
+            Some(array) => Memory::new(array.clone(), piece.pointer).reference(),
+            None => self.pair(piece.reference(), Memory::slice(rest.ty, rest.pointer, others).reference())?,
+        };
+        self.option(fits, val)
     }
 
     fn pieces(&mut self, name: &str, slice: Memory, len: Value, size: &Val) -> Flow<Val> {
@@ -103,47 +151,6 @@ impl Lowering {
         let bounds = vec![self.val(zero), self.val(count)];
         state.insert(0, self.std(Std::Range, bounds)?);
         self.std(std, state)
-    }
-
-    fn slice_update(&mut self, call: &MethodCall, slice: &Memory, len: Value) -> Flow<Option<Val>> {
-        match (call.name, &call.args[..]) {
-            ("fill", [value]) => self.count_up(len, |this, index| {
-                let (to, val) = (this.element(slice, index), this.duplicate(&value.clone().into(), true)?);
-                this.write(&to, val)
-            })?,
-            ("swap", [a, b]) => {
-                let element = |index: &Val| {
-                    let (bounds, range) = self.index_bounds(slice, index.clone())?;
-                    bounds.iter().try_for_each(|(ok, message)| self.check(*ok, message))?;
-                    Ok(self.indexed(slice, range))
-                };
-                let pair = [a, b].into_iter().map(element).collect::<Flow<Vec<_>>>()?;
-                self.swap(&pair[0], &pair[1])?;
-            }
-            ("reverse", []) => {
-                let (half, last) = (self.b.binary_with(Binary::Shr, len, 1), self.b.binary_with(Binary::Sub, len, 1));
-                self.count_up(half, |this, index| {
-                    let mirrored = this.b.binary(Binary::Sub, last, index);
-                    let (a, b) = (this.element(slice, index), this.element(slice, mirrored));
-                    this.swap(&a, &b)
-                })?;
-            }
-            ("copy_from_slice", [source]) => {
-                let source = self.coerce(source.clone(), &slice.ty.clone().reference())?;
-                let Some(source @ Memory { len: Some(own), .. }) = source.referent() else { return Ok(None) };
-                let same = self.b.compare(Compare::Eq, own, len);
-                let (start, middle) =
-                    ("copy_from_slice: source slice length (", ") does not match destination slice length (");
-                self.check(
-                    same,
-                    &[Say::Text(start), Say::Value(own), Say::Text(middle), Say::Value(len), Say::Text(")")],
-                )?;
-                let count = if self.known(own).is_some() { own } else { len };
-                self.copy(&Memory { len: Some(count), ..slice.clone() }, &source)?;
-            }
-            _ => return Ok(None),
-        }
-        Ok(Some(self.unit()))
     }
 
     /// An element at an index that is within the array.

@@ -74,8 +74,7 @@ impl Lowering {
             return self.refuse_operator("Ord", &first.ty);
         }
         let descending = self.compare(Operator::Lt, second.clone().into(), first.clone().into())?;
-        let (a, b) = if name == "min" { (second, first) } else { (first, second) };
-        self.branch(descending, |_| Ok(a), |_| Ok(b))
+        self.choose(name, descending, first, second)
     }
 
     /// A copy, or with `cloned` what `Clone` gives.

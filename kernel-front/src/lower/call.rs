@@ -136,7 +136,7 @@ impl Lowering {
         let (place, args) = (Place::from(self.expr(iterator)?), self.exprs(args)?);
         let call = MethodCall { name, written: place.clone(), place, args, result, mutable: false };
         let val = if builtin::is_standard_iterator(call.place.ty()) { self.iterator_method(&call)? } else { None };
-        val.map_or_else(|| self.refuse_method(&call), Ok)
+        val.map_or_else(|| self.refuse_missing(&call), Ok)
     }
 
     pub(super) fn method_expr(
@@ -148,13 +148,14 @@ impl Lowering {
         let (name, callee, result) = (site.name.as_str(), self.callee(site)?, self.probed(site.result)?);
         let Origin::Method(owner) = callee.origin else { return self.stale() };
         let takes = callee.twin.and_then(|twin| self.world.describe(twin).syntax?.receiver);
-        let mutable = takes.map_or_else(|| builtin::mutates(name), |takes| takes == Receiver::Mutable);
+        let mutable =
+            takes.map_or_else(|| builtin::mutates(name, &result, args.len()), |takes| takes == Receiver::Mutable);
         let written = self.place(receiver, mutable)?;
         let mut written = if written.ty().pointee().is_some() { self.read(&written)?.into() } else { written };
         let mut place = self.peel(written.clone())?;
         // A receiver that is passed by value is read before the arguments can change it.
-        let by_value =
-            takes.map_or_else(|| builtin::consumes(name, place.ty(), args.len()), |takes| takes == Receiver::Value);
+        let by_value = takes
+            .map_or_else(|| builtin::consumes(name, place.ty(), args.len(), mutable), |takes| takes == Receiver::Value);
         if by_value {
             place = self.read(&place)?.into();
             if written.ty().pointee().is_none() {
@@ -177,7 +178,7 @@ impl Lowering {
                      `#[device]`; if it is behind `Deref`, write `(*value).{name}(..)`",
                     call.place.ty()
                 )),
-                None => self.refuse_method(&call),
+                None => self.refuse_missing(&call),
             };
         };
         if owner == Owner::Concrete && builtin::has_inherent(call.place.ty(), name) {
@@ -264,6 +265,19 @@ impl Lowering {
         self.refuse(format!(
             "this receiver has two methods called `{name}`, and kernels cannot follow rustc's choice. Call the one \
              that you mean by its path, or rename it"
+        ))
+    }
+
+    /// Refuses a method that has no twin and is not built in.
+    fn refuse_missing<T>(&self, call: &MethodCall) -> Flow<T> {
+        let (name, ty) = (call.name, call.place.ty());
+        if ty.scalar().is_none() && ty.element().is_none() && ty.std().is_none() {
+            return self.refuse_method(call);
+        }
+        self.refuse(format!(
+            "kernels lack the method `{name}` of `{ty}`. Write it with a loop, or with the standard methods that the \
+             manual's page on the language lists. If it is your own trait's, mark the trait and its `impl` with \
+             `#[device]`; if there are two of that name, call one by its path"
         ))
     }
 

@@ -84,7 +84,8 @@ impl Lowering {
         for &variable in &syntax.captures {
             let Some(Binding { place, mutable }) = self.frame.variables.get(&variable).cloned() else { continue };
             // A copy of a variable that never changes is as good as a reference to it.
-            let borrowed = !syntax.moves && matches!(place, Place::Memory(_));
+            let is_cheap = !mutable && !place.ty().has_array && place.ty().parts.is_some();
+            let borrowed = !syntax.moves && matches!(place, Place::Memory(_)) && !is_cheap;
             if borrowed {
                 loans.push((variable, self.lend(variable)));
             } else {

@@ -3,10 +3,11 @@
 use super::{Binding, Exit, Lowering, Place, Val};
 use crate::{
     Flow, Stop,
+    error::reached,
     syntax::{Arm, Expr, Kind, Mode, Pattern, Statement, Target},
     types::Std,
 };
-use biplane_ir::{Unroll, Value};
+use biplane_ir::{Op, Unroll, Value, contains};
 
 /// A chain of `else if` longer than this is lowered side by side, so that its length is not limited as nesting is.
 const NESTED_CHAIN: usize = 8;
@@ -21,6 +22,10 @@ fn has_let(condition: &Expr) -> bool {
         Kind::And(first, second) => has_let(first) || has_let(second),
         other => matches!(other, Kind::Let(..)),
     }
+}
+
+fn unrolling(marked: bool) -> Unroll {
+    if marked { Unroll::Full } else { Unroll::Auto }
 }
 
 fn has_alternatives(pattern: &Pattern) -> bool {
@@ -202,7 +207,7 @@ impl Lowering {
         body: &'static Expr,
         start: impl FnOnce(&mut Self, Exit) -> Flow<()>,
     ) -> Flow<Val> {
-        self.repeat(if unroll { Unroll::Full } else { Unroll::Auto }, |this, exit| {
+        self.repeat(unrolling(unroll), |this, exit| {
             this.frame.targets.insert(target, exit);
             start(this, exit)?;
             this.expr(body).map(drop)
@@ -228,6 +233,21 @@ impl Lowering {
     ) -> Flow<Val> {
         let iterator = self.expr(source).and_then(|source| self.iterator(source))?;
         let cursor = self.cursor(iterator.into(), false)?;
+        if cursor.nests() {
+            self.b.open_region();
+            let ended = reached(self.drive(&cursor, unrolling(unroll), &mut |this, item, round| {
+                this.frame.targets.insert(target, round.done);
+                this.frame.skips.insert(target, round.skip);
+                this.bind_value(pattern, item).and_then(|()| this.expr(body)).map(drop)
+            }))?;
+            self.frame.skips.remove(&target);
+            let loops = self.b.close_region();
+            // Lanes that work together must meet in the same round of the `for`, which only one loop gives.
+            if !contains(&loops, &|inst| inst.op.is_convergent() || matches!(inst.op, Op::Assembly(_))) {
+                self.b.append(loops);
+                return ended.map(|()| self.unit()).ok_or(Stop::Diverged);
+            }
+        }
         self.rounds(target, unroll, body, |this, exit| {
             this.next(&cursor, exit).and_then(|item| this.bind_value(pattern, item))
         })

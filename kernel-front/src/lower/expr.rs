@@ -79,7 +79,10 @@ impl Lowering {
             Kind::Break(target, value) => {
                 self.optional(value.as_deref()).and_then(|val| self.leave(self.target(*target)?, val))
             }
-            Kind::Continue(target) => self.again(self.target(*target)?),
+            Kind::Continue(target) => match self.frame.skips.get(target) {
+                Some(&skip) => self.leave(skip, self.unit()),
+                None => self.again(self.target(*target)?),
+            },
             Kind::Return(value) => self.optional(value.as_deref()).and_then(|val| self.return_with(val)),
             Kind::Try(operand) => self.expr(operand).and_then(|val| self.question_mark(val)),
             Kind::Assert(ok, message) => {

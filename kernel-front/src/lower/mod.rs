@@ -69,6 +69,8 @@ struct Frame {
     /// The variables that closures refer to.
     loans: FxHashMap<Variable, loan::Loan>,
     targets: FxHashMap<Target, Exit>,
+    /// Where `continue` goes in a `for` that became several loops.
+    skips: FxHashMap<Target, Exit>,
     /// Where `return` goes, and with what type.
     result: Option<(Exit, Ty)>,
 }

@@ -204,6 +204,14 @@ impl Lowering {
         if *to == Ty::option(val.ty.clone()) {
             return self.some(val);
         }
+        // An array and a tuple of the same members have the same parts.
+        let is_tuple_of = |tuple: &Ty, array: &Ty| {
+            let alike = tuple.fields().iter().all(|field| Some(field) == array.element());
+            matches!(tuple.head(), Some(Head::Tuple)) && !tuple.fields().is_empty() && alike && array.parts.is_some()
+        };
+        if is_tuple_of(to, &val.ty) || is_tuple_of(&val.ty, to) {
+            return Ok(Val { ty: to.clone(), ..val });
+        }
         match self.overload("from", to, &val.ty)? {
             Some(overload) => self.call(overload, vec![val]),
             None => self.refuse_operator(&format!("From<{}>", val.ty), to),

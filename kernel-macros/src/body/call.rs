@@ -15,7 +15,8 @@ use quote::{ToTokens, quote, quote_spanned};
 use syn::{AngleBracketedGenericArguments, Error, Expr, GenericArgument, PathArguments, Result};
 
 /// Free functions of the standard library that kernels have.
-const STD_FUNCTIONS: &str = "swap replace take drop identity min max zip from_fn";
+const STD_FUNCTIONS: &str = "swap replace take drop identity min max min_by max_by min_by_key max_by_key zip from_fn \
+                             once repeat repeat_with successors spin_loop";
 /// Biplane's modules, whose functions all have twins.
 const OWN_MODULES: &str = "asm block cluster grid math plane";
 /// Traits and types whose functions have no twins.
@@ -183,7 +184,7 @@ impl Translator {
         let arguments =
             turbofish(if let PathArguments::AngleBracketed(list) = &last.arguments { Some(list) } else { None });
         // The standard library's arguments can be of any kind, and say nothing that the function's own type does not.
-        let arguments = if path.path.segments.iter().any(|own| listed("std core array mem", &text(&own.ident)))
+        let arguments = if path.path.segments.iter().any(|own| listed("std core array mem iter cmp", &text(&own.ident)))
             && listed(STD_FUNCTIONS, &name)
         {
             Vec::new()

@@ -15,7 +15,7 @@ use crate::{
 use biplane_syntax::{Closure, Kind, Receiver, Site, listed, methods};
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
-use syn::{Error, Expr, Pat, Result, spanned::Spanned};
+use syn::{Error, Expr, GenericArgument, Pat, Result, spanned::Spanned};
 
 /// Whether a call continues a chain of iterators or options, so that its receiver is a value and no array.
 fn continues_chain(call: &syn::ExprMethodCall) -> bool {
@@ -90,6 +90,8 @@ impl Translator {
         let (peeling, peeled) = (quote!(let #behind = #peeled;), behind.into_token_stream());
         self.probes.declare(peeling.clone());
         let generics = turbofish(written.as_ref());
+        let length = self.length_argument(&name, &generics);
+        let generics = length.as_ref().map_or(generics, |length| vec![length]);
         let fallback = (!generics.is_empty()).then(|| self.own_fallback(&twin, &generics, false));
         if fallback.is_none() {
             self.probes.needs_fallback(&twin);
@@ -126,6 +128,13 @@ impl Translator {
         }};
         let (hint, site) = (hint.after(&name), Site { name, callee: probe, result: result.probe });
         Ok(self.node(at, Kind::Method(site, receiver.tree.into(), trees), either(at, &real, &probes), hint))
+    }
+
+    /// The `K` of `first_chunk::<K>()` as a constant, which syntax alone would take for a type.
+    fn length_argument(&self, method: &str, generics: &[&GenericArgument]) -> Option<GenericArgument> {
+        let [GenericArgument::Type(syn::Type::Path(path))] = generics else { return None };
+        let name = text(path.path.get_ident().filter(|_| listed(methods::CHUNKING, method))?);
+        (name == name.to_uppercase() && !self.parameters.types.contains(&name)).then(|| syn::parse_quote!({ #path }))
     }
 
     /// A closure, and another of the same signature that does nothing.

@@ -28,15 +28,18 @@ impl Translator {
     /// Makes the call again, with a decoy at the last step that rustc tries before the built-in method's.
     pub(super) fn earlier_method(&mut self, call: &Call<'_>) -> Option<TokenStream> {
         let Call { method, generics, own, callee, args, .. } = *call;
-        let (at, decoy) = (beside(method.span()), decoy::name(&text(method), generics.len(), args.len())?);
+        let (at, decoy) = (beside(method.span()), decoy::name(&text(method), generics, args.len())?);
         let (private, skip) = (private(at), decoy::skip(&decoy));
         let (found, probe) = (self.probes.slot(at), callee.probe);
         self.probes.report(quote!(decoy(#probe, #found)));
+        // Nothing here would infer a length.
+        let length = (generics.is_empty() && listed(methods::CHUNKING, &text(method))).then(|| quote!(1));
         Some(quote_spanned! {at=> {
             use #private::decoys::#decoy as _;
             #private::hold(
                 #found,
-                (*#private::gate(#callee, #own, #private::decoys::#skip).receiver()).#method::<#(#generics),*>(#(#args),*),
+                (*#private::gate(#callee, #own, #private::decoys::#skip).receiver())
+                    .#method::<#(#generics),* #length>(#(#args),*),
             );
         }})
     }
