@@ -22,13 +22,6 @@ impl<T: ?Sized> Clone for Slot<T> {
 
 impl<T: ?Sized> Copy for Slot<T> {}
 
-impl<T: ?Sized> Slot<T> {
-    /// Gives `next`. Where this slot's type is an error, rustc has nothing more to say of the result.
-    pub fn then<U>(self, next: U) -> U {
-        next
-    }
-}
-
 /// A slot whose type is yet to be inferred.
 pub const fn slot<T: ?Sized>() -> Slot<T> {
     Slot(PhantomData)
@@ -181,6 +174,11 @@ pub trait Named {
     /// The type's slot.
     fn biplane_type() -> Slot<Self> {
         slot()
+    }
+
+    /// Gives `next`. Where the receiver is an error, so is the result, and rustc says no more of it.
+    fn biplane_then<T>(&self, next: T) -> T {
+        next
     }
 }
 

@@ -51,7 +51,7 @@ pub struct Expansion {
 
 /// A `use`, or a bound that is a path.
 pub struct Import {
-    /// The first name of the path; none where there are several.
+    /// The first name of the path; none where there are several, or a macro fills it in.
     pub root: Option<String>,
     /// What may be a trait among the names, and `*`.
     pub names: Vec<String>,
@@ -64,6 +64,8 @@ pub struct Survey {
     /// Each name for another type or trait, with the names in its definition.
     pub aliases: HashMap<String, Vec<String>>,
     pub supertraits: HashMap<String, Vec<String>>,
+    /// The names in each `impl<T> Trait for T`.
+    pub blankets: HashSet<String>,
     /// The types and constants that the crate declares.
     pub declared: HashSet<String>,
     pub macros: HashSet<String>,
@@ -246,6 +248,9 @@ impl Survey {
             if let Owner::Trait(Some(name)) = &owner {
                 self.supertraits.entry(name.clone()).or_default().extend(words(header));
             }
+            if is_blanket(header) {
+                self.blankets.extend(header.iter().take_while(|token| !is_word(token, "for")).skip(1).filter_map(word));
+            }
             self.add_methods(&owner, marked, body, context);
         }
         let header = item.split_last().map_or(item, |(_, header)| header);
@@ -286,6 +291,7 @@ impl Survey {
     fn add_import(&mut self, path: &[TokenTree], is_extern: bool, context: Context<'_>) {
         let path = path.get(usize::from(is_extern)..).unwrap_or_default();
         let root = path.iter().find(|token| !is_sign(token, ":$")).and_then(word);
+        let root = root.filter(|root| root == "crate" || !is_sign(&path[0], "$"));
         let names = words(path).into_iter().filter(|name| name == "*" || is_capitalised(name)).collect();
         if root.is_some() || !is_extern {
             self.imports.push(Import { root, names, file: context.file.into() });
@@ -360,6 +366,13 @@ impl Owner {
     fn into_type(self) -> Option<String> {
         if let Self::Type(name) = self { Some(name) } else { None }
     }
+}
+
+/// Whether these tokens start an `impl` of a trait for one of its own type parameters.
+fn is_blanket(header: &[TokenTree]) -> bool {
+    let end = header.iter().position(|token| is_word(token, "where")).unwrap_or(header.len());
+    let [before @ .., keyword, TokenTree::Ident(ty)] = &header[..end] else { return false };
+    is_word(keyword, "for") && before.windows(2).any(|pair| is_sign(&pair[0], "<,") && is_word(&pair[1], &text(ty)))
 }
 
 /// Whose methods follow these tokens, if they start a trait or an `impl`.

@@ -148,7 +148,7 @@ pub fn lacks(ty: &Ident, generics: &Generics) -> TokenStream {
     let written = CRATE.methods(|own| CRATE.may_own(own, &name));
     let mut names = CRATE.methods(|own| own.marked && matches!(own.owner, Owner::Trait(_)));
     names.extend(STANDARD.split(' '));
-    let names: Vec<_> = names.difference(&written).collect();
+    let names: Vec<_> = names.difference(&written).filter(|name| !listed("_ crate self Self super", name)).collect();
     let idents: Vec<_> = names.iter().map(|name| Ident::new_raw(name, Span::call_site())).collect();
     let lifetimes = generics.lifetimes().map(|_| quote!('static));
     quote!({
@@ -174,11 +174,16 @@ pub fn is_exposed(at: Span) -> bool {
     file.is_none_or(|file| !CRATE.sheltered.contains(&file))
 }
 
-/// Whether a trait without `#[device]` that the lowering does not know has a method of this name.
-pub fn is_of_a_trait(method: &str) -> bool {
-    let is_unmarked = |own: &Method| !own.marked && matches!(own.owner, Owner::Trait(_));
-    listed(methods::OF_OTHER_TRAITS, method)
-        || CRATE.survey.methods.get(method).is_some_and(|all| all.iter().any(is_unmarked))
+/// Whether a trait is known to have a method of this name that has no twin, or that references may have too.
+pub fn may_have_rival(method: &str) -> bool {
+    let is_rival = |own: &Method| match &own.owner {
+        Owner::Trait(Some(name)) if own.marked => {
+            CRATE.survey.blankets.iter().any(|blanket| CRATE.leads_to(blanket, name, &HashMap::new()))
+        }
+        Owner::Trait(_) => !own.marked,
+        _ => false,
+    };
+    listed(methods::OF_OTHER_TRAITS, method) || CRATE.survey.methods.get(method).into_iter().flatten().any(is_rival)
 }
 
 /// Whether a `#[device]` trait of the crate's has a method of this name.

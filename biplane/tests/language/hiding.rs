@@ -343,3 +343,29 @@ fn a_trait_of_the_prelude_may_come_first() {
     says(failure!(|x: f32| x.fast_recip(), 1.0), "two methods called `fast_recip`");
     agree!(|n: u32| [Coin::into(&Coin(n)).0, Rough::fast_recip(&1.0) as u32], [1]);
 }
+
+mod every_type {
+    use super::says;
+    use biplane::device;
+
+    #[device]
+    trait Measure: Copy {
+        fn bytes(self) -> usize {
+            size_of::<Self>()
+        }
+
+        fn is_empty(&self) -> bool {
+            true
+        }
+    }
+
+    #[device]
+    impl<T: Copy> Measure for T {}
+
+    #[test]
+    fn a_reference_has_its_trait_too() {
+        says(failure!(|n: u8| (&n).bytes(), 1), "two methods called `bytes`");
+        says(failure!(|n: u8| [n][..].is_empty() as u8, 1), "two methods called `is_empty`");
+        agree!(|n: u8| [n.bytes(), Measure::bytes(&n), Measure::is_empty(&n) as usize], [1]);
+    }
+}

@@ -145,3 +145,27 @@ fn a_kernel_past_a_limit_is_refused() {
     assert_says(&failure!(endless, 1), &["refusals.rs:", "cannot be unrolled"]);
     assert_says(&failure!(vast, 1), &["local memory", "limit"]);
 }
+
+#[device]
+#[derive(Clone, Copy)]
+struct Pair<T>(T, T);
+
+#[device]
+impl<T: std::ops::Add<Output = T>> std::ops::Add for Pair<T> {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self(self.0 + other.0, self.1 + other.1)
+    }
+}
+
+#[device]
+fn doubled<T: std::ops::Add<Output = T> + Copy>(x: T) -> T {
+    x + x
+}
+
+#[test]
+fn valid_rust_that_kernels_lack_says_what_to_write() {
+    assert_says(&failure!(|n: u32| doubled(Pair(n, 1)).0, 1), &["give the type the bounds that the `impl` has"]);
+    assert_says(&failure!(|n: u32| [n].map(Metres)[0].0, 1), &["Write `|x| Metres(x)`"]);
+}

@@ -257,6 +257,8 @@ impl Lowering {
             }
             // Nothing is known of its methods.
             Some(Head::Blob(_)) if callee.twin.is_some() => self.refuse_method(call),
+            // The twin is one for every reference, which the slice's own methods come before.
+            None if callee.twin.is_some() && ty.is_slice() && owner == Owner::Concrete => self.refuse_namesake(name),
             _ => Ok(()),
         }
     }

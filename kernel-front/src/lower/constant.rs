@@ -148,6 +148,11 @@ impl Lowering {
             }
             (Kind::Record(Head::Blob(_), fields), _) => members.push((address, &fields[0], 0)),
             (Kind::Record(_, fields), _) if fields.is_empty() => {}
+            (Kind::Unknown(name), _) if let Some((made, _)) = name.split_once("::{{constructor}}") => {
+                let made = made.split('<').next().and_then(|path| path.rsplit("::").find(|own| !own.is_empty()));
+                let made = made.unwrap_or(name);
+                return self.refuse(format!("kernels cannot pass `{made}` as a function. Write `|x| {made}(x)`"));
+            }
             _ => return self.refuse_type("use a constant of", ty),
         }
         // SAFETY: each member's address and type come from the whole's.

@@ -203,9 +203,15 @@ impl Lowering {
     }
 
     pub fn refuse_operator<T>(&self, name: &str, ty: &Ty) -> Flow<T> {
+        let bounds = match ty.head() {
+            Some(Head::User(own, _)) if own.ends_with('>') => {
+                ". If generic code uses it through a bound, give the type the bounds that the `impl` has"
+            }
+            _ => "",
+        };
         self.refuse(format!(
             "kernels cannot use `{name}` on `{ty}`. If you implemented it, mark the `impl` with `#[device]`; if you \
-             derived it, put `#[device]` above the `derive`"
+             derived it, put `#[device]` above the `derive`{bounds}"
         ))
     }
 }

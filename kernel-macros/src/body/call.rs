@@ -146,7 +146,7 @@ impl Translator {
         };
         let args = match arity {
             Some(_) => quote!(#result, #first, #rest),
-            None => quote_spanned!(beside(at)=> #private::slot_of(&#function).then(#result), #first, #rest),
+            None => quote_spanned!(beside(at)=> #function.biplane_then(#result), #first, #rest),
         };
         // In a fused closure a lone name may be the host's variable, and importing that would hide the error about it.
         let lone = arity.is_none() && path.path.get_ident().is_some() && !listed(STD_FUNCTIONS, &name);

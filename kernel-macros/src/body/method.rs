@@ -109,7 +109,7 @@ impl Translator {
         let earlier = (!is_value && !continues_chain(call)).then(|| self.earlier_method(&rival)).flatten();
         let other = (!is_value).then(|| self.device_trait(&rival));
         // rustc would offer the decoys as the cure for a misspelt name, so only a name that may have a rival gets them.
-        let steps = (self.is_exposed && !needs_no_steps(call, hint) || unmarked::is_of_a_trait(&name))
+        let steps = (self.is_exposed && !needs_no_steps(call, hint) || unmarked::may_have_rival(&name))
             .then(|| self.earlier_steps(&rival, call.paren_token.span.join()));
         if unmarked::is_of_a_bound(&name, &self.parameters.bounds) {
             self.probes.report(quote!(in_bound(#probe)));
