@@ -64,19 +64,19 @@ impl<'a> Call<'a> {
     /// Adds the argument for one scalar parameter: a number of up to 64 bits.
     #[inline]
     pub fn push_scalar(&mut self, value: Constant) {
-        self.args.push(Arg::Scalar(value));
+        push(&mut self.args, Arg::Scalar(value));
     }
 
     /// The same for a number that the kernel's safety rests on, and that a graph so cannot change.
     #[inline]
     pub fn push_fixed(&mut self, value: Constant) {
-        self.args.push(Arg::Fixed(value));
+        push(&mut self.args, Arg::Fixed(value));
     }
 
     /// The same for a stride. The kernel is compiled for whether it is 1.
     #[inline]
     pub fn push_stride(&mut self, stride: usize) {
-        self.args.push(if stride == 1 { Arg::One } else { Arg::Fixed(stride.into()) });
+        push(&mut self.args, if stride == 1 { Arg::One } else { Arg::Fixed(stride.into()) });
     }
 
     /// Gives each block more shared memory, and says where it starts in [`biplane_ir::Builder::launch_shared`].
@@ -90,20 +90,29 @@ impl<'a> Call<'a> {
     /// Adds the arguments for a slice that the kernel reads, as [`SliceArg::push`] does for a borrow of one.
     #[inline]
     pub fn push_slice<T>(&mut self, slice: Slice<'a, T>) {
-        self.args.push(Arg::Slice(slice.span, Access::Read));
+        push(&mut self.args, Arg::Slice(slice.span, Access::Read));
     }
 
     /// The same for a slice that the kernel may write.
     #[inline]
     pub fn push_slice_mut<T>(&mut self, slice: SliceMut<'a, T>) {
-        self.args.push(Arg::Slice(slice.span, Access::Write));
+        push(&mut self.args, Arg::Slice(slice.span, Access::Write));
     }
 
     /// Adds a value that the kernel is compiled for. It is no parameter of the IR.
     #[inline]
     pub fn push_comptime(&mut self, value: u64) {
-        self.comptime.push(value);
+        push(&mut self.comptime, value);
     }
+}
+
+/// A call that outgrows its inline room is a library's, with a hundred arguments or more, so it grows in great steps.
+#[inline(always)]
+fn push<A: smallvec::Array>(list: &mut SmallVec<A>, item: A::Item) {
+    if list.len() == list.capacity() {
+        list.reserve(15 * list.len());
+    }
+    list.push(item);
 }
 
 impl std::fmt::Debug for Call<'_> {

@@ -95,8 +95,10 @@ impl Variant {
 
     #[inline]
     pub(crate) fn add_arguments(&mut self, call: &Call<'_>) -> Result<()> {
+        self.comptime.reserve(call.comptime.len());
         call.comptime.iter().for_each(|&value| self.comptime.push(value));
         let arguments = &mut self.arguments;
+        arguments.reserve(call.args.len());
         for arg in &call.args {
             match arg {
                 Arg::Scalar(value) => arguments.push(Argument::scalar(*value)),
@@ -147,7 +149,9 @@ impl Variant {
         let Geometry { block, max_blocks } = self.geometry();
         let [x, y, z] = [0, 1, 2].map(|axis| u64::from(block[axis]) << 32 | u64::from(max_blocks[axis]));
         let form = u64::from(self.view) << 32 | (self.comptime.len() as u64) << 1 | u64::from(self.cautious);
-        [self.build as usize as u64, x, y, z, form].into_iter().for_each(|word| key.push(word));
+        let head = [self.build as usize as u64, x, y, z, form];
+        key.reserve(head.len() + self.comptime.len() + self.arguments.len());
+        head.into_iter().for_each(|word| key.push(word));
         self.comptime.iter().for_each(|&word| key.push(word));
         self.arguments.iter().for_each(|argument| key.push(argument.class()));
     }
