@@ -15,6 +15,9 @@ const MISMATCHED: [(&str, &[&str], &[LLVMOpcode]); 2] = [
     ("bitop3-insts", &["v_bitop3"], &[LLVMOpcode::LLVMAnd, LLVMOpcode::LLVMOr, LLVMOpcode::LLVMXor]),
 ];
 
+/// How far behind an operand the code generator looks for work that it can drop.
+const MASK_DEPTH: u32 = 6;
+
 /// `features` are those that the kernel was optimised with.
 pub(super) fn avoid(e: &Emitter<'_>, mut features: String) {
     let Some(kernel) = e.module.get_functions().find(|function| function.count_basic_blocks() > 0) else { return };
@@ -40,7 +43,10 @@ pub(super) fn avoid(e: &Emitter<'_>, mut features: String) {
     for (it, position) in hidden {
         let Some(operand) = it.operand(position) else { continue };
         e.builder.position_before(&it.0);
-        it.0.set_operand(position, if it.divides() { hide_low_words(e, operand) } else { hide(e, operand) });
+        it.0.set_operand(
+            position,
+            if it.divides() || it.is(LLVMOpcode::LLVMMul) { hide_low_words(e, operand) } else { hide(e, operand) },
+        );
     }
     // LLVM reads through the scalar cache, which nothing keeps fresh, whatever the kernel has not written on the way
     // there (llvm-project#219991). It takes a `nop` for a write. What a barrier orders was written on the way.
@@ -73,7 +79,7 @@ fn hide<'c>(e: &Emitter<'c>, value: Val<'c>) -> Val<'c> {
     }
 }
 
-/// Hides 32 bits of each element. LLVM still sees where those above them are zero, and then divides words.
+/// Hides 32 bits of each element. LLVM still sees where those above them are zero, and then works on words.
 fn hide_low_words<'c>(e: &Emitter<'c>, value: Val<'c>) -> Val<'c> {
     use inkwell::values::InstructionOpcode::{And, Or};
     match value.get_type() {
@@ -119,6 +125,8 @@ impl<'c> Node<'c> {
             _ if self.divides() => {
                 position == 0 && self.bits() > 16 && other.is_some_and(|divisor| !is_constant(divisor))
             }
+            // It drops the masks of a 24-bit product's factors, and then multiplies words (llvm-project#198729).
+            Some(LLVMMul) => self.bits() > 32 && source.is_some_and(|factor| factor.is_masked(MASK_DEPTH)),
             // It takes `0 - x` for `-x`, which for zero has the other sign.
             Some(LLVMFSub) => position == 0 && is_constant(operand) && has_zero(operand),
             // It takes `x` for `k` where `x < k || x > k` is false, as it also is for a NaN.
@@ -151,6 +159,21 @@ impl<'c> Node<'c> {
         };
         self.is(LLVMOpcode::LLVMSExt) && (8..32).contains(&self.bits())
             || self.is(LLVMOpcode::LLVMAShr) && self.operand(1).is_some_and(by_bytes)
+    }
+
+    /// Whether this, or arithmetic within so many steps behind it, clears some of a word's top byte.
+    fn is_masked(self, depth: u32) -> bool {
+        use LLVMOpcode::*;
+        let clears = |mask: Val<'_>| match mask {
+            Val::IntValue(mask) => mask.get_zero_extended_constant().is_some_and(|mask| (mask >> 24) as u8 != 0xff),
+            masks => is_constant(masks),
+        };
+        match self.opcode() {
+            Some(LLVMPHI) => false,
+            Some(LLVMAnd) if self.operand(1).is_some_and(clears) => true,
+            Some(LLVMZExt) if (8..32).contains(&self.bits()) => true,
+            _ => depth > 0 && (0..3).filter_map(|at| self.instruction(at)).any(|source| source.is_masked(depth - 1)),
+        }
     }
 
     fn moves_bytes(self) -> bool {

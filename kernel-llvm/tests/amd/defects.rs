@@ -65,6 +65,21 @@ fn the_least_narrow_number_over_minus_one_is_positive() {
     }
 }
 
+#[test]
+fn a_wide_product_of_24_bits_keeps_its_masks() {
+    for (mask, shift) in [(0xff_ffff, 0), (0xffff, 8)] {
+        check("a product and a sum", [u32::MAX; 3], &|b, [x, y, z]| {
+            let [x, y] = [x, y].map(|word| {
+                let masked = b.binary_with(And, word, mask);
+                let shifted = b.binary_with(Shl, masked, shift);
+                b.convert(shifted, U64)
+            });
+            let (product, z) = (b.binary(Mul, x, y), b.convert(z, U64));
+            b.binary(Add, product, z)
+        });
+    }
+}
+
 /// Two products of signed bytes, less a word.
 fn products(b: &mut Builder, [x, y, z]: [Value; 3]) -> Value {
     let [first, second] = [0, 8].map(|first| {

@@ -103,7 +103,17 @@ impl Program<'_> {
         let scalar = self.random.pick(&INTEGERS);
         let x = self.operand(scalar);
         let y = if self.random.below(4) == 0 { self.constant(scalar) } else { self.operand(scalar) };
-        match self.random.below(20) {
+        match self.random.below(23) {
+            // The chips have instructions for 24 bits.
+            20.. => {
+                let (spare, z) = (u128::from(scalar.bits().saturating_sub(24)), self.operand(scalar));
+                let [x, y] = [x, y].map(|value| {
+                    let raised = self.b.binary_with(Shl, value, spare);
+                    self.b.binary_with(Shr, raised, spare)
+                });
+                let product = self.b.binary(Mul, x, y);
+                self.b.binary(self.random.pick(&[Add, Sub, Xor]), z, product)
+            }
             0..5 => self.b.binary(self.random.pick(&[And, Or, Xor]), x, y),
             5..8 => self.b.binary(self.random.pick(&[Add, Sub, Mul]), x, y),
             8 => self.b.binary(self.random.pick(&[Min, Max, SaturatingAdd, SaturatingSub, Shl, Shr]), x, y),
@@ -131,7 +141,7 @@ impl Program<'_> {
                 self.b.binary(self.random.pick(&[Div, Rem]), x, divisor)
             }
             16..19 => self.packed(),
-            _ => {
+            19 => {
                 let scalar = self.random.pick(&[Scalar::U32, Scalar::I32]);
                 let start = self.operand(scalar);
                 (0..2 + self.random.below(3)).fold(start, |sum, _| {
