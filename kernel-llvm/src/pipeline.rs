@@ -11,7 +11,7 @@ use inkwell::{
     llvm_sys::core,
     module::{Linkage, Module},
     passes::PassBuilderOptions,
-    targets::TargetMachine,
+    targets::{TargetData, TargetMachine},
     values::AsValueRef,
 };
 
@@ -80,10 +80,23 @@ pub(crate) fn optimize(
     let last = [&[WIDEN, "globaldce"], vendor.module_passes()].concat().join(",");
     let major = crate::load()?.version().major;
     without_speculation(module, || {
-        run(module, machine, &format!("function({passes})"), major)?;
+        with_narrow_registers(module, || run(module, machine, &format!("function({passes})"), major))?;
         strides::unify(module);
         run(module, machine, &last, major)
     })
+}
+
+/// Both vendors' data layouts call 64-bit integers native, which no card's are. LLVM then widens the 32-bit arithmetic
+/// between two wide values, and later cannot tell that a product of such results has narrow operands.
+fn with_narrow_registers<T>(module: &Module<'_>, passes: impl FnOnce() -> T) -> T {
+    let set = |layout: &str| module.set_data_layout(&TargetData::create(layout).get_data_layout());
+    let layout = module.get_data_layout().as_str().to_string_lossy().into_owned();
+    let narrow =
+        layout.split('-').map(|part| part.strip_suffix(":64").filter(|_| part.starts_with('n')).unwrap_or(part));
+    set(&narrow.collect::<Vec<_>>().join("-"));
+    let outcome = passes();
+    set(&layout);
+    outcome
 }
 
 /// LLVM reads a shared word ahead of its condition where that cannot trap, and the simulator could not tell such a
