@@ -12,7 +12,7 @@ use std::fmt;
 pub const MAX_VALUE_WORDS: usize = 16;
 /// Zero, or the tag in the high half and one more than the message's index in the low half.
 pub(crate) const STATUS: usize = 0;
-/// The thread within its block, then the block along x, y and z.
+/// The thread within its block, then the block along x, y and z. Each is the low half of its word.
 pub(crate) const PLACE: usize = 1;
 pub(crate) const VALUES: usize = PLACE + 4;
 /// The counter of grid barriers, which lives here because each stream has one such buffer.

@@ -141,11 +141,12 @@ impl Faults {
             }
             _ => return self.run_then_vote(rewriter, inst, false),
         };
-        if always_faults && self.uniformities.value(inst.args[0]) < Level::Varying {
+        let lanes_agree = self.uniformities.value(inst.args[0]) < Level::Varying;
+        if always_faults && lanes_agree {
             return self.per_lane(rewriter, inst, &self.to_tail());
         }
         let suspect = rewriter.b.is(rewriter.get(inst.args[0]), suspect_when);
-        let suspect = rewriter.b.any(suspect);
+        let suspect = if lanes_agree { suspect } else { rewriter.b.any(suspect) };
         let run = rewriter.region(|rewriter| self.run_then_vote(rewriter, inst, always_faults));
         rewriter.b.if_then(suspect, run);
     }
@@ -203,10 +204,11 @@ fn write_report(b: &mut Builder, buffer: Value, tag: Value, fault: &[Value]) {
         let Some(before) = b.atomic(op, Ordering::Relaxed, Scope::Device, Scalar::U64, &args) else { return };
         let first = b.compare(Compare::Eq, before, args[1]);
         let fill = b.region(|b| {
+            // Widened to a word, each of these would hold two registers throughout the kernel.
             let place = [Index::LinearThread].into_iter().chain(Axis::ALL.map(Index::Block));
             let place: Values = place.map(|index| b.index(index)).collect();
             for (position, &value) in (report::PLACE..).zip(place.iter().chain(&fault[1..])) {
-                let (address, value) = (word(b, buffer, position), b.convert(value, Scalar::U64));
+                let address = word(b, buffer, position);
                 b.store(address, value);
             }
         });
