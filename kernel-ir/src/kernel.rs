@@ -177,6 +177,12 @@ impl Kernel {
         }
     }
 
+    /// The length of the buffer at a position among the parameters, and the size of its elements, if that is known.
+    pub(crate) fn buffer_size(&self, position: u32) -> Option<(Value, u64)> {
+        let [buffer, len] = self.params.get(position as usize..)?.first_chunk()?;
+        Some((len.value, buffer.element_bytes?))
+    }
+
     /// One more than the greatest [`Value::index`].
     pub fn value_count(&self) -> usize {
         self.values.len()

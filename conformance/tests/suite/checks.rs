@@ -68,7 +68,7 @@ fn sum_picked(picks: &[u32], rounds: usize, weights: &[u32], table: &[u32], out:
 }
 
 #[test]
-fn indices_that_are_checked_after_their_loop_report_the_first_that_fails() {
+fn indices_that_a_loop_loads_report_the_first_that_fails() {
     on_each_device(|device| {
         let (values, mut out) = (device.upload(&(0..9).collect::<Vec<u32>>())?, device.zeros(2)?);
         let mut run = |picks: [u32; 6], rounds, [weights, table]: [usize; 2]| {
@@ -86,6 +86,121 @@ fn indices_that_are_checked_after_their_loop_report_the_first_that_fails() {
         ] {
             assert_mentions(&run(picks, 3, lens).unwrap_err().to_string(), &[&out_of_bounds(len, index)]);
         }
+        Ok(())
+    });
+}
+
+#[kernel]
+fn look_up_each(picks: &[i32], table: &[u32], out: &mut [u32], first: i32, step: i32) {
+    let (mut sum, mut at) = (0_u32, 0);
+    for (out, &pick) in out.iter_mut().zip(picks) {
+        sum = sum.wrapping_mul(3) + table[pick as usize];
+        *out = sum + (first + at) as u32;
+        at += step;
+    }
+}
+
+#[test]
+fn rounds_that_are_checked_together_keep_their_order() {
+    on_each_device(|device| {
+        let (table, mut out) = (device.upload(&[5, 1, 8, 2, 9, 4, 7])?, device.zeros(23)?);
+        let mut run = |picks: &[i32]| {
+            device.launch(Grid::new(1, 1), look_up_each(&device.upload(picks)?, &table, &mut out, 100, -2))?;
+            out.to_vec()
+        };
+        let picks: Vec<_> = (0..23).map(|at| at * 3 % 7).collect();
+        let sums = picks.iter().scan(0_u32, |sum, &pick| {
+            *sum = sum.wrapping_mul(3).wrapping_add([5, 1, 8, 2, 9, 4, 7][pick as usize]);
+            Some(*sum)
+        });
+        let wanted: Vec<_> = sums.zip(0..).map(|(sum, at)| sum + 100 - 2 * at).collect();
+        for len in [1, 2, 3, 5, 7, 9, 15, 23] {
+            assert_eq!(run(&picks[..len])?[..len], wanted[..len]);
+        }
+        for at in 0..23 {
+            // Each later index is further out.
+            let (mut picks, bad) = (picks.clone(), if at % 2 == 0 { 7 } else { -9 });
+            picks[at..].fill(-1);
+            picks[at] = bad;
+            assert_mentions(&run(&picks).unwrap_err().to_string(), &[&out_of_bounds(7, bad as usize)]);
+        }
+        Ok(())
+    });
+}
+
+#[kernel]
+fn count_then_meet(picks: &[u32], rounds: usize, table: &[u32], out: &mut [u32]) {
+    let (mut sum, mut meetings) = (0, 0);
+    for &pick in &picks[block::thread() * rounds..][..rounds] {
+        sum += table[pick as usize];
+        meetings += 1;
+    }
+    let mut tile = block::shared::<u32, 2>();
+    for _ in 0..meetings {
+        tile[block::thread()] = sum;
+        block::sync();
+        sum += tile[1 - block::thread()];
+        block::sync();
+    }
+    out[block::thread()] = sum;
+}
+
+#[test]
+fn a_count_stays_uniform_beside_indices_that_are_not() {
+    on_each_device(|device| {
+        let (picks, mut out) = (device.upload(&[[0; 9], [1; 9]].concat())?, device.zeros(2)?);
+        device.launch(Grid::new(1, 2), count_then_meet(&picks, 9, &device.upload(&[1, 2])?, &mut out))?;
+        assert_eq!(out.to_vec()?, [27 << 8; 2]);
+        Ok(())
+    });
+}
+
+#[kernel]
+fn sum_twelve(picks: &[u32], table: &[u32], out: &mut [u32]) {
+    let mut sum = 0;
+    for at in 0..12 {
+        sum += table[picks[at] as usize];
+    }
+    // The checks before imply that of `table[0]`, so it must not go before the first of them.
+    out[0] = sum + table[table[0] as usize];
+}
+
+#[test]
+fn indices_that_are_loaded_ahead_report_the_first_that_fails() {
+    on_each_device(|device| {
+        let (table, mut out) = (device.upload(&[2, 10, 100])?, device.zeros(1)?);
+        let mut run = |picks: [u32; 12], len| {
+            device.launch(Grid::new(1, 1), sum_twelve(&device.upload(&picks)?, &table.slice(..len), &mut out))?;
+            out.to_vec()
+        };
+        assert_eq!(run(std::array::from_fn(|at| at as u32 % 3), 3)?, [4 * 112 + 100]);
+        assert_mentions(&run([0; 12], 0).unwrap_err().to_string(), &[&out_of_bounds(0, 0)]);
+        for first in 0..12 {
+            let picks = std::array::from_fn(|at| if at < first { 1 } else { 3 + at as u32 });
+            assert_mentions(&run(picks, 3).unwrap_err().to_string(), &[&out_of_bounds(3, 3 + first)]);
+        }
+        Ok(())
+    });
+}
+
+#[kernel]
+fn add_columns(x: &[u32], y: &mut [u32], rows: usize, stride: usize) {
+    let column = grid::thread() + 1;
+    for row in 0..rows {
+        y[row * stride + column] = x[row * stride + column - 1] + 2 * x[row * stride + column + 1];
+    }
+}
+
+#[test]
+fn addresses_that_share_a_stride_reach_their_elements() {
+    on_each_device(|device| {
+        let (x, mut y) = (device.upload(&(0..35).collect::<Vec<u32>>())?, device.zeros(35)?);
+        device.launch(Grid::new(1, 3), add_columns(&x, &mut y, 7, 5))?;
+        let wanted = (0..35).map(|at| if (1..4).contains(&(at % 5)) { 3 * at + 1 } else { 0 });
+        assert_eq!(y.to_vec()?, wanted.collect::<Vec<_>>());
+        // In 32 bits, the fifth row would be the first again.
+        let message = failure(device, Grid::new(1, 1), add_columns(&x, &mut y, 5, 1 << 30));
+        assert_mentions(&message, &[&out_of_bounds(35, 1 << 30)]);
         Ok(())
     });
 }

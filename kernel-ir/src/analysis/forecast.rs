@@ -1,8 +1,7 @@
 //! Tests that can be made before a loop or a launch, and that hold only if a check in it always passes.
 
-use super::{Knowledge, Linear};
-use crate::{Binary, Inst, Kernel, Pure, Value, walk};
-use rustc_hash::FxHashSet;
+use super::{Knowledge, Linear, Variance};
+use crate::{Binary, Kernel, Pure, Value};
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
@@ -43,9 +42,7 @@ pub(crate) enum Part {
 
 /// What some code does not change.
 pub(crate) struct Invariants {
-    variant: FxHashSet<Value>,
-    /// The instructions in it that always give the same.
-    pub computations: Vec<Inst>,
+    pub variance: Variance,
     /// How many branch conditions were in force at its start.
     outer_conditions: usize,
     /// Whether forecasts may have quotients, which are too dear for threads.
@@ -53,22 +50,9 @@ pub(crate) struct Invariants {
 }
 
 impl Invariants {
-    /// `variant` are the values from outside that do change; `can_precede` picks what can be computed beforehand.
-    pub fn new(
-        code: &[Inst],
-        knowledge: &Knowledge,
-        mut variant: FxHashSet<Value>,
-        can_precede: impl Fn(&Inst) -> bool,
-    ) -> Self {
-        let mut computations = Vec::new();
-        walk(code, &mut |inst| {
-            if can_precede(inst) && !inst.args.iter().any(|arg| variant.contains(arg)) {
-                computations.push(inst.clone());
-            } else {
-                variant.extend(inst.results.iter().chain(inst.op.params()).copied());
-            }
-        });
-        Self { variant, computations, outer_conditions: knowledge.conditions().len(), may_divide: false }
+    /// `knowledge` has come to the start of the code.
+    pub fn new(variance: Variance, knowledge: &Knowledge) -> Self {
+        Self { variance, outer_conditions: knowledge.conditions().len(), may_divide: false }
     }
 
     /// Forecasts that together imply `ok` at the point that `knowledge` has come to.
@@ -78,7 +62,7 @@ impl Invariants {
         };
         let conditions = knowledge.conditions()[self.outer_conditions..].iter().rev().take(MAX_STEPS).copied();
         let guards: SmallVec<_> =
-            conditions.filter(|&(condition, _)| !self.variant.contains(&condition) && is_whole(condition)).collect();
+            conditions.filter(|&(condition, _)| !self.variance.varies(condition) && is_whole(condition)).collect();
         let (mut pending, mut forecasts) = (vec![ok], Vec::new());
         while let Some(condition) = pending.pop() {
             let test = match knowledge.definition(condition) {
@@ -86,7 +70,7 @@ impl Invariants {
                     pending.extend(parts);
                     continue;
                 }
-                _ if !self.variant.contains(&condition) => Test::Holds(condition),
+                _ if !self.variance.varies(condition) => Test::Holds(condition),
                 _ => Test::NoExcess(
                     self.excess(knowledge, knowledge.margin(kernel, condition, true)?, &mut { MAX_STEPS })?,
                 ),
@@ -98,7 +82,7 @@ impl Invariants {
 
     /// The most that `-margin` can be.
     fn excess(&self, knowledge: &Knowledge, margin: Linear, steps: &mut usize) -> Option<Ceiling> {
-        let variant = margin.terms.iter().copied().filter(|term| self.variant.contains(&term.0));
+        let variant = margin.terms.iter().copied().filter(|term| self.variance.varies(term.0));
         // The value with the longest limit goes first, because that limit may cover others too.
         let Some((value, factor)) =
             variant.max_by_key(|term| knowledge.limits(term.0).next().map(|limit| limit.terms.len()))
@@ -138,7 +122,7 @@ impl Invariants {
         let (bounds, end) = (knowledge.bounds(value), limit.add_scaled(1, &Linear::value(value))?);
         let zeros = bounds.zeros.min(MAX_STEP_BITS);
         let gains = self.may_divide && bounds.lo >= 0 && zeros > knowledge.bounds_of(&end).zeros;
-        (gains && end.terms.iter().all(|term| !self.variant.contains(&term.0))).then(|| {
+        (gains && end.terms.iter().all(|term| !self.variance.varies(term.0))).then(|| {
             (1 << zeros, Part::Quotient(Ceiling { sum: end, parts: Vec::new() }, Linear::constant(1 << zeros)))
         })
     }
@@ -152,7 +136,7 @@ impl Invariants {
             _ if left.lo < 0 || right.lo < 0 => None,
             Binary::Mul => Some(Part::Product([greatest(a)?, greatest(b)?])),
             _ if !self.may_divide => None,
-            Binary::Div if !self.variant.contains(&b) => Some(Part::Quotient(greatest(a)?, Linear::value(b))),
+            Binary::Div if !self.variance.varies(b) => Some(Part::Quotient(greatest(a)?, Linear::value(b))),
             Binary::Shr => {
                 // A count that the type masks would shift less.
                 let count = right.constant().filter(|&count| count < 64 && left.hi >> count > 0)?;

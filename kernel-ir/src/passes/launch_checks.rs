@@ -3,7 +3,7 @@
 use super::rewrite::{Rewriter, rewrite};
 use crate::{
     Axis, Builder, Index, Inst, Kernel, LaunchValues, Op, Precondition, Source, Value,
-    analysis::{Ceiling, Forecast, Invariants, Knowledge, Linear, Part, Test, tracked},
+    analysis::{Ceiling, Forecast, Invariants, Knowledge, Linear, Part, Test, Variance, tracked},
     contains,
     formula::{Numbers, Transcript},
     precondition::passes,
@@ -34,7 +34,7 @@ pub(super) fn move_checks_to_host(mut kernel: Kernel, sample: LaunchValues<'_>) 
     };
     let unknown = (0..kernel.value_count() as u32).map(Value).filter(|&value| !is_known(value)).collect();
     let is_computable = |inst: &Inst| matches!(inst.op, Op::Pure(..)) && is_known(inst.results[0]);
-    let mut invariants = Invariants::new(&kernel.body, &knowledge, unknown, is_computable);
+    let mut invariants = Invariants::new(Variance::new(&kernel.body, unknown, is_computable), &knowledge);
     invariants.may_divide = true;
     let mut mover = Mover { invariants, sample, inputs: Inputs::default(), forecasts: Vec::new() };
     let kernel = rewrite(kernel, knowledge, &mut |rewriter, inst| mover.inst(rewriter, inst));

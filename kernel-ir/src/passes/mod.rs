@@ -1,6 +1,7 @@
 //! From a kernel as it was built to one that a back end can lower.
 
 mod annotate;
+mod batch_gathers;
 mod convergence;
 mod dead;
 mod faults;
@@ -11,6 +12,7 @@ mod hoist;
 mod launch_checks;
 mod merge_checks;
 mod narrow;
+mod narrow_steps;
 mod poll;
 mod predicate;
 mod prints;
@@ -130,7 +132,10 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
     if hoisted {
         kernel = simplify(refine::refine(simplify(checked(kernel, "after hoisting checks")?)));
     }
-    kernel = checked(hoist::clamp_gathers(kernel), "after clamping gathers")?;
+    let (mut kernel, batched) = batch_gathers::batch_gathers(kernel);
+    if batched {
+        kernel = simplify(refine::refine(simplify(checked(kernel, "after batching gathers")?)));
+    }
     kernel = checked(merge_checks::merge_checks(kernel), "after merging checks")?;
     poll::poll_in_waiting_loops(&mut kernel);
     let (kernel, log) = prints::add_params(kernel);
@@ -144,6 +149,7 @@ fn run_passes(mut kernel: Kernel, sample: Option<LaunchValues<'_>>) -> Result<Pr
     let kernel = renewal::retire_before_renewal(kernel);
     let kernel = checked(narrow::narrow(kernel), "after narrowing")?;
     let kernel = annotate::annotate(simplify(kernel));
+    let kernel = checked(narrow_steps::narrow_steps(kernel), "after narrowing steps")?;
 
     let (mut kernel, masked) = predicate::predicate(convergence::use_uniformity(kernel));
     if masked {

@@ -98,7 +98,7 @@ impl<T: Tracker> Rewriter<T> {
 }
 
 /// Makes further copies of old instructions, with values and labels of their own.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Copier {
     pub values: FxHashMap<Value, Value>,
     labels: FxHashMap<Label, Label>,
@@ -107,11 +107,15 @@ pub(super) struct Copier {
 }
 
 impl Copier {
+    /// The latest copy of an old value, or else what stands for it.
+    pub fn get<T: Tracker>(&self, rewriter: &Rewriter<T>, old: Value) -> Value {
+        self.values.get(&old).copied().unwrap_or(rewriter.get(old))
+    }
+
     pub fn copy<T: Tracker>(&mut self, rewriter: &mut Rewriter<T>, insts: &[Inst]) {
         for inst in insts {
             rewriter.b.set_loc(inst.loc);
-            let args: Values =
-                inst.args.iter().map(|arg| self.values.get(arg).copied().unwrap_or(rewriter.get(*arg))).collect();
+            let args: Values = inst.args.iter().map(|&arg| self.get(rewriter, arg)).collect();
             let types = rewriter.types(&inst.results);
             let results = match inst.op {
                 Op::Pure(op, _) => [rewriter.b.pure(op, &args, types[0])].into_iter().collect(),

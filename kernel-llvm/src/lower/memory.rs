@@ -8,7 +8,8 @@ use crate::{
 use biplane_ir::{AtomicOp, Inst, Ordering, Scope, Type};
 use inkwell::{
     IntPredicate,
-    values::{BasicValue, InstructionValue},
+    llvm_sys::core,
+    values::{AsValueRef, BasicValue, InstructionValue},
 };
 
 impl<'c> Lowering<'_, 'c> {
@@ -59,6 +60,15 @@ impl<'c> Lowering<'_, 'c> {
     /// and index as another. This makes it one number where that matters. Elsewhere it would only split vectors.
     pub(super) fn settle(&self, inst: &Inst, loaded: Val<'c>) -> Val<'c> {
         if !loaded.is_pointer_value() && self.survey.must_freeze(inst) { self.e.freeze(loaded) } else { loaded }
+    }
+
+    /// The code generators move a widening up to its load. An address after a branch then takes two instructions,
+    /// where one would widen, scale and add. This keeps it here.
+    pub(super) fn detach(&self, value: Val<'c>) -> Val<'c> {
+        // SAFETY: any value can be asked what it is.
+        let is_loaded = unsafe { !core::LLVMIsALoadInst(value.as_value_ref()).is_null() };
+        let block = value.as_instruction_value().and_then(|load| load.get_parent());
+        if is_loaded && block != Some(self.e.current_block()) { self.e.freeze(value) } else { value }
     }
 
     fn describe(&self, inst: &Inst, access: Option<InstructionValue<'c>>, align: u32) {

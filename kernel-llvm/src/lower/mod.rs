@@ -141,7 +141,11 @@ impl<'c> Lowering<'_, 'c> {
             Pure::MulAdd => licence.float(e, e.call_overloaded("llvm.fma", args)),
             Pure::Exact(op) => self.pure(op.plain(), Licence::default(), inst, args),
             Pure::Select => e.select(args[0], args[1], args[2]),
-            Pure::Convert => convert(e, args[0], scalar, self.scalar(inst.results.first())),
+            Pure::Convert => {
+                let to = self.scalar(inst.results.first());
+                let widens_index = scalar.is_int() && to.is_int() && [scalar.bits(), to.bits()] == [32, 64];
+                convert(e, if widens_index { self.detach(args[0]) } else { args[0] }, scalar, to)
+            }
             Pure::Bitcast => e.bitcast(args[0], e.ty(result)),
             Pure::Offset { stride } => e.offset(args[0], args[1], stride, self.scalar(inst.args.get(1)).is_signed()),
             Pure::Vector => e.vector(e.ty(result), args),

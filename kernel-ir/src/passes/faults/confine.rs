@@ -74,8 +74,8 @@ fn size(b: &mut Builder, root: Value) -> Option<Value> {
         Source::Shared { bytes: bytes @ 1.., .. } => Some(b.constant(bytes)),
         Source::Table { table, .. } => Some(b.constant(b.kernel.table(table).len() as u64)),
         Source::Param(position) => {
-            let [buffer, len] = b.kernel.params.get(position as usize..)?.first_chunk()?;
-            Some(b.binary_with(Binary::Mul, len.value, buffer.element_bytes?.into()))
+            let (len, element_bytes) = b.kernel.buffer_size(position)?;
+            Some(b.binary_with(Binary::Mul, len, element_bytes.into()))
         }
         _ => None,
     }

@@ -5,16 +5,13 @@
 //! checks and what they need. That faults exactly where the loop would have, or not at all. Either way the loop itself
 //! can do without the check, and a forecast that is too cautious costs only time.
 
-mod clamp;
 mod dry_run;
 mod test;
-
-pub(super) use clamp::clamp_gathers;
 
 use super::rewrite::{Copier, Rewriter, rewrite};
 use crate::{
     Binary, Inst, Kernel, Op, Scalar,
-    analysis::{Forecast, Invariants, Knowledge, Memories, Shapes},
+    analysis::{Forecast, Invariants, Knowledge, Memories, Shapes, Variance},
     contains,
 };
 use dry_run::DryRun;
@@ -78,14 +75,12 @@ impl Hoister {
     }
 
     fn repeat(&mut self, rewriter: &mut Rewriter<Knowledge>, inst: &Inst, dry_run: &DryRun) {
-        let can_precede = |inner: &Inst| rewriter.b.kernel.can_speculate(inner);
-        let invariants =
-            Invariants::new(std::slice::from_ref(inst), &rewriter.tracker, Default::default(), can_precede);
+        let invariants = Invariants::new(Variance::of_loop(&rewriter.b.kernel, inst), &rewriter.tracker);
         self.loops.push((invariants, Vec::new()));
         let op = rewriter.rebuild(inst, &mut |rewriter, inner| self.inst(rewriter, inner));
         if let Some((invariants, forecasts)) = self.loops.pop().filter(|(_, forecasts)| !forecasts.is_empty()) {
             let mut early = Copier::default();
-            early.copy(rewriter, &invariants.computations);
+            early.copy(rewriter, &invariants.variance.computations);
             let b = &mut rewriter.b;
             b.set_loc(inst.loc);
             let all = forecasts.iter().fold(b.constant(true), |all, (forecast, scalar)| {

@@ -11,8 +11,9 @@ use fastrand::Rng;
 
 pub fn kernel(seed: u64, launch: &Launch) -> Kernel {
     let mut b = Builder::new("random", &launch.specialization());
-    let (table, output) =
-        (b.param("table", ParamKind::Buffer(Access::Read)), b.param("output", ParamKind::Buffer(Access::Write)));
+    let (output, table) =
+        (b.param("output", ParamKind::Buffer(Access::Write)), b.param("table", ParamKind::Buffer(Access::Read)));
+    b.set_element_bytes(table, Some(4));
     let mut values: Vec<_> = launch.scalars.iter().map(|_| b.param("n", ParamKind::Scalar(U64))).collect();
     let (len, thread) = (values[0], b.index(Index::LinearThread));
     let (output, array) = (b.offset(output, thread, 8 * OUTPUTS), b.local(16, 4));
@@ -241,6 +242,8 @@ impl Generator {
                 let value = self.plane(U32, 1);
                 self.write(value);
             }
+            6 if self.rng.u8(..8) == 0 => self.gather_neighbours(),
+            6 if self.rng.u8(..8) == 0 => self.read_rows(),
             5 | 6 => {
                 let address = self.element(true, 2);
                 let value = self.b.load(address, U32);
@@ -280,20 +283,65 @@ impl Generator {
         }
     }
 
-    /// `variable += table[table[counter % 4]]`, which leaves a loop with nothing else to do.
-    fn gather(&mut self) {
+    /// `table[index]`
+    fn look_up(&mut self, index: Value) -> Value {
+        let ok = self.b.compare(Compare::Lt, index, self.len);
+        self.check(ok, index);
+        let address = self.b.offset(self.table, index, 4);
+        self.b.load(address, U32)
+    }
+
+    /// `table[table[index]]`, where the inner element may be changed so that it is out of range.
+    fn gather(&mut self, index: Value) -> Value {
+        let (loaded, scalar) = (self.look_up(index), self.pick(&[U32, U32, I32, U8]));
+        let loaded = self.b.convert(loaded, scalar);
+        let (op, by) = self.pick(&[(Binary::Add, 0), (Binary::Add, 0), (Binary::Mul, 2), (Binary::Sub, 1)]);
+        let changed = self.b.binary_with(op, loaded, by);
+        let index = self.b.convert(changed, U64);
+        self.look_up(index)
+    }
+
+    /// The round of a loop that has little to do but read: by indices from memory, or at places a stride apart.
+    fn read_in_steps(&mut self) {
         let (counter, (variable, scalar)) = (self.values[self.values.len() - 1], self.pick(&self.variables.clone()));
-        let mut index = self.b.binary_with(Binary::And, counter, 3);
-        for _ in 0..self.rng.u8(2..4) {
-            let ok = self.b.compare(Compare::Lt, index, self.len);
-            self.check(ok, index);
-            let address = self.b.offset(self.table, index, 4);
-            let loaded = self.b.load(address, U32);
-            index = self.b.convert(loaded, U64);
+        let (stride, gathers) = (self.values[self.rng.usize(1..3)], self.rng.bool());
+        for _ in 0..self.rng.u8(1..4) {
+            let read = if gathers {
+                self.gather(counter)
+            } else {
+                let (row, start) = (self.b.binary(Binary::Mul, counter, stride), self.expression(U64, 0));
+                let index = self.b.binary(Binary::Add, row, start);
+                self.look_up(index)
+            };
+            if self.rng.u8(..4) == 0 {
+                self.write(read);
+            }
+            let (old, read) = (self.b.load(variable, scalar), self.b.convert(read, scalar));
+            let new = self.b.binary(Binary::Add, old, read);
+            self.b.store(variable, new);
         }
-        let (old, picked) = (self.b.load(variable, scalar), self.b.convert(index, scalar));
-        let new = self.b.binary(Binary::Add, old, picked);
-        self.b.store(variable, new);
+    }
+
+    /// Gathers from neighbouring places, the last first, so that one check of a place implies the others.
+    fn gather_neighbours(&mut self) {
+        let start = self.expression(U64, 0);
+        for apart in (0..self.rng.u128(2..6)).rev() {
+            let index = self.b.binary_with(Binary::Add, start, apart);
+            let read = self.gather(index);
+            self.write(read);
+        }
+    }
+
+    /// Reads rows of a tile, whose checks imply each other where nothing wraps.
+    fn read_rows(&mut self) {
+        let [row, pitch] = [(); 2].map(|()| self.expression(U64, 0));
+        for _ in 0..3 {
+            let row = self.b.binary_with(Binary::Add, row, self.rng.u128(..4));
+            let start = self.b.binary(Binary::Mul, row, pitch);
+            let index = self.b.binary_with(Binary::Add, start, self.rng.u128(..8));
+            let read = self.look_up(index);
+            self.write(read);
+        }
     }
 
     fn leave(&mut self) {
@@ -328,8 +376,8 @@ impl Generator {
             b.store(counter, next);
             generator.values.push(if reversed { next } else { i });
             generator.exits.push((label, true));
-            if generator.rng.u8(..6) == 0 {
-                generator.gather()
+            if generator.rng.u8(..3) == 0 {
+                generator.read_in_steps()
             } else {
                 generator.statements(depth - 1)
             }

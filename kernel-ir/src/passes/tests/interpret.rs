@@ -113,7 +113,7 @@ impl<'a> Plane<'a> {
             Source::Index(Index::LinearThread) => Some(lane as u128),
             Source::Index(_) => Some(0),
             Source::Param(position) => {
-                let buffers = [TABLE, OUTPUT, REPORT].map(|allocation| allocation << ALLOCATION_BITS);
+                let buffers = [OUTPUT, TABLE, REPORT].map(|allocation| allocation << ALLOCATION_BITS);
                 buffers[..2]
                     .iter()
                     .chain(scalars)
