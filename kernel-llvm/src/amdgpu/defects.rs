@@ -126,7 +126,9 @@ impl<'c> Node<'c> {
                 position == 0 && self.bits() > 16 && other.is_some_and(|divisor| !is_constant(divisor))
             }
             // It drops the masks of a 24-bit product's factors, and then multiplies words (llvm-project#198729).
-            Some(LLVMMul) => self.bits() > 32 && source.is_some_and(|factor| factor.is_masked(MASK_DEPTH)),
+            Some(LLVMMul) if self.bits() > 32 && [0, 1].iter().all(|&factor| self.least_bits(factor) <= 24) => {
+                source.is_some_and(|factor| factor.is_masked(MASK_DEPTH))
+            }
             // It takes `0 - x` for `-x`, which for zero has the other sign.
             Some(LLVMFSub) => position == 0 && is_constant(operand) && has_zero(operand),
             // It takes `x` for `k` where `x < k || x > k` is false, as it also is for a NaN.
@@ -173,6 +175,26 @@ impl<'c> Node<'c> {
             Some(LLVMAnd) if self.operand(1).is_some_and(clears) => true,
             Some(LLVMZExt) if (8..32).contains(&self.bits()) => true,
             _ => depth > 0 && (0..3).filter_map(|at| self.instruction(at)).any(|source| source.is_masked(depth - 1)),
+        }
+    }
+
+    /// LLVM cannot prove that an operand has fewer bits than this. Of an argument it is told 31 at best.
+    fn least_bits(self, position: u32) -> u64 {
+        use LLVMOpcode::*;
+        let Some(source) = self.instruction(position) else {
+            let is_argument =
+                |value| matches!(value, Val::IntValue(int) if !int.is_const() && int.get_type().get_bit_width() >= 32);
+            return if self.operand(position).is_some_and(is_argument) { 31 } else { 0 };
+        };
+        let constant = match source.operand(1) {
+            Some(Val::IntValue(int)) => int.get_zero_extended_constant(),
+            _ => None,
+        };
+        match (source.opcode(), constant) {
+            (Some(LLVMZExt), _) | (Some(LLVMShl), Some(..8)) => source.least_bits(0),
+            (Some(LLVMLShr), Some(count)) => source.least_bits(0).saturating_sub(count),
+            (Some(LLVMAnd), Some(mask)) if (mask >> 24) as u8 == 0xff => source.least_bits(0),
+            _ => 0,
         }
     }
 
