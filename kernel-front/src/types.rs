@@ -27,6 +27,9 @@ pub(crate) struct Layout {
     pub parts: Option<Vec<(u64, Type)>>,
     /// Whether it holds an array, and so may be indexed.
     pub has_array: bool,
+    /// Whether it holds an iterator that took an array too large to go along with it. The array stays where the
+    /// iterator was made, and the next round of a loop overwrites it.
+    pub leaves_array_behind: bool,
     /// Whether no part of it is [`Kind::Unknown`].
     pub known: bool,
     /// How to read a constant of it.
@@ -173,8 +176,13 @@ impl Ty {
             Kind::Record(..) => inner.iter().any(|ty| ty.has_array),
             _ => matches!(kind, Kind::Array(..)),
         };
+        let leaves_array_behind = match &kind {
+            Kind::Record(Head::Std(Std::IntoIter), fields) if fields[1].pointee().is_some() => true,
+            Kind::Ref { .. } => false,
+            _ => inner.iter().any(|ty| ty.leaves_array_behind),
+        };
         let parts = list_parts(&kind, &offsets);
-        Self(Rc::new(Layout { kind, bytes, align, offsets, parts, has_array, known, shape }))
+        Self(Rc::new(Layout { kind, bytes, align, offsets, parts, has_array, leaves_array_behind, known, shape }))
     }
 
     pub fn tuple(fields: Vec<Ty>) -> Self {

@@ -101,6 +101,34 @@ fn overlapping(n: u32) -> u32 {
     log
 }
 
+#[device]
+fn overlapping_large(n: u32) -> u32 {
+    let (mut log, mut earlier) = (0, [n; 40].into_iter());
+    for i in 0..n {
+        let later = [i; 40].into_iter();
+        note(&mut log, earlier.next().unwrap());
+        earlier = later;
+    }
+    log
+}
+
+#[device]
+fn large_within_a_round(n: u32) -> u32 {
+    let mut log = 0;
+    for i in 0..n {
+        let mut items = [i; 40].into_iter().zip(std::array::from_fn::<_, 40, _>(|j| j as u32)).cycle();
+        let (a, b) = items.nth(41 + i as usize).unwrap();
+        note(&mut log, a + b);
+    }
+    log
+}
+
+#[test]
+fn an_iterator_with_a_large_array_stays_in_its_round() {
+    agree!(large_within_a_round, SMALL);
+    crate::harness::assert_says(&failure!(overlapping_large, 3), &["an array this large", "`iter().copied()`"]);
+}
+
 /// An inner closure that borrows through the outer one, and iterators that go on after a `None`.
 #[device]
 fn resumed([a, b]: [u32; 2]) -> [u32; 4] {

@@ -9,11 +9,6 @@ use crate::{
 };
 use biplane_ir::Unroll;
 
-/// Whether an iterator has moved an array that is too large to go along with it.
-fn leaves_array_behind(ty: &Ty) -> bool {
-    ty.std() == Some(Std::IntoIter) && ty.fields()[1].pointee().is_some() || ty.fields().iter().any(leaves_array_behind)
-}
-
 impl Lowering {
     /// The type of the items, or with `iterated` of their iterators; none if there never is one. A probe cannot say,
     /// since a type's name does not give its closures, so this lowers a step and throws the code away.
@@ -43,7 +38,7 @@ impl Lowering {
             self.b.unreachable();
             return Err(Stop::Diverged);
         }
-        if leaves_array_behind(own.ty()) {
+        if own.ty().leaves_array_behind {
             return self.refuse(
                 "kernels cannot keep an array this large between the items of `flatten` or `flat_map`. Use two loops",
             );

@@ -47,7 +47,8 @@ impl Lowering {
         let inner = self.cursor(running.clone(), false)?;
         self.scope(|this, found| {
             this.scope(|this, spent| this.next(&inner, spent).and_then(|item| this.leave(found, item)))?;
-            this.duplicate(original, true).and_then(|again| this.assign_to(running, again))?;
+            let (again, to) = (this.duplicate(original, true)?, this.spill(running.clone())?);
+            this.initialise(&to, again)?;
             this.cursor(running.clone(), false).and_then(|inner| this.next(&inner, none))
         })
     }

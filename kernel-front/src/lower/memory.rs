@@ -125,7 +125,19 @@ impl Lowering {
         }
     }
 
+    /// Writes to a place that may outlast this round of a loop.
     pub fn write(&mut self, to: &Memory, val: Val) -> Flow<()> {
+        if val.ty.leaves_array_behind {
+            return self.refuse(
+                "kernels cannot assign or keep an iterator that has taken an array this large. Give the array a name, \
+                 and use `iter().copied()`",
+            );
+        }
+        self.initialise(to, val)
+    }
+
+    /// Writes to a place that lasts no longer than the value's own memory.
+    pub fn initialise(&mut self, to: &Memory, val: Val) -> Flow<()> {
         let val = self.conform(val, &to.ty)?;
         let Some(parts) = &to.ty.parts else { return self.copy(to, &Memory::new(val.ty, val.parts[0])) };
         for (&(offset, _), value) in parts.iter().zip(val.parts) {
@@ -139,7 +151,7 @@ impl Lowering {
     pub fn copy(&mut self, to: &Memory, from: &Memory) -> Flow<()> {
         if to.ty.parts.is_some() && !to.ty.is_slice() {
             let val = self.read(&from.clone().into())?;
-            return self.write(to, val);
+            return self.initialise(to, val);
         }
         if let Some(len) = self.length(to) {
             return self.count_up(len, |this, index| {
@@ -162,7 +174,7 @@ impl Lowering {
             }
             place => {
                 let (memory, val) = (self.allocate(place.ty()), self.read(&place)?);
-                self.write(&memory, val)?;
+                self.initialise(&memory, val)?;
                 Ok(memory)
             }
         }
@@ -275,7 +287,7 @@ impl Lowering {
                     let own = self.constants_in(&member).into_iter();
                     constants.extend(own.map(|(offset, constant)| (ty.offsets[position] + offset, constant)));
                 }
-                self.write(&to, member)?;
+                self.initialise(&to, member)?;
             }
             self.constants.insert(whole.pointer, constants);
             return Ok(Val { ty, parts: [whole.pointer].into_iter().collect() });
