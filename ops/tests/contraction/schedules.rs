@@ -119,6 +119,51 @@ fn a_depthwise_filter_is_turned_to_suit_channels_last() {
     });
 }
 
+#[test]
+fn windows_slide_along_wide_loads_and_share_them_among_runs() {
+    let (first, last) = (Placed::dense as fn(&[usize]) -> Placed, Placed::channels_last as fn(&[usize]) -> Placed);
+    let apart = |shape: &[usize]| Placed::new(shape, &[0, 1, 2, 3], 8 - shape[3] % 8, 0);
+    let shifted = |shape: &[usize]| Placed { start: 1, ..Placed::dense(shape) };
+    // With no body it is a depthwise convolution. Then come the width, the window's size, stride, padding and dilation.
+    let cases = [
+        (None, first, [16, 3, 1, 1, 1], "16-byte ones, for 16"),
+        (None, first, [8, 7, 1, 3, 1], "16-byte ones, for 16"),
+        (None, first, [24, 3, 1, 8, 8], "16-byte ones, for 16"),
+        (None, first, [24, 5, 2, 2, 1], "8-byte ones, for 8"),
+        (None, first, [14, 3, 1, 1, 1], "4-byte ones, for 8"),
+        (None, first, [7, 3, 1, 1, 1], "2-byte ones, for 4"),
+        (None, last, [6, 3, 1, 1, 1], "16-byte ones, for 16"),
+        (None, shifted, [16, 3, 1, 1, 1], "2-byte"),
+        (Some(Body::Max), first, [32, 3, 2, 1, 1], "16-byte ones, for 16"),
+        (Some(Body::Max), last, [8, 3, 2, 1, 1], "16-byte ones, for 16"),
+        (Some(Body::Min), apart, [15, 3, 2, 1, 1], "2-byte"),
+        (Some(Body::Mean), first, [16, 2, 2, 0, 1], "16-byte ones, for 16"),
+        (Some(Body::Mean), apart, [10, 3, 1, 0, 1], "4-byte"),
+        (Some(Body::MeanWithoutPadding), first, [8, 3, 1, 1, 1], "16-byte ones, for 16"),
+    ];
+    spread(cases.iter().enumerate(), |device, &(number, &(body, place, [width, size, stride, padding, by], loads))| {
+        let window = Window::default().stride([stride; 2]).padding([padding; 2]).dilation([by; 2]);
+        let (image, filter) = ([2, 8, 4, width], [8, size, size]);
+        let (operation, shapes) = match body {
+            Some(body) => (Operation::pool(body, [size; 2], window)?, vec![&image[..]]),
+            None => (Operation::depthwise_conv(window)?, vec![&image[..], &filter]),
+        };
+        let result = operation.result_shape(&shapes)?;
+        let mut tensors = vec![place(&image), Placed::dense(&filter), place(&result)];
+        if body.is_some() {
+            tensors.remove(1);
+        }
+        let case = Case::of_maps(operation, &[&result[..], &[size; 2]].concat(), tensors);
+        // Lanes and blocks can only share the rows of a window that is too large to unroll.
+        let parts = if size == 7 { 2 } else { 1 };
+        let schedule = Schedule::Direct(Direct { run: 16, unrolled: 9, sharers: parts, split_k: parts });
+        let case = Case { is_fused: number % 2 == 0, ..case };
+        let plan = case.check::<bf16>(device, &mut |plan| plan.with_schedule(schedule.clone()))?;
+        assert_mentions(&plan.to_string(), &[loads]);
+        Ok(())
+    });
+}
+
 /// Rows that lie 2³⁰ elements apart, in buffers that are otherwise untouched.
 #[test]
 fn offsets_pass_2_to_the_32() {

@@ -2,7 +2,10 @@
 
 #![allow(clippy::needless_range_loop, reason = "the counters are constants once the loops are unrolled")]
 
-use super::walk::{Pattern, Point, Walk, Walker, Word};
+use super::{
+    slide::Slide,
+    walk::{Pattern, Point, Walk, Walker, Word},
+};
 use crate::{
     collective::group_reduce,
     contraction::Body,
@@ -17,15 +20,18 @@ pub const MOST_LOADED: usize = 144;
 
 /// What the kernels are compiled for.
 ///
-/// The counters are the thread's run of results, the two of its unrolled window, the result's others, and last the
-/// other reduced ones.
+/// The counters are the thread's run of results, the two of its unrolled window, its stack of such runs, the result's
+/// others, and last the other reduced ones.
 #[device]
 #[derive(Clone, Copy, Debug)]
 pub struct Form {
     pub pattern: Pattern,
-    /// The extents of the first three counters.
+    /// The extents of the first four counters.
     pub run: usize,
     pub window: [usize; 2],
+    pub stack: usize,
+    /// Of each operand.
+    pub slides: [Slide; 2],
     /// The numbers of the others.
     pub parallel: usize,
     pub reduced: usize,
@@ -35,6 +41,18 @@ pub struct Form {
     pub has_two_operands: bool,
     /// Whether blocks take parts of the reduced loops, and so give partial totals.
     pub is_split: bool,
+}
+
+#[device]
+impl Form {
+    fn results(&self) -> usize {
+        self.run * self.stack
+    }
+
+    /// A *slot* numbers a point of the first four counters, of which the first is the fastest.
+    fn slots(&self) -> usize {
+        self.results() * self.window[0] * self.window[1]
+    }
 }
 
 /// The numbers of a launch.
@@ -50,7 +68,7 @@ pub struct Work {
 }
 
 /// The first counter after the unrolled ones.
-const ROLLED: usize = 3;
+const ROLLED: usize = 4;
 
 #[device]
 fn neutral<S: Sum>(body: Body) -> S {
@@ -99,17 +117,31 @@ fn partial_index(part: usize, at: At, work: Work) -> usize {
     ((part * batch + at.batch) * m + at.row) * n + at.column
 }
 
-/// The point of one of the elements that a thread loads at once.
+/// The point so many steps along the run from the start of the run with this number among the slots.
 #[device]
-fn loaded_point(walker: Walker<'_>, first: Point, slot: usize, form: &Form) -> Point {
-    let (within, index) = (slot / form.run, slot % form.run);
+fn loaded_point(walker: Walker<'_>, first: Point, [number, steps]: [usize; 2], form: &Form) -> Point {
+    let [width, height] = form.window;
     // The constants are added up first, so that equal positions are the same expression.
-    let in_window =
-        walker.along(walker.along(Point::default(), 1, within % form.window[0]), 2, within / form.window[0]);
-    first.plus(walker.along(in_window, 0, index))
+    let in_window = walker.along(walker.along(Point::default(), 1, number % width), 2, number / width % height);
+    first.plus(walker.along(walker.along(in_window, 3, number / (width * height)), 0, steps))
 }
 
-/// An operand's values for each result of the run at each point of the window, with zeros for padding.
+/// The point of one of the thread's results.
+#[device]
+fn result_point(walker: Walker<'_>, first: Point, index: usize, form: &Form) -> Point {
+    walker.along(walker.along(first, 3, index / form.run), 0, index % form.run)
+}
+
+/// The piece of an operand that holds a slot's element, and the element's place in its line.
+#[device]
+fn source(walker: Walker<'_>, first: Point, slot: usize, tensor: usize, form: &Form) -> (Point, usize) {
+    let (slide, number) = (form.slides[tensor], slot / form.run);
+    let place = slide.place(slot % form.run, number % slide.taps);
+    let piece = (slide.phase + place) / form.pattern.units[tensor];
+    (loaded_point(walker, first, [number - number % slide.taps, piece], form), place)
+}
+
+/// An operand's value for each slot, with zeros for padding.
 #[device]
 fn load<T: Copy, F: Factor>(
     (data, tensor): (&[T], usize),
@@ -118,38 +150,39 @@ fn load<T: Copy, F: Factor>(
     first: Point,
     form: &Form,
 ) -> [F::Sum; MOST_LOADED] {
-    let (count, unit) = (form.run * form.window[0] * form.window[1], form.pattern.units[tensor]);
-    let place = |slot: usize| {
-        let point = loaded_point(walker, first, slot, form);
-        (point, tensor > 0 || walker.is_inside(point))
-    };
+    let (slide, unit) = (form.slides[tensor], form.pattern.units[tensor]);
+    let (span, per_line) = (slide.span(form.run), form.run * slide.taps);
     // In place of padding it loads the first elements, so that no branch holds a load back.
     let (mut stored, pieces) = ([data[0]; MOST_LOADED], data.len() / unit);
     assert!(pieces > 0);
     #[unroll]
-    for piece in 0..count / unit {
-        let (point, is_inside) = place(piece * unit);
-        let number = walker.piece(point, tensor);
-        // The host has checked every index. This bound tells the compiler so, and costs far less than a check.
-        let start = walker.least(if is_inside { number } else { 0 }, pieces - 1) * unit;
+    for line in 0..form.slots() / per_line {
         #[unroll]
-        for index in 0..unit {
-            stored[piece * unit + index] = data[start + index];
+        for piece in 0..(slide.phase + span).div_ceil(unit) {
+            let point = loaded_point(walker, first, [line * slide.taps, piece], form);
+            let (number, is_inside) = (walker.piece(point, tensor), tensor > 0 || walker.is_inside(point));
+            // The host has checked every index. This bound tells the compiler so, and costs far less than a check.
+            let start = walker.least(if is_inside { number } else { 0 }, pieces - 1) * unit;
+            #[unroll]
+            for at in slide.phase.max(piece * unit)..(slide.phase + span).min((piece + 1) * unit) {
+                stored[line * per_line + at - slide.phase] = data[start + at % unit];
+            }
         }
     }
     let mut values = [F::Sum::ZERO; MOST_LOADED];
     #[unroll]
-    for slot in 0..count {
-        let (point, is_inside) = place(slot);
-        if is_inside {
-            values[slot] =
-                on_load(stored[slot], walker.at(point, tensor, walker.offset(point, tensor) + slot % unit)).widen();
+    for slot in 0..form.slots() {
+        let (piece, place) = source(walker, first, slot, tensor, form);
+        if tensor > 0 || walker.is_inside(piece) {
+            let point = loaded_point(walker, first, [slot / form.run, slot % form.run], form);
+            let at = walker.at(point, tensor, walker.offset(piece, tensor) + (slide.phase + place) % unit);
+            values[slot] = on_load(stored[slot - slot % per_line + place], at).widen();
         }
     }
     values
 }
 
-/// Writes a run of results. `counts` are those of the values that were not padding.
+/// Writes a thread's results. `counts` are those of the values that were not padding.
 #[device]
 fn store<S: Sum, O: Element>(
     result: &mut [O],
@@ -161,19 +194,19 @@ fn store<S: Sum, O: Element>(
 ) {
     let (unit, mut values) = (form.pattern.units[2], [O::default(); MOST_RUN]);
     #[unroll]
-    for index in 0..form.run {
+    for index in 0..form.results() {
         let is_counted = form.body == Body::MeanWithoutPadding;
         let count = if is_counted { counts[index] } else { work.sizes[3].get().cast() };
         // The mean of no floats is a NaN, and of no integers zero.
         let is_integer = S::ONE / (S::ONE + S::ONE) == S::ZERO;
         let divisor = if is_integer { count.max(S::ONE) } else { count };
         let total = if is_counted || form.body == Body::Mean { totals[index] / divisor } else { totals[index] };
-        let point = walker.along(first, 0, index);
+        let point = result_point(walker, first, index, form);
         values[index] = on_result(total, walker.at(point, 2, walker.offset(point, 2) + index % unit));
     }
     #[unroll]
-    for piece in 0..form.run / unit {
-        let start = walker.offset(walker.along(first, 0, piece), 2);
+    for piece in 0..form.results() / unit {
+        let start = walker.offset(result_point(walker, first, piece * unit, form), 2);
         #[unroll]
         for index in 0..unit {
             result[start + index] = values[piece * unit + index];
@@ -197,7 +230,8 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     let walker = Walker { walk: &walk, pattern: &form.pattern };
     let ((origin, sharer, is_spare), part) = (own_run(walker, work, &form), block::index_z());
     let (mut totals, mut counts) = ([neutral::<F::Sum>(form.body); MOST_RUN], [F::Sum::ZERO; MOST_RUN]);
-    let mut has_nan = [false; MOST_RUN];
+    // Only a NaN makes a sum of squares a NaN. A flag for each result would cost several instructions more.
+    let mut squares = [F::Sum::ZERO; MOST_RUN];
     let mut step = walker.narrowed(part * work.share.get() + sharer);
     while step < walker.narrowed(work.steps.get().min((part + 1) * work.share.get())) {
         let first = walker.numbered(origin, step, ROLLED + form.parallel, form.reduced);
@@ -206,14 +240,15 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
             factors = load((right, 1), &on_right, walker, first, &form);
         }
         #[unroll]
-        for slot in 0..form.run * form.window[0] * form.window[1] {
-            let (index, is_inside) = (slot % form.run, walker.is_inside(loaded_point(walker, first, slot, &form)));
+        for slot in 0..form.slots() {
+            let index = slot / (form.slots() / form.stack) * form.run + slot % form.run;
             if form.body == Body::Sum || form.body == Body::Mean {
                 totals[index] = totals[index].plus_product(values[slot], factors[slot]);
             } else {
+                let is_inside = walker.is_inside(source(walker, first, slot, 0, &form).0);
                 let value = if is_inside { values[slot] * factors[slot] } else { neutral(form.body) };
                 totals[index] = combine_numbers(form.body, totals[index], value);
-                has_nan[index] |= is_nan(value);
+                squares[index] = squares[index].plus_product(value, value);
                 counts[index] += if is_inside { F::Sum::ONE } else { F::Sum::ZERO };
             }
         }
@@ -224,8 +259,8 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
         step = walker.narrowed(step + form.sharers);
     }
     #[unroll]
-    for index in 0..form.run {
-        let own = if has_nan[index] { f64::NAN.cast() } else { totals[index] };
+    for index in 0..form.results() {
+        let own = if is_nan(squares[index]) { f64::NAN.cast() } else { totals[index] };
         totals[index] = group_reduce(own, form.sharers, |total, other| combine(form.body, total, other));
     }
     if is_spare || sharer > 0 {
@@ -233,8 +268,9 @@ pub fn direct<A: Copy, B: Copy, F: Factor, G: Factor<Sum = F::Sum>, O: Element>(
     }
     if form.is_split {
         #[unroll]
-        for index in 0..form.run {
-            partials[partial_index(part, walker.at(walker.along(origin, 0, index), 2, 0), work)] = totals[index];
+        for index in 0..form.results() {
+            let point = result_point(walker, origin, index, &form);
+            partials[partial_index(part, walker.at(point, 2, 0), work)] = totals[index];
         }
     } else {
         store(result, on_result, [totals, counts], walker, origin, (work, &form));

@@ -3,16 +3,19 @@
 use super::{
     Direct,
     kernel::{Form, MOST_LOADED, Work},
+    slide::Slide,
     walk::{self, Walk, Word},
 };
 use crate::{
-    Result,
+    Result, chunk,
     contraction::{
         Body, Index,
         job::Job,
         nest::{Loop, Nest, Role},
     },
+    counts::power_below,
     fallback::Choice,
+    primitives::walk::halves,
 };
 use biplane::Grid;
 
@@ -61,10 +64,12 @@ pub fn sorted_loops(nest: &Nest) -> [Vec<Loop>; 2] {
 struct Counters {
     run: Loop,
     window: [Loop; 2],
+    stack: Loop,
     parallel: Vec<Loop>,
     reduced: Vec<Loop>,
     /// As in a [`Pattern`](walk::Pattern).
     units: [usize; 3],
+    slide: Slide,
 }
 
 /// The arguments of one kernel.
@@ -92,32 +97,37 @@ impl Layout {
         if is_empty(nest) {
             reduced.clear();
         }
-        // Along the fastest loop a run is one wide access. Otherwise that loop is the lanes', and the run takes the next.
-        let is_wide = parallel.first().is_some_and(|each| Self::is_wide(nest, each, config.run));
-        let along = parallel.get_mut(usize::from(!is_wide));
-        let mut run = along.map_or(UNUSED, |each| cut(each, largest_divisor(each.extent, config.run)));
+        // Along the fastest loop a run is one wide access. The rest of a thread's results go along the next.
+        let (width, slide) = Self::widest_run(job, nest, is_aligned[0], config);
+        let mut run = parallel.first_mut().filter(|_| width > 1).map_or(UNUSED, |each| cut(each, width));
+        let stack =
+            parallel.get_mut(1).map_or(UNUSED, |each| cut(each, largest_divisor(each.extent, config.run / width)));
         let mut window = [UNUSED; 2];
         for (at, each) in reduced.iter_mut().take(2).enumerate() {
-            let room = config.unrolled.min(MOST_LOADED / run.extent) / window[0].extent;
+            let room = config.unrolled.min(MOST_LOADED / (width * stack.extent)) / window[0].extent;
             if each.extent <= room || at == 0 && !each.is_padded() {
                 window[at] = cut(each, largest_divisor(each.extent, room));
             }
         }
+        let mut nest = nest.clone();
+        if let Some(slide) = slide {
+            slide.count_pieces(&mut nest, [&mut run, &mut parallel[0], &mut window[0]]);
+        }
         [&mut parallel, &mut reduced].into_iter().for_each(|loops| loops.retain(|each| each.extent > 1));
 
-        let others = || window.iter().chain(&parallel).chain(&reduced).filter(|each| each.extent > 1);
-        let units = [0, 1, 2].map(|tensor| {
+        let others = || window.iter().chain([&stack]).chain(&parallel).chain(&reduced).filter(|each| each.extent > 1);
+        let mut units = [0, 1, 2].map(|tensor| {
             let divides = |offset: isize| offset % run.extent as isize == 0;
             let axes_divide = tensor > 0 || nest.padded.iter().all(|axis| divides(axis.stride as isize));
             let is_whole = divides(nest.starts[tensor]) && others().all(|each| divides(each.strides[tensor]));
-            if is_wide && is_aligned[tensor] && run.strides[tensor] == 1 && is_whole && axes_divide {
-                run.extent
-            } else {
-                1
-            }
+            if is_aligned[tensor] && run.strides[tensor] == 1 && is_whole && axes_divide { run.extent } else { 1 }
         });
         (0..3).filter(|&tensor| units[tensor] > 1).for_each(|tensor| run.strides[tensor] = 0);
-        Self::of_counters(job, nest, Choice::Best, config, Counters { run, window, parallel, reduced, units })
+        if slide.is_some() {
+            units[0] = width;
+        }
+        let counters = Counters { run, window, stack, parallel, reduced, units, slide: slide.unwrap_or(Slide::NONE) };
+        Self::of_counters(job, &nest, Choice::Best, config, counters)
     }
 
     /// With a counter for each loop, in the maps' order, so that its kernel depends on no extent and no stride.
@@ -126,12 +136,20 @@ impl Layout {
         let axes = job.operation.maps().result().iter().rev().filter_map(Index::as_loop);
         let parallel = axes.map(|position| nest.loops[position]).collect();
         let reduced = nest.loops.iter().rev().filter(|each| each.role == Role::Reduced).copied().collect();
-        let counters = Counters { run: UNUSED, window: [UNUSED; 2], parallel, reduced, units: [1; 3] };
+        let counters = Counters {
+            run: UNUSED,
+            window: [UNUSED; 2],
+            stack: UNUSED,
+            parallel,
+            reduced,
+            units: [1; 3],
+            slide: Slide::NONE,
+        };
         Ok(Self::of_counters(job, &nest, Choice::Plainest, &Direct::PLAINEST, counters))
     }
 
     fn of_counters(job: &Job, nest: &Nest, choice: Choice, config: &Direct, counters: Counters) -> Self {
-        let Counters { run, window, parallel, reduced, units } = counters;
+        let Counters { run, window, stack, parallel, reduced, units, slide } = counters;
         let (runs, steps) = (points(&parallel), if is_empty(nest) { 0 } else { points(&reduced) });
         let share = steps.div_ceil(config.split_k);
         let span = |which: usize| {
@@ -148,7 +166,7 @@ impl Layout {
         let counts = [nest.results(), nest.sizes()[3], share * config.split_k + config.sharers];
         let is_narrow =
             nest.reaches.into_iter().chain(counts).chain(positions).all(|count| choice.planned(count) < 1 << 31);
-        let loops = [&[run], &window[..], &parallel, &reduced].concat();
+        let loops = [&[run], &window[..], &[stack], &parallel, &reduced].concat();
         let (walk, pattern) = walk::describe(nest, &loops, units, is_narrow);
 
         let is_mean_of_all = nest.body == Body::MeanWithoutPadding && nest.padded.is_empty();
@@ -156,6 +174,8 @@ impl Layout {
             pattern: if choice == Choice::Best { pattern } else { pattern.for_any_strides() },
             run: run.extent,
             window: window.map(|each| each.extent),
+            stack: stack.extent,
+            slides: [slide, Slide::NONE],
             parallel: parallel.len(),
             reduced: reduced.len(),
             sharers: config.sharers,
@@ -170,8 +190,21 @@ impl Layout {
         Self { grid: Grid::new([blocks.div_ceil(along_y), along_y, config.split_k], THREADS), walk, work, form }
     }
 
+    /// The longest run along the fastest loop that is one access, and how the first operand's window slides along it.
+    pub fn widest_run(job: &Job, nest: &Nest, is_aligned: bool, config: &Direct) -> (usize, Option<Slide>) {
+        let [parallel, reduced] = sorted_loops(nest);
+        let most = config.run.min(chunk::BYTES / job.facts.element_bytes[larger_operand(nest)]);
+        let is_unrolled = |each: &&Loop| each.extent <= config.unrolled.min(MOST_LOADED / config.run);
+        let within = reduced.first().filter(is_unrolled).filter(|_| is_aligned && !is_empty(nest));
+        let try_run = |run: usize| match parallel.first()? {
+            along if Self::is_wide(nest, along, run) => Some((run, None)),
+            along => Some((run, Some(Slide::new(nest, along, within?, run)?))),
+        };
+        halves(power_below(most)).filter(|&run| run > 1).find_map(try_run).unwrap_or((1, None))
+    }
+
     /// Whether `run` neighbours along a loop are neighbours in the result and in the larger operand.
-    pub fn is_wide(nest: &Nest, each: &Loop, run: usize) -> bool {
+    fn is_wide(nest: &Nest, each: &Loop, run: usize) -> bool {
         let is_contiguous = each.strides[2] == 1 && matches!(each.strides[larger_operand(nest)], 0 | 1);
         let is_aligned =
             |other: &Loop| other.strides[2] == 1 || other.strides[larger_operand(nest)] % run as isize == 0;

@@ -3,6 +3,7 @@
 mod finish;
 mod kernel;
 mod layout;
+mod slide;
 mod walk;
 
 pub(super) use finish::Finish;
@@ -29,7 +30,7 @@ const MOST_PARTS: usize = u16::MAX as usize;
 /// A direct schedule.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, Serialize)]
 pub struct Direct {
-    /// The most results of one thread. It takes the largest number up to this that divides their loop.
+    /// The most results of one thread. They are one wide access if they can be, or several along the next loop.
     pub run: usize,
     /// The most points of the reduced loops that it loads at once.
     pub unrolled: usize,
@@ -88,12 +89,17 @@ impl Direct {
             (config.sharers, config.unrolled) = (power_below(steps / 4).min(32), if steps >= 512 { 4 } else { 1 });
         } else {
             let chunk = (16 / job.facts.element_bytes[large]).min(8);
-            let wide = [chunk, chunk / 2]
-                .into_iter()
-                .find(|&run| run > 1 && parallel.first().is_some_and(|each| Layout::is_wide(nest, each, run)));
-            let longest = wide.unwrap_or(if nest.padded.is_empty() { 4 } else { 7 });
+            let (width, _) = Layout::widest_run(job, nest, job.facts.is_aligned[0], &Self { run: chunk, ..config });
+            // Padded windows mostly overlap, so that a second run needs few more loads.
+            let runs = match (width > 1, nest.padded.is_empty()) {
+                (true, true) => [width.max(chunk / 2); 2],
+                (true, false) => [2 * chunk, chunk],
+                (false, true) => [4; 2],
+                (false, false) => [7; 2],
+            };
             // A short reduction cannot be split, so a run is only worth threads that the card could not hold.
-            config.run = if results / longest >= resident / 4 || wide.is_some() && steps >= 256 { longest } else { 1 };
+            let is_worthwhile = |&run: &usize| results / run >= resident / 4 || width > 1 && steps >= 256;
+            config.run = runs.into_iter().find(is_worthwhile).unwrap_or(1);
         }
         let wanted = resident / 2 / (results.div_ceil(config.run) * config.sharers).next_multiple_of(THREADS);
         let turns = steps / (config.sharers * config.unrolled);
@@ -163,13 +169,14 @@ impl Prepared {
     }
 
     pub fn explain(&self, job: &Job) -> String {
-        let (Form { run, window, sharers, pattern, .. }, large) = (self.layout.form, larger_operand(&job.nest));
+        let (Form { run, window, stack, sharers, pattern, .. }, large) = (self.layout.form, larger_operand(&job.nest));
         format!(
             "Direct schedule: threads walk the loops, and leave reuse to the caches.\n\
-             loads:    {}-byte ones, for {run} of the results and {} of the reduced points at a time\n\
+             loads:    {}-byte ones, for {} of the results and {} of the reduced points at a time\n\
              blocks:   {} of {THREADS} threads, with {sharers} on each result\n{}\
              split:    {}",
             (pattern.units[large] * job.facts.element_bytes[large]).min(16),
+            run * stack,
             window[0] * window[1],
             self.layout.grid.blocks().iter().product::<u64>(),
             if self.turn.is_some() { "filter:   a small kernel first copies it with its channels last\n" } else { "" },

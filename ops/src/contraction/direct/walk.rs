@@ -42,8 +42,8 @@ struct Counter {
     strides: [Word; 3],
 }
 
-/// A schedule cuts three unrolled loops off the others.
-const MOST_COUNTERS: usize = MOST_LOOPS + 3;
+/// A schedule cuts four unrolled loops off the others.
+const MOST_COUNTERS: usize = MOST_LOOPS + 4;
 
 /// The numbers of a nest.
 #[device]
