@@ -64,7 +64,8 @@ impl<'a> Rope<'a> {
         let many = MANY_THREADS * stream.device().properties().processors as usize;
         or_plainest(stream, |choice| {
             let is_best = choice == Choice::Best;
-            let piece = [chunk::BYTES / size_of::<T>(), 4].into_iter().find(divides).filter(|_| is_best).unwrap_or(1);
+            let piece =
+                [chunk::BYTES / size_of::<T>(), 4, 2].into_iter().find(divides).filter(|_| is_best).unwrap_or(1);
             let lanes = (len / piece).div_ceil(2);
             let is_large = elements(name, &[tokens, groups(1), lanes])? >= many;
             // Narrow pieces of one head would leave the memory idle.

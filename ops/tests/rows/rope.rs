@@ -37,8 +37,22 @@ fn check_heads<T: Float>(device: &Device, heads: usize, (len, turned, interleave
 
 #[test]
 fn pairs_are_half_split_or_interleaved_and_the_rest_is_copied() {
-    rotate(0, &[(128, 128, false, false), (80, 48, true, false), (64, 32, false, true)], check::<bf16>);
-    rotate(3, &[(7, 6, true, false), (24, 24, true, true), (10, 10, false, false), (0, 0, false, false)], check::<f32>);
+    rotate(
+        0,
+        &[(128, 128, false, false), (80, 48, true, false), (64, 32, false, true), (80, 20, false, false)],
+        check::<bf16>,
+    );
+    rotate(
+        3,
+        &[
+            (7, 6, true, false),
+            (24, 24, true, true),
+            (10, 10, false, false),
+            (14, 12, true, false),
+            (0, 0, false, false),
+        ],
+        check::<f32>,
+    );
 }
 
 #[test]
