@@ -4,6 +4,7 @@ mod compact;
 mod elementwise;
 mod gather;
 mod histogram;
+mod interleave;
 mod look_back;
 mod numbers;
 mod reduce;

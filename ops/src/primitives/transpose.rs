@@ -2,6 +2,7 @@
 
 use super::{
     elementwise::{elementwise, follow_output},
+    interleave::Interleaving,
     walk::{Inputs, Operand, Operands, Plan, Space, corner, elements, per_access},
 };
 use crate::{
@@ -54,12 +55,15 @@ pub fn copy<T: Pod, const M: usize, const N: usize>(
     let (plan, crosses) = follow_output(&[Operand::of(out.view())], &[Operand::of(input)]);
     let sides = &plan.shape(out.shape())[N.saturating_sub(2)..];
     let one_by_one = |out: TensorMutArg<'_, T, N>| elementwise(stream, out, input, fuse!(|element: T| element));
-    if !crosses || sides.iter().any(|&side| side < SIDE / 2) || size_of::<T>() > 8 {
+    if !crosses || size_of::<T>() > 8 {
         return one_by_one(out);
     }
-    or_plainest(stream, |choice| match choice {
-        Choice::Best => copy_tiles(stream, out.reborrow(), input, &plan),
-        Choice::Plainest => one_by_one(out.reborrow()),
+    let has_tiles = sides.iter().all(|&side| side >= SIDE / 2);
+    let interleaving = Interleaving::new(&plan, [out.view(), input].map(Operand::of));
+    or_plainest(stream, |choice| match (choice, &interleaving) {
+        (Choice::Best, _) if has_tiles => copy_tiles(stream, out.reborrow(), input, &plan),
+        (Choice::Best, Some(interleaving)) => interleaving.launch(stream, out.reborrow(), input),
+        _ => one_by_one(out.reborrow()),
     })
 }
 

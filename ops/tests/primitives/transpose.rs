@@ -33,6 +33,17 @@ fn any_permutation_of_any_size_of_element() {
         (1, dense([1, 144, 48]), [0, 2, 1]),
         (1, dense([1, 67, 48]), [0, 2, 1]),
         (8, dense([1, 36, 44]), [0, 2, 1]),
+        // A few planes to a packed line, and back.
+        (2, dense([2, 3, 1032]), [0, 2, 1]),
+        (2, dense([2, 1024, 3]), [0, 2, 1]),
+        (2, dense([2, 643, 3]), [0, 2, 1]),
+        (2, dense([2, 4, 129]), [0, 2, 1]),
+        (2, dense([2, 127, 4]), [0, 2, 1]),
+        (1, dense([1, 2064, 4]), [0, 2, 1]),
+        (4, dense([2, 2, 1028]), [0, 2, 1]),
+        (4, dense([1, 3, 512]).from(1), [0, 2, 1]),
+        (4, dense([3, 2, 258]), [1, 2, 0]),
+        (8, dense([1, 130, 31]), [0, 2, 1]),
     ];
     share_out(&cases, |device, (bytes, layout, axes)| match bytes {
         1 => permutes::<u8>(device, layout, axes),
@@ -42,15 +53,30 @@ fn any_permutation_of_any_size_of_element() {
     });
 }
 
-fn is_frugal<T: Int>() {
-    assert_frugal(2 * size_of::<T>() * 128 * 256, |device| {
-        let (input, mut out) = (device.zeros::<T>(128 * 256)?, device.alloc::<T>(128 * 256)?);
-        transpose(device, TensorMutArg::new(&mut out, [256, 128])?, TensorArg::new(&input, [128, 256])?)
+fn is_frugal<T: Int>(rows: usize, columns: usize) {
+    assert_frugal(2 * size_of::<T>() * rows * columns, |device| {
+        let (input, mut out) = (device.zeros::<T>(rows * columns)?, device.alloc::<T>(rows * columns)?);
+        transpose(device, TensorMutArg::new(&mut out, [columns, rows])?, TensorArg::new(&input, [rows, columns])?)
     });
 }
 
 #[test]
 fn both_sides_are_wide_and_no_banks_conflict() {
-    is_frugal::<u32>();
-    is_frugal::<u16>();
+    is_frugal::<u32>(128, 256);
+    is_frugal::<u16>(128, 256);
+    is_frugal::<u16>(3, 2048);
+    is_frugal::<u16>(2048, 3);
+    is_frugal::<u8>(3, 2048);
+    is_frugal::<u32>(1024, 3);
+}
+
+#[test]
+fn elements_need_not_fill_words() {
+    share_out(&[[3, 200], [200, 4]], |device, [rows, columns]| {
+        let values: Vec<_> = (0..rows * columns).map(|at| [at as u8, (at >> 8) as u8, 7]).collect();
+        let (input, mut out) = (device.upload(&values)?, device.alloc(values.len())?);
+        transpose(device, TensorMutArg::new(&mut out, [columns, rows])?, TensorArg::new(&input, [rows, columns])?)?;
+        assert_same(&out.to_vec()?, &view(&values, [columns, rows], [1, columns]));
+        Ok(())
+    });
 }

@@ -31,6 +31,10 @@ pub(super) fn cases() -> Vec<Case> {
     let images =
         [(Large, [64, 256, 64, 64]), (Odd, [33, 3, 225, 223]), (Counted, [1, 128, 16, 16]), (Edge, [2, 33, 5, 7])];
     cases.extend(images.map(|(size, shape)| permute(size, shape, [0, 2, 3, 1])));
+    for (size, [images, height, width]) in [(Large, [512, 224, 224]), (Counted, [2, 32, 64])] {
+        cases.push(permute(size, [images, 3, height, width], [0, 2, 3, 1]));
+        cases.push(permute(size, [images, height, width, 3], [0, 3, 1, 2]));
+    }
     cases
 }
 
