@@ -174,15 +174,15 @@ pub fn is_exposed(at: Span) -> bool {
     file.is_none_or(|file| !CRATE.sheltered.contains(&file))
 }
 
+/// Whether a method is of a `#[device]` trait that has an `impl` for every type.
+fn is_of_a_blanket(method: &Method) -> bool {
+    let Owner::Trait(Some(name)) = &method.owner else { return false };
+    method.marked && CRATE.survey.blankets.iter().any(|blanket| CRATE.leads_to(blanket, name, &HashMap::new()))
+}
+
 /// Whether a trait is known to have a method of this name that has no twin, or that references may have too.
 pub fn may_have_rival(method: &str) -> bool {
-    let is_rival = |own: &Method| match &own.owner {
-        Owner::Trait(Some(name)) if own.marked => {
-            CRATE.survey.blankets.iter().any(|blanket| CRATE.leads_to(blanket, name, &HashMap::new()))
-        }
-        Owner::Trait(_) => !own.marked,
-        _ => false,
-    };
+    let is_rival = |own: &Method| is_of_a_blanket(own) || !own.marked && matches!(own.owner, Owner::Trait(_));
     listed(methods::OF_OTHER_TRAITS, method) || CRATE.survey.methods.get(method).into_iter().flatten().any(is_rival)
 }
 
@@ -193,8 +193,15 @@ pub fn is_of_a_marked_trait(method: &str) -> bool {
 
 /// Whether one of these bounds is, or implies, an unmarked trait of the crate's with a method of this name.
 pub fn is_of_a_bound(method: &str, bounds: &[String]) -> bool {
-    CRATE.survey.methods.get(method).into_iter().flatten().any(|own| match &own.owner {
-        Owner::Trait(Some(name)) if !own.marked => {
+    let all = || CRATE.survey.methods.get(method).into_iter().flatten();
+    // Where a marked trait has the same name and method, and covers no type by itself, a twin comes from the bound.
+    let has_marked_namesake = |own: &Method| {
+        all().any(|other| other.marked && other.owner == own.owner)
+            && !all().any(is_of_a_blanket)
+            && !listed(STANDARD, method)
+    };
+    all().any(|own| match &own.owner {
+        Owner::Trait(Some(name)) if !own.marked && !has_marked_namesake(own) => {
             bounds.iter().any(|bound| CRATE.leads_to(bound, name, &CRATE.survey.supertraits))
         }
         _ => false,

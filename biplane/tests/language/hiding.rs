@@ -369,3 +369,42 @@ mod every_type {
         agree!(|n: u8| [n.bytes(), Measure::bytes(&n), Measure::is_empty(&n) as usize], [1]);
     }
 }
+
+/// A copy of a trait for the host alone, as a reference implementation has.
+mod reference {
+    pub trait Graded {
+        fn grade(&self) -> u32;
+    }
+
+    impl Graded for u32 {
+        fn grade(&self) -> u32 {
+            1
+        }
+    }
+}
+
+#[device]
+trait Graded {
+    fn grade(&self) -> u32;
+    fn regraded(&self) -> u32 {
+        self.grade() + 1
+    }
+}
+
+#[device]
+impl Graded for u32 {
+    fn grade(&self) -> u32 {
+        self * 3
+    }
+}
+
+#[device]
+fn graded(n: u32) -> u32 {
+    Graded::regraded(&n)
+}
+
+#[test]
+fn an_unmarked_trait_of_the_same_name_elsewhere_hides_nothing() {
+    assert_ne!(graded(5), reference::Graded::grade(&5) + 1);
+    agree!(graded, [0, 5]);
+}
