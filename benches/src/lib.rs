@@ -4,5 +4,3 @@ pub mod cpu;
 pub mod kernels;
 pub mod peer;
 pub mod problem;
-
-pub use biplane_report as report;

@@ -7,6 +7,7 @@ mod kernels;
 use anyhow::{Context, Result, ensure};
 use biplane::{Call, prelude::*};
 use biplane_inspect::{HotPath, MachineCode, Tools};
+use biplane_report::{Aim, Status};
 use std::{env, fs};
 
 /// The aim: no more instructions than this outside loops for each check that remains, and none in them.
@@ -43,12 +44,29 @@ impl Compiled {
     }
 }
 
-fn compare(name: &str, device: &Device, mut compile: impl FnMut(bool) -> Result<Compiled>) -> Result<()> {
+fn compare(
+    name: &str,
+    device: &Device,
+    cautious: bool,
+    mut compile: impl FnMut(bool) -> Result<Compiled>,
+) -> Result<()> {
     let (checked, unchecked) = (compile(true)?, compile(false)?);
     ensure!(unchecked.checks == 0, "the unchecked {name} has checks");
     let pair = |measure: fn(&Compiled) -> usize| format!("{} / {}", measure(&checked), measure(&unchecked));
     let met = checked.in_loops() <= unchecked.in_loops()
         && checked.path.outside.len() <= unchecked.path.outside.len() + PER_CHECK * checked.checks;
+    let counts = |side: &Compiled| format!("{} in loops, {} outside", side.in_loops(), side.path.outside.len());
+    let aim = Aim {
+        work: format!(
+            "Bounds checks of {name} for {}, {}",
+            device.target(),
+            if cautious { "fallback" } else { "as launched" }
+        ),
+        ours: counts(&checked),
+        peer: format!("unchecked {}", counts(&unchecked)),
+        wanted: format!("at most {} more, all outside", PER_CHECK * checked.checks),
+        status: Status::of(met),
+    };
     println!(
         "{name:10} {:7} {:>6} {:>11} {:>11} {:>11}  {}",
         device.target().name,
@@ -56,7 +74,7 @@ fn compare(name: &str, device: &Device, mut compile: impl FnMut(bool) -> Result<
         pair(Compiled::in_loops),
         pair(|compiled| compiled.path.outside.len()),
         pair(|compiled| compiled.code.registers as usize),
-        if met { "met" } else { "missed" }
+        aim.record()?
     );
     Ok(())
 }
@@ -77,13 +95,13 @@ fn table(cautious: bool) -> Result<()> {
         let device = &Device::named(name)?;
         let (x, halves, mut y) = (device.zeros(SIDE * SIDE)?, device.zeros(SIDE * SIDE)?, device.zeros(SIDE * SIDE)?);
         let width = device.plane_width();
-        compare("saxpy", device, |checked| {
+        compare("saxpy", device, cautious, |checked| {
             Compiled::new(device, Grid::new(1024, 256), &kernels::saxpy(2.0, &x, &mut y, checked), cautious)
         })?;
-        compare("softmax", device, |checked| {
+        compare("softmax", device, cautious, |checked| {
             Compiled::new(device, Grid::new(SIDE, width), &kernels::softmax(&x, &mut y, SIDE, checked), cautious)
         })?;
-        compare("transpose", device, |checked| {
+        compare("transpose", device, cautious, |checked| {
             Compiled::new(
                 device,
                 Grid::new([SIDE / 32; 2], [32, 8]),
@@ -91,7 +109,7 @@ fn table(cautious: bool) -> Result<()> {
                 cautious,
             )
         })?;
-        compare("product", device, |checked| {
+        compare("product", device, cautious, |checked| {
             Compiled::new(
                 device,
                 Grid::new([SIDE / 64; 2], 4 * width),

@@ -7,10 +7,11 @@ use biplane::{
     foreign::{Declaration, Object, Parameter, Value},
     prelude::*,
 };
-use biplane_benches::report::record;
+use biplane_benches::peer;
 use biplane_inspect::{Run, Tools};
+use biplane_report::{Aim, Status, record};
 use serde::Serialize;
-use std::{env, fs, process::Command, time::Duration};
+use std::{fs, time::Duration};
 use tempfile::TempDir;
 
 const SOURCE: &str = include_str!("../../peers/classics.cu");
@@ -33,8 +34,7 @@ impl Contest {
         let (device, folder) = (card.map_or_else(|| Device::named("sim:sm_90a"), Ok)?, tempfile::tempdir()?);
         let source = folder.path().join("classics.cu");
         fs::write(&source, SOURCE)?;
-        let mut nvcc =
-            Command::new(env::var_os("BIPLANE_NVCC").filter(|path| !path.is_empty()).unwrap_or("nvcc".into()));
+        let mut nvcc = peer::nvcc();
         nvcc.args(["-ptx", "-use_fast_math", "-o", "-", "-arch", device.target().name]).arg(source);
         let ptx = nvcc.text()?;
         println!("For {}. Each cell is Biplane's / nvcc's.", device.target().name);
@@ -127,6 +127,14 @@ impl<'a> Case<'a> {
         let met = ours.instructions <= theirs.instructions
             && 10 * ours.registers <= 11 * theirs.registers
             && ours.spilled_bytes == 0;
+        let counts = |own: &Figures| format!("{:.1} a round, {} registers", own.instructions, own.registers);
+        let aim = Aim {
+            work: format!("Machine code of {}", self.name),
+            ours: format!("{}, {} bytes spilled", counts(&ours), ours.spilled_bytes),
+            peer: format!("nvcc {}", counts(&theirs)),
+            wanted: "no longer; a tenth more registers; no spills".into(),
+            status: Status::of(met),
+        };
         let pair = |show: fn(&Figures) -> String| format!("{} / {}", show(&ours), show(&theirs));
         println!(
             "{:17}{:>22}{:>11}{:>9}{:>20}  {}",
@@ -135,7 +143,7 @@ impl<'a> Case<'a> {
             pair(|own| own.registers.to_string()),
             pair(|own| own.spilled_bytes.to_string()),
             pair(|own| own.microseconds.map_or("-".into(), |time| format!("{time:.1}"))),
-            if met { "met" } else { "missed" }
+            aim.record()?
         );
         record(&serde_json::json!({ "kernel": self.name, "biplane": ours, "nvcc": theirs }))
     }
