@@ -9,7 +9,15 @@ pub const KINDS: [&str; 9] =
 
 #[device]
 fn ten_times(mut body: impl FnMut()) {
-    (body(), body(), body(), body(), body(), body(), body(), body(), body(), body());
+    let mut twice = || {
+        body();
+        body();
+    };
+    twice();
+    twice();
+    twice();
+    twice();
+    twice();
 }
 
 /// Every call is inlined, so the front end records each round.
@@ -80,7 +88,7 @@ pub fn stencil_rounds(cells: &mut [f32], rounds: u32) {
 pub fn shuffle_rounds(cells: &mut [f32], rounds: u32) {
     let mut own = cells[grid::thread()];
     for round in 0..rounds {
-        if (plane::lane() as u32 + round) % 3 != 0 {
+        if (plane::lane() as u32 + round) % 3 < 2 {
             own = plane::max(own) + 1.0;
         }
     }

@@ -253,8 +253,8 @@ impl State {
         // SAFETY: the kernel stays loaded as long as the device.
         let mut resources = unsafe { self.driver.resources(kernel.raw, variant.shape.threads(), shared_bytes) }?;
         let cluster = Shape { blocks: [blocks, 1, 1], ..variant.shape };
-        // SAFETY: likewise.
         if blocks > 1
+            // SAFETY: likewise.
             && let Some(count) = unsafe { self.driver.resident_clusters(kernel.raw, cluster, shared_bytes) }?
         {
             resources.resident_blocks = u64::from(count) * u64::from(blocks);
