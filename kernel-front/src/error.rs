@@ -5,14 +5,18 @@ use biplane_ir::Location;
 /// Why a kernel is refused.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each field is as its message shows it")]
 pub enum Error {
+    /// Valid Rust that kernels lack.
     #[error("{at}: {problem}")]
     Unsupported { at: Location, problem: String },
+    /// A function reaches itself.
     #[error("{at}: `{function}` calls itself, and kernels cannot recurse. Write it as a loop")]
     Recursion { at: Location, function: &'static str },
+    /// The kernel is past a stated limit.
     #[error("{at}: this kernel has more than {limit} {what}, which is the limit")]
     Limit { at: Location, what: &'static str, limit: usize },
+    /// The IR refused what was built.
     #[error(transparent)]
     Ir(#[from] biplane_ir::Error),
 }

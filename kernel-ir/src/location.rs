@@ -5,10 +5,12 @@ use std::{fmt, sync::Arc};
 
 /// A place in a source file. Lines and columns count from 1.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[allow(missing_docs)]
 pub struct Location {
+    /// As rustc was given it.
     pub file: Arc<str>,
+    /// Counted from 1.
     pub line: u32,
+    /// Counted from 1.
     pub column: u32,
 }
 

@@ -6,14 +6,17 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// Why an operation was not queued.
 #[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each field is as its message shows it")]
 pub enum Error {
+    /// The device or the compiler refused.
     #[error(transparent)]
     Device(#[from] biplane::Error),
 
+    /// A tensor does not match the others.
     #[error("{operation}: `{tensor}` has the shape {found:?}, but must have {expected:?}")]
     Shape { operation: &'static str, tensor: &'static str, found: Vec<usize>, expected: Vec<usize> },
 
+    /// An option or a size is outside what the operation takes.
     #[error("{operation}: {problem}")]
     Argument { operation: &'static str, problem: String },
 

@@ -11,28 +11,36 @@ use biplane_ir::{Value, fragment::choice::takes};
 /// A row of the catalogue, as kernels see it: `D = A × B + C`, where A is m×k and B is k×n.
 #[device]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Instruction {
+    /// The rows of A, C and D.
     pub m: usize,
+    /// The columns of B, C and D.
     pub n: usize,
+    /// The columns of A, and the rows of B.
     pub k: usize,
     /// How many separate products of that size it makes.
     pub blocks: usize,
+    /// The left factor.
     pub a: Operand,
+    /// The right factor.
     pub b: Operand,
+    /// The sums, before and after.
     pub c: Operand,
 }
 
 /// How an operand is spread over the plane. The pairs are those of a [`Layout`](super::catalogue::Layout).
 #[device]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub struct Operand {
     /// The elements in each lane.
     pub slots: usize,
+    /// How often the lanes' pattern repeats.
     pub outer: (usize, usize),
+    /// The lanes in that pattern.
     pub thread: (usize, usize),
+    /// The difference in lane number between neighbours.
     pub tstrides: (usize, usize),
+    /// The neighbours that each lane holds.
     pub element: (usize, usize),
 }
 

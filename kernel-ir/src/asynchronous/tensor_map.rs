@@ -70,16 +70,21 @@ impl TiledTensor {
 
 /// Why a launch's arguments describe no matrix.
 #[derive(Clone, Debug, thiserror::Error)]
-#[allow(missing_docs)]
+#[allow(missing_docs, reason = "each field is as its message shows it")]
 pub enum TensorMapError {
+    /// Rows overlap, or are not aligned as the copy engine needs.
     #[error("a matrix of {columns} columns cannot have the stride {stride}")]
     Stride { columns: u64, stride: u64 },
+    /// The matrix does not fit its slice.
     #[error("a matrix that ends at element {end} is out of range for a slice of length {len}")]
     Range { end: u128, len: u64 },
+    /// A store would write past the ends of the rows.
     #[error("a tensor store writes whole chunks of 16 bytes, but the matrix's rows have {bytes}")]
     Ragged { bytes: u64 },
+    /// The part does not fit its slice.
     #[error("a part that takes bytes {start} to {end} is out of range for a slice of {bytes} bytes")]
     Part { start: i128, end: i128, bytes: i128 },
+    /// The matrix is too large for the copy engine's coordinates.
     #[error("a matrix has a side of {side}, but tensor copies reach {}", TensorMap::FAR)]
     Side { side: u64 },
 }

@@ -4,13 +4,18 @@ use super::{Isa, MatrixInstruction, Target, mfma, swizzle, wmma};
 
 /// A generation of AMD's instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
 pub enum AmdFamily {
+    /// MI200.
     Cdna2,
+    /// MI300.
     Cdna3,
+    /// MI350.
     Cdna4,
+    /// Radeon RX 6000.
     Rdna2,
+    /// Radeon RX 7000, and RDNA 3.5.
     Rdna3,
+    /// Radeon RX 9000.
     Rdna4,
 }
 

@@ -5,15 +5,20 @@ use std::fmt;
 
 /// The type of a matrix operand's elements. Some exist only here, and the IR holds them as another [`Scalar`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub enum Element {
+    /// IEEE's half precision.
     F16,
+    /// The upper half of an `f32`.
     BF16,
     /// An `f32` of which the instruction reads ten bits of the fraction.
     TF32,
+    /// Single precision, with none of it dropped.
     F32,
+    /// Double precision.
     F64,
+    /// Signed bytes.
     I8,
+    /// The sums of their products.
     I32,
     /// The Open Compute Project's E4M3: no infinities, and 448 at most.
     F8E4M3,

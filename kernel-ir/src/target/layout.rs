@@ -5,12 +5,14 @@
 ///
 /// A lane's slots count through `element` row by row, then through `outer` column by column.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct Layout {
+    /// How often the lanes' pattern repeats.
     pub outer: [u32; 2],
+    /// The lanes in that pattern.
     pub thread: [u32; 2],
     /// The difference in lane number between neighbours along the axis.
     pub tstrides: [u32; 2],
+    /// The neighbours that each lane holds.
     pub element: [u32; 2],
 }
 

@@ -6,12 +6,14 @@ use std::fmt::{self, Write};
 
 /// One instruction: `D = A × B + C`, where A is m×k, B is k×n, and C and D are m×n.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
 pub struct MatrixInstruction {
     /// The mnemonic in the vendor's newest assembly, with any modifiers that pick the types.
     pub name: &'static str,
+    /// The rows of A and of the sums.
     pub m: u32,
+    /// The columns of B and of the sums.
     pub n: u32,
+    /// The columns of A, and the rows of B.
     pub k: u32,
     /// How many separate products of that size it makes.
     pub blocks: u32,

@@ -28,10 +28,12 @@ pub struct Library {
 
 /// A version of LLVM.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[allow(missing_docs)]
 pub struct Version {
+    /// What decides whether Biplane can use it.
     pub major: u32,
+    /// The second number.
     pub minor: u32,
+    /// The third number.
     pub patch: u32,
 }
 

@@ -76,9 +76,10 @@ pub struct Imported<T> {
 /// Why [`Stream::export`] failed, with the buffer back.
 #[derive(Debug, thiserror::Error)]
 #[error("{error}")]
-#[allow(missing_docs)]
 pub struct NotExported<T> {
+    /// The cause.
     pub error: Error,
+    /// What was to be exported, unchanged.
     pub buffer: Buffer<T>,
 }
 

@@ -7,14 +7,18 @@ use biplane_ir::target::{Target, TypicalCard};
 /// What operations choose their kernels by. Each field is as in a device's [`Properties`].
 #[derive(Clone, Debug, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Card {
+    /// Its chip.
     pub target: &'static Target,
     /// Tuned configurations are found by this.
     pub model: String,
+    /// Its multiprocessors, or compute units.
     pub processors: u32,
+    /// The threads that each holds at once.
     pub threads_per_processor: u32,
+    /// The size of its memory.
     pub memory_bytes: u64,
+    /// The size of its second-level cache.
     pub cache_bytes: u64,
 }
 
